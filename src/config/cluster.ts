@@ -1,0 +1,231 @@
+import type { JsonObject } from "../base/json.ts";
+
+/** The cluster file with defaults filled in and spellings made canonical: what `validate --json` prints. */
+export interface Cluster {
+  readonly apiVersion: "bootkeel/v1";
+  readonly kind: "Cluster";
+  readonly name: string;
+  readonly deletionProtection: boolean;
+  readonly kubernetes: {
+    /** `1.34` or `1.34.3`, with no `v`. */
+    readonly version: string;
+    /** `upstream`, `packages`, `auto` or the path of a bundle. */
+    readonly source: string;
+    /** Download mirrors: an upstream URL prefix and the prefix that replaces it. */
+    readonly mirrors: Readonly<Record<string, string>>;
+  };
+  readonly platform: PlatformSettings;
+  readonly controlPlane: ControlPlane;
+  readonly etcd: EtcdSettings;
+  readonly network: Network;
+  readonly proxy?: { readonly http?: TextOrSecret; readonly https?: TextOrSecret; readonly noProxy: readonly string[] };
+  /** By registry host, such as `registry.k8s.io`. */
+  readonly registries: Readonly<Record<string, Registry>>;
+  /** A Docker `config.json` with credentials for registries. */
+  readonly pullSecret?: SecretSource;
+  readonly security: Security;
+  readonly components: Readonly<Record<ComponentKey, ComponentSettings>>;
+  readonly rollout: {
+    /** Workers that may be drained or restarted at once. */
+    readonly maxUnavailable: number;
+    readonly drainTimeout: Duration;
+    /** How long a wait may go on with no sign of progress. */
+    readonly patience: Duration;
+  };
+  readonly preflight: { readonly waive: readonly string[] };
+  readonly backup?: BackupSchedule;
+  /** Settings for every machine. A group's, and then a machine's or pool's own, are merged over them. */
+  readonly machineDefaults: MachineSettings;
+  readonly groups: Readonly<Record<string, MachineSettings>>;
+  readonly machines: readonly MachineEntry[];
+  readonly pools: readonly PoolEntry[];
+  readonly addons: JsonObject;
+}
+
+/** Such as `90s`, `10m`, `8h` or `30d`. */
+export type Duration = string;
+/** One value, or one of each address family with the primary first. */
+export type OneOrTwo = string | readonly [string, string];
+export type SecretSource = { readonly env: string } | { readonly file: string };
+export type TextOrSecret = string | SecretSource;
+export type Role = "control-plane" | "worker" | "etcd";
+
+export type PlatformSettings = SandboxSettings | SshPlatformSettings;
+
+export interface SandboxSettings {
+  readonly type: "sandbox";
+  readonly sandbox: {
+    /** The hosts' networks, routed to each other. A machine with no address gets one from the first of a family. */
+    readonly subnets: readonly string[];
+    readonly memoryMiB: number;
+    /** Whether hosts and pods can reach the internet. `auto`: only where the source is `upstream`. */
+    readonly internet: boolean | "auto";
+  };
+}
+
+export interface SshPlatformSettings {
+  readonly type: "ssh";
+  readonly ssh: SshSettings;
+}
+
+export interface SshHop {
+  readonly host?: string;
+  readonly user?: string;
+  readonly port?: number;
+  readonly identityFile?: string;
+}
+
+export interface SshSettings extends SshHop {
+  /** `[user@]host[:port]`, or a hop with an identity of its own. */
+  readonly jump?: string | (SshHop & { readonly host: string });
+  /** Read in place of the user's `~/.ssh/config`. */
+  readonly configFile?: string;
+  readonly sudoPassword?: SecretSource;
+}
+
+export interface ControlPlane {
+  /** A name or address, with or without a port. */
+  readonly endpoint?: string;
+  readonly vip?: string;
+  /** Defaults to the interface that holds each controller's address. */
+  readonly vipInterface?: string;
+  readonly sans: readonly string[];
+  readonly mode: "static";
+  /** The user's own certificate, served to clients that ask for one of `names`. */
+  readonly publicCertificate?: {
+    readonly names: readonly string[];
+    readonly cert: TextOrSecret;
+    readonly key: SecretSource;
+  };
+}
+
+export interface EtcdSettings {
+  readonly dataDir: string;
+  /** A mount point that must be mounted before etcd starts. */
+  readonly mount?: string;
+  readonly external?: {
+    readonly endpoints: readonly string[];
+    readonly ca: TextOrSecret;
+    readonly cert: TextOrSecret;
+    readonly key: SecretSource;
+  };
+}
+
+export interface Network {
+  readonly provider: "builtin" | "none";
+  readonly podCIDR: OneOrTwo;
+  readonly serviceCIDR: OneOrTwo;
+  readonly clusterDomain: string;
+  /** The size of each node's pod range. */
+  readonly nodePrefix: { readonly ipv4: number; readonly ipv6: number };
+  /** `auto`: routes between nodes on one link and VXLAN otherwise. */
+  readonly encapsulation: "auto" | "vxlan" | "none";
+  /** The pods' MTU. Worked out from the machines when absent. */
+  readonly mtu?: number;
+}
+
+export interface Registry {
+  /** URLs tried in order before the registry itself. */
+  readonly mirrors: readonly string[];
+  /** PEM: a CA that the registry and its mirrors are checked against. */
+  readonly ca?: TextOrSecret;
+}
+
+export const CA_NAMES = [
+  "root",
+  "kubernetes",
+  "kubelet-serving",
+  "etcd",
+  "front-proxy",
+  "service-serving",
+  "ingress",
+] as const;
+export type CaName = (typeof CA_NAMES)[number];
+
+export interface Security {
+  readonly keyAlgorithm: "ecdsa" | "rsa";
+  readonly certificateLifetime: Duration;
+  /** The user's own CAs, in place of generated ones. */
+  readonly authorities: Readonly<Partial<Record<CaName, { readonly cert: TextOrSecret; readonly key: SecretSource }>>>;
+  readonly podSecurity: {
+    readonly level: "privileged" | "baseline" | "restricted";
+    readonly exemptNamespaces: readonly string[];
+  };
+  /** The `rules` and other fields of an audit Policy, in place of the default of metadata. */
+  readonly auditPolicy?: JsonObject;
+  readonly serviceAccountIssuer?: string;
+  readonly oidc?: {
+    readonly issuerURL: string;
+    readonly clientID: string;
+    readonly ca?: TextOrSecret;
+    readonly usernameClaim: string;
+    readonly usernamePrefix: string;
+    readonly groupsClaim?: string;
+    readonly groupsPrefix: string;
+  };
+}
+
+export type ComponentKey = "etcd" | "apiServer" | "controllerManager" | "scheduler" | "kubeProxy" | "coreDNS";
+
+export interface ComponentSettings {
+  /** By flag name without dashes. A list repeats the flag. */
+  readonly flags: Flags;
+  readonly volumes: readonly {
+    readonly hostPath: string;
+    readonly mountPath: string;
+    readonly readOnly: boolean;
+  }[];
+  /** Applied in order to the component's pod or workload: a mapping is merged, a list is a JSON Patch. */
+  readonly patches: readonly (JsonObject | readonly JsonObject[])[];
+}
+
+export type Flags = Readonly<Record<string, string | readonly string[]>>;
+
+export interface ExtraFile {
+  readonly path: string;
+  readonly content: TextOrSecret;
+  /** Octal, such as `0644`. */
+  readonly mode: string;
+}
+
+/** Every key is optional so that `validate --json` shows each setting where the user wrote it. */
+export interface MachineSettings {
+  readonly labels?: Readonly<Record<string, string>>;
+  /** `key[=value]:Effect`. */
+  readonly taints?: readonly string[];
+  /** `config` is merged over the KubeletConfiguration. */
+  readonly kubelet?: { readonly flags?: Flags; readonly config?: JsonObject };
+  /** `existing` uses the machine's own containerd as it is. `config` is merged over Bootkeel's config.toml. */
+  readonly containerd?: { readonly use?: "bootkeel" | "existing"; readonly config?: JsonObject };
+  readonly files?: readonly ExtraFile[];
+  /** Shell scripts, run as root before and after a machine changes. */
+  readonly hooks?: { readonly before?: string; readonly after?: string };
+  readonly swap?: "off" | "keep";
+  readonly sysctls?: Readonly<Record<string, string>>;
+  /** PEM certificates for the host's trust store. */
+  readonly trustedCAs?: readonly TextOrSecret[];
+  /** Writes `/etc/hosts` entries for the controllers and the API, where there is no DNS. */
+  readonly hostsEntries?: boolean;
+  readonly ssh?: SshSettings;
+}
+
+export interface MachineEntry extends MachineSettings {
+  readonly name: string;
+  readonly role: Role;
+  /** Required unless the platform makes the machine. */
+  readonly address?: OneOrTwo;
+  readonly group?: string;
+  readonly mac?: string;
+}
+
+/** Its machines are named `<name>-1`, `<name>-2` and so on. */
+export interface PoolEntry extends MachineSettings {
+  readonly name: string;
+  readonly role: Role;
+  readonly count: number;
+  readonly group?: string;
+}
+
+export function listOf(value: OneOrTwo): readonly string[] {
+  return typeof value === "string" ? [value] : value;
+}

@@ -1,0 +1,17 @@
+import type { Secret } from "../base/secret.ts";
+import type { Cluster, TextOrSecret } from "./cluster.ts";
+
+/** The values behind the file's `{env}` and `{file}` references, read once at the edge. */
+export interface UserValues {
+  text(value: TextOrSecret): string;
+  secret(value: TextOrSecret): Secret;
+}
+
+export interface LoadedCluster {
+  readonly cluster: Cluster;
+  /** The first file's folder. Relative paths, the lock file and the state folder start from it. */
+  readonly directory: string;
+  readonly warnings: readonly string[];
+  /** `cluster.yaml:14:7` for the key at this path, or for its nearest parent that was written. */
+  locate(path: readonly (string | number)[]): string;
+}

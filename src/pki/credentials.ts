@@ -1,0 +1,36 @@
+import type { Secret } from "../base/secret.ts";
+import type { CaName } from "../config/cluster.ts";
+
+/** A certificate that the cluster needs. One that no longer matches its request is issued again. */
+export interface LeafRequest {
+  /** Such as `apiserver/c1` or `admin`. */
+  readonly id: string;
+  readonly ca: CaName;
+  readonly commonName: string;
+  readonly organizations?: readonly string[];
+  /** DNS names and addresses. */
+  readonly names?: readonly string[];
+  readonly usages: readonly ("client" | "server")[];
+}
+
+export interface KeyPair {
+  /** PEM. */
+  readonly cert: string;
+  readonly key: Secret;
+}
+
+export interface Authority {
+  /** PEM of what to trust: two certificates during a rotation, else one. */
+  readonly bundle: string;
+  /** The one that issues. */
+  readonly signer: KeyPair;
+}
+
+/** Keys and certificates, as render's input. */
+export interface Credentials {
+  authority(name: CaName): Authority;
+  leaf(id: string): KeyPair;
+  readonly serviceAccount: { readonly publicKeys: string; readonly signingKey: Secret };
+  /** The whole text of the API server's EncryptionConfiguration. */
+  readonly encryptionConfig: Secret;
+}

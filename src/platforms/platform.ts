@@ -1,0 +1,35 @@
+import type { Task } from "../base/events.ts";
+import type { LoadedCluster, UserValues } from "../config/loaded.ts";
+import type { DeclaredMachine, Machine } from "../config/machine.ts";
+import type { Host } from "../host/host.ts";
+
+export interface PlatformContext {
+  readonly loaded: LoadedCluster;
+  readonly values: UserValues;
+  /** Random, and saved before any machine is made. What a platform makes carries it. */
+  readonly clusterId: string;
+  /** The state folder, which may be committed: pinned host keys go here, private keys never. */
+  readonly stateDirectory: string;
+  readonly origin: "upstream" | "packages";
+}
+
+/** Makes, finds and removes machines. It knows nothing of Kubernetes but the API's port. */
+export interface Platform {
+  /** Its machines share a kernel with the operator's, so kernel-wide settings must be left alone. */
+  readonly sharesKernel: boolean;
+  /** It makes its machines and can delete them whole. */
+  readonly ownsMachines: boolean;
+  /** Gives every machine its addresses, offline. Those in `previous` keep theirs. */
+  place(machines: readonly DeclaredMachine[], previous: readonly Machine[]): Machine[];
+  /** Which machines must be made or started before they can be reached. Changes nothing. */
+  survey(machines: readonly Machine[], task: Task): Promise<{ missing: string[]; stopped: string[] }>;
+  /** Makes or starts these machines, and returns when each takes connections. */
+  start(machines: readonly Machine[], task: Task): Promise<void>;
+  /** Deletes these machines, if it owns them, and forgets their host keys. */
+  remove(machines: readonly Machine[], task: Task): Promise<void>;
+  /** Removes everything that it made for this cluster. */
+  destroy(task: Task): Promise<void>;
+  connect(machine: Machine): Host;
+  /** Where the operator's computer reaches this controller's API, as `host:port`. */
+  apiAddress(controller: Machine): Promise<string>;
+}

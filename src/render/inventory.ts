@@ -1,0 +1,20 @@
+import type { Role } from "../config/cluster.ts";
+
+/** The ConfigMap, and the key in it, that tells agents which machines belong to the cluster. */
+export const INVENTORY = { namespace: "kube-system", name: "bootkeel-inventory", key: "inventory.json" } as const;
+
+export interface InventoryEntry {
+  readonly name: string;
+  readonly role: Role;
+  readonly addresses: readonly string[];
+  readonly podRanges: readonly string[];
+  /** With the role's label. */
+  readonly labels: Readonly<Record<string, string>>;
+  /** `key[=value]:Effect`, with the role's taint. */
+  readonly taints: readonly string[];
+}
+
+export interface Inventory {
+  readonly version: 1;
+  readonly machines: readonly InventoryEntry[];
+}
