@@ -165,6 +165,22 @@ export interface Security {
   };
 }
 
+/** Backups that controllers make by themselves. */
+export interface BackupSchedule {
+  readonly every: Duration;
+  /** How many to keep in each place. */
+  readonly keep: number;
+  readonly directory: string;
+  readonly s3?: {
+    readonly bucket: string;
+    readonly prefix: string;
+    readonly region: string;
+    readonly endpoint?: string;
+    readonly accessKeyID: SecretSource;
+    readonly secretAccessKey: SecretSource;
+  };
+}
+
 export type ComponentKey = "etcd" | "apiServer" | "controllerManager" | "scheduler" | "kubeProxy" | "coreDNS";
 
 export interface ComponentSettings {
