@@ -1,0 +1,177 @@
+import { type ClientHttp2Session, type ClientHttp2Stream, constants } from "node:http2";
+import { setTimeout as sleep } from "node:timers/promises";
+import { messageOf } from "../base/errors.ts";
+import type { Json } from "../base/json.ts";
+import { type KubeEndpoint, openSession } from "./connection.ts";
+import { hasStatus, KubeError, refusal } from "./error.ts";
+import type { KubeObject } from "./objects.ts";
+import { objectPath, withQuery } from "./paths.ts";
+
+export type { KubeEndpoint };
+export { hasStatus, KubeError };
+
+export type Method = "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
+
+export interface RequestOptions {
+  /** Sent as JSON. */
+  readonly body?: Json;
+  readonly contentType?: string;
+  readonly accept?: string;
+  readonly signal?: AbortSignal;
+}
+
+export interface KubeList<T> {
+  readonly metadata: { readonly resourceVersion: string };
+  readonly items: T[];
+}
+
+const REQUEST_TIMEOUT_MS = 30_000;
+const BUSY_RETRIES = 20;
+const BUSY_DELAY_MS = 250;
+
+/** A path-based client of the Kubernetes API, on one HTTP/2 connection that is replaced when it is lost. */
+export class KubeClient {
+  readonly #endpoint: KubeEndpoint;
+  readonly #open = new Set<ClientHttp2Session>();
+  #current: ClientHttp2Session | undefined;
+  #opening: Promise<ClientHttp2Session> | undefined;
+  #closed = false;
+
+  constructor(endpoint: KubeEndpoint) {
+    this.#endpoint = endpoint;
+  }
+
+  /** Undefined when there is no such object. */
+  async get<T>(path: string): Promise<T | undefined> {
+    try {
+      return await this.request<T>("GET", path);
+    } catch (error) {
+      if (hasStatus(error, 404)) return undefined;
+      throw error;
+    }
+  }
+
+  async list<T>(path: string): Promise<T[]> {
+    return (await this.request<KubeList<T>>("GET", path)).items;
+  }
+
+  text(path: string): Promise<string> {
+    return this.#send("GET", path, { accept: "*/*" });
+  }
+
+  async request<T>(method: Method, path: string, options: RequestOptions = {}): Promise<T> {
+    return JSON.parse(await this.#send(method, path, options)) as T;
+  }
+
+  /** Server-side apply, taking over conflicting fields. Returns the object as stored. */
+  apply<T = KubeObject>(
+    object: KubeObject,
+    { dryRun = false, fieldManager = "bootkeel" }: { readonly dryRun?: boolean; readonly fieldManager?: string } = {},
+  ): Promise<T> {
+    const query = { fieldManager, force: "true", fieldValidation: "Strict", ...(dryRun && { dryRun: "All" }) };
+    const options = { body: object, contentType: "application/apply-patch+yaml" };
+    return this.request<T>("PATCH", withQuery(objectPath(object), query), options);
+  }
+
+  mergePatch<T = KubeObject>(path: string, patch: Json): Promise<T> {
+    return this.request<T>("PATCH", path, { body: patch, contentType: "application/merge-patch+json" });
+  }
+
+  /** Succeeds when the object is already gone. */
+  async delete(path: string): Promise<void> {
+    try {
+      await this.#send("DELETE", path, {});
+    } catch (error) {
+      if (!hasStatus(error, 404)) throw error;
+    }
+  }
+
+  /** The lines of an answer with no set end, such as a watch. */
+  async *lines(path: string, signal: AbortSignal): AsyncGenerator<string> {
+    let partial = "";
+    for await (const chunk of this.#exchange("GET", path, { signal })) {
+      const lines = (partial + chunk).split("\n");
+      partial = lines.pop() ?? "";
+      yield* lines;
+    }
+  }
+
+  close(): void {
+    this.#closed = true;
+    for (const session of this.#open) session.destroy();
+  }
+
+  /** Only POST cannot be repeated safely: the others go again when the server is busy or an old connection is dead. */
+  async #send(method: Method, path: string, options: RequestOptions): Promise<string> {
+    let mayBeStale = this.#current !== undefined;
+    for (let attempt = 0; ; attempt++) {
+      try {
+        let body = "";
+        for await (const chunk of this.#exchange(method, path, options, REQUEST_TIMEOUT_MS)) body += chunk;
+        return body;
+      } catch (error) {
+        if (method === "POST") throw error;
+        if (hasStatus(error, 0) && mayBeStale) mayBeStale = false;
+        else if (hasStatus(error, 429) && attempt < BUSY_RETRIES) await sleep(BUSY_DELAY_MS);
+        else throw error;
+      }
+    }
+  }
+
+  async *#exchange(method: Method, path: string, options: RequestOptions, timeoutMs?: number): AsyncGenerator<string> {
+    const { body, contentType = "application/json", accept = "application/json", signal } = options;
+    const request = `${method} ${path.split("?")[0]}`;
+    let stream: ClientHttp2Stream | undefined;
+    const cancel = (): void => void stream?.destroy(new Error("cancelled"));
+    signal?.addEventListener("abort", cancel);
+    try {
+      const session = await this.#session();
+      signal?.throwIfAborted();
+      const headers = { ":method": method, ":path": path, accept, "user-agent": "bootkeel" };
+      stream = session.request(body === undefined ? headers : { ...headers, "content-type": contentType });
+      if (timeoutMs) stream.setTimeout(timeoutMs, () => stream?.destroy(new Error(`silent for ${timeoutMs / 1000} s`)));
+      stream.setEncoding("utf8").end(body === undefined ? undefined : JSON.stringify(body));
+
+      const status = await statusOf(stream);
+      let complaint = "";
+      for await (const chunk of stream) {
+        if (status < 300) yield chunk;
+        else complaint += chunk;
+      }
+      if (status >= 300) throw refusal(request, status, complaint);
+      if (stream.rstCode) throw new Error("the connection was lost during the answer");
+    } catch (error) {
+      signal?.throwIfAborted();
+      if (error instanceof KubeError) throw error;
+      throw new KubeError(0, `no answer from the API server to ${request}: ${messageOf(error)}`, { cause: error });
+    } finally {
+      signal?.removeEventListener("abort", cancel);
+      stream?.close(constants.NGHTTP2_CANCEL);
+    }
+  }
+
+  async #session(): Promise<ClientHttp2Session> {
+    if (this.#closed) throw new Error("the client is closed");
+    // After GOAWAY a session is `closed`: it finishes its requests and takes no more.
+    if (this.#current && !this.#current.closed && !this.#current.destroyed) return this.#current;
+    this.#current = undefined;
+    this.#opening ??= openSession(this.#endpoint)
+      .then((session) => {
+        this.#open.add(session.once("close", () => this.#open.delete(session)));
+        this.#current = session;
+        if (this.#closed) session.destroy();
+        return session;
+      })
+      .finally(() => {
+        this.#opening = undefined;
+      });
+    return this.#opening;
+  }
+}
+
+function statusOf(stream: ClientHttp2Stream): Promise<number> {
+  return new Promise((resolve, reject) => {
+    stream.once("response", (headers) => resolve(Number(headers[":status"])));
+    stream.on("error", reject).once("close", () => reject(new Error("the connection was lost")));
+  });
+}
