@@ -1,0 +1,29 @@
+import { defineConfig } from "vitest/config";
+
+const MINUTE = 60_000;
+
+export default defineConfig({
+  test: {
+    projects: [
+      { test: { name: "fast", include: ["src/**/*.test.ts", "test/fast/**/*.test.ts"], testTimeout: MINUTE } },
+      {
+        test: {
+          name: "cluster",
+          include: ["test/cluster/**/*.test.ts"],
+          fileParallelism: false,
+          testTimeout: 10 * MINUTE,
+          hookTimeout: 15 * MINUTE,
+        },
+      },
+      {
+        test: {
+          name: "soak",
+          include: ["test/soak/**/*.test.ts"],
+          fileParallelism: false,
+          testTimeout: 60 * MINUTE,
+          hookTimeout: 30 * MINUTE,
+        },
+      },
+    ],
+  },
+});
