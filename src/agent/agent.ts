@@ -1,0 +1,62 @@
+import { once } from "node:events";
+import { readFile } from "node:fs/promises";
+import { connect } from "node:net";
+import { BootkeelError } from "../base/errors.ts";
+import { KubeClient } from "../kube/client.ts";
+import { splitHostPort } from "../net/address.ts";
+import type { AgentConfig, AgentIdentity } from "../render/agent-config.ts";
+import { startApprover } from "./approver/approver.ts";
+import { startBalancer } from "./balancer.ts";
+import { cachedInventory, followInventory, type InventoryListener } from "./inventory.ts";
+import { roleLog } from "./log.ts";
+import { startNetwork } from "./network/network.ts";
+import { startNodes } from "./nodes.ts";
+import type { RoleContext } from "./reconciler.ts";
+import { exec } from "./system.ts";
+
+export async function readAgentConfig(path: string): Promise<AgentConfig> {
+  const config = JSON.parse(await readFile(path, "utf8")) as AgentConfig;
+  if (config.version === 1) return config;
+  throw new BootkeelError("agent.config-version", `${path} has format ${config.version}; this agent reads format 1`, {
+    fix: "Run `bootkeel apply`, which installs the agent together with its configuration.",
+  });
+}
+
+/** Runs the roles that the configuration names, until `signal` aborts. */
+export async function runAgent(config: AgentConfig, stateDirectory: string, signal: AbortSignal): Promise<void> {
+  const role = (name: string): RoleContext => ({ log: roleLog(name), signal });
+  const clientFor = (identity: AgentIdentity): Promise<KubeClient> => connectAs(identity, config.api, signal);
+  const { machine, addresses } = config;
+  const listeners: InventoryListener[] = [startBalancer(role("balancer"), config, stateDirectory)];
+
+  if (config.network) {
+    const context = role("network");
+    const network = startNetwork(context, { ...config.network, machine, addresses }, exec);
+    listeners.push(network);
+    const cached = await cachedInventory(stateDirectory).catch(context.log.failure);
+    if (cached) network(cached);
+  }
+  if (config.approver) listeners.push(startApprover(role("approver"), await clientFor(config.approver)));
+  if (config.nodes) listeners.push(startNodes(role("nodes"), await clientFor(config.nodes)));
+
+  await followInventory(role("inventory"), await clientFor(config.reader), stateDirectory, (inventory) => {
+    for (const listener of listeners) listener(inventory);
+  });
+}
+
+async function connectAs(identity: AgentIdentity, api: AgentConfig["api"], signal: AbortSignal): Promise<KubeClient> {
+  const { host, port = 443 } = splitHostPort(new URL(api.server).host);
+  const client = new KubeClient({
+    async dial() {
+      const socket = connect({ host, port, noDelay: true });
+      await once(socket, "connect");
+      return socket;
+    },
+    host,
+    ca: await readFile(api.ca, "utf8"),
+    cert: await readFile(identity.cert, "utf8"),
+    key: await readFile(identity.key, "utf8"),
+  });
+  signal.addEventListener("abort", () => client.close());
+  return client;
+}

@@ -1,0 +1,77 @@
+import { createPublicKey, type KeyObject } from "node:crypto";
+import { addressFromNumber } from "../../net/address.ts";
+import { type Element, expectTag, inside, onlyElement, TAG } from "./der.ts";
+
+/** All that a kubelet's request may hold. The API server has already checked its signature. */
+export interface KubeletRequest {
+  readonly commonNames: readonly string[];
+  readonly organizations: readonly string[];
+  readonly dnsNames: readonly string[];
+  readonly addresses: readonly string[];
+  readonly publicKey: KeyObject;
+}
+
+/** Object identifiers, as encoded. */
+const OID = {
+  commonName: "550403",
+  organization: "55040a",
+  extensionRequest: "2a864886f70d01090e",
+  subjectAltName: "551d11",
+} as const;
+const ATTRIBUTES = 0xa0;
+const DNS_NAME = 0x82;
+const IP_ADDRESS = 0x87;
+const ONE_PEM_BLOCK = /^-----BEGIN CERTIFICATE REQUEST-----\n([A-Za-z0-9+/=\n]+)-----END CERTIFICATE REQUEST-----\n?$/;
+
+/** Reads PKCS #10, and throws if it holds anything that `KubeletRequest` has no place for. */
+export function parseKubeletRequest(pem: string): KubeletRequest {
+  const base64 = ONE_PEM_BLOCK.exec(pem)?.[1];
+  if (!base64) throw new Error("it is not a single PEM block");
+  const [info] = inside(onlyElement(Buffer.from(base64, "base64")), TAG.sequence, 3);
+  const [, subject, key, attributes] = inside(info, TAG.sequence, 4);
+
+  const fields = inside(subject, TAG.sequence)
+    .flatMap((name) => inside(name, TAG.set))
+    .map(subjectField);
+  const names = inside(attributes, ATTRIBUTES, 1).flatMap(requestedExtensions).flatMap(alternativeNames);
+  return {
+    commonNames: fields.filter(({ id }) => id === OID.commonName).map(({ text }) => text),
+    organizations: fields.filter(({ id }) => id === OID.organization).map(({ text }) => text),
+    dnsNames: names.filter(({ tag }) => tag === DNS_NAME).map(({ content }) => content.toString("latin1")),
+    addresses: names.filter(({ tag }) => tag === IP_ADDRESS).map(addressOf),
+    publicKey: createPublicKey({ key: expectTag(key, TAG.sequence).encoded, format: "der", type: "spki" }),
+  };
+}
+
+function subjectField(field: Element): { readonly id: string; readonly text: string } {
+  const [type, value] = inside(field, TAG.sequence, 2);
+  const id = objectId(type);
+  if (id !== OID.commonName && id !== OID.organization) throw new Error("its subject has fields besides CN and O");
+  return { id, text: expectTag(value, TAG.utf8String, TAG.printableString).content.toString("utf8") };
+}
+
+function requestedExtensions(attribute: Element): Element[] {
+  const [type, values] = inside(attribute, TAG.sequence, 2);
+  if (objectId(type) !== OID.extensionRequest) throw new Error("it has an attribute that is not an extension request");
+  return inside(values, TAG.set, 1).flatMap((extensions) => inside(extensions, TAG.sequence));
+}
+
+function alternativeNames(extension: Element): Element[] {
+  const parts = inside(extension, TAG.sequence, 3);
+  if (objectId(parts[0]) !== OID.subjectAltName) throw new Error("it asks for an extension besides alternative names");
+  if (parts.length === 3) expectTag(parts[1], TAG.boolean);
+  const names = inside(onlyElement(expectTag(parts.at(-1), TAG.octetString).content), TAG.sequence);
+  if (names.some(({ tag }) => tag !== DNS_NAME && tag !== IP_ADDRESS)) {
+    throw new Error("it asks for an alternative name that is neither a DNS name nor an address");
+  }
+  return names;
+}
+
+function objectId(element: Element | undefined): string {
+  return expectTag(element, TAG.objectId).content.toString("hex");
+}
+
+function addressOf({ content }: Element): string {
+  if (content.length !== 4 && content.length !== 16) throw new Error("it holds a malformed address");
+  return addressFromNumber(BigInt(`0x${content.toString("hex")}`), content.length === 4 ? 4 : 6);
+}

@@ -1,0 +1,77 @@
+import { join } from "node:path";
+import { BootkeelError, messageOf } from "../base/errors.ts";
+import type { KubeClient } from "../kube/client.ts";
+import { collectionPath, withQuery } from "../kube/paths.ts";
+import type { ConfigMap } from "../kube/types.ts";
+import { watchList } from "../kube/watch.ts";
+import { canonicalAddress } from "../net/address.ts";
+import { parseCidr } from "../net/cidr.ts";
+import { INVENTORY, type Inventory } from "../render/inventory.ts";
+import { type RoleContext, reconciler } from "./reconciler.ts";
+import { readIfPresent, replaceFile } from "./system.ts";
+
+export type InventoryListener = (inventory: Inventory) => void;
+
+const CACHE_FILE = "inventory.json";
+
+/** Addresses and ranges end up in commands run as root, so anything else in their place refuses the whole text. */
+export function parseInventory(text: string): Inventory {
+  try {
+    const { version, machines } = JSON.parse(text) as Inventory;
+    if (version !== 1) throw new Error(`it has format ${version}, and this agent reads format 1`);
+    return {
+      version,
+      machines: machines.map((entry) => ({
+        ...entry,
+        addresses: entry.addresses.map(parseAddress),
+        podRanges: entry.podRanges.map((range) => parseCidr(range).text),
+      })),
+    };
+  } catch (error) {
+    throw new BootkeelError("agent.bad-inventory", `the inventory is ignored: ${messageOf(error)}`, {
+      fix: "Run `bootkeel apply`, which writes it again and updates the agents.",
+    });
+  }
+}
+
+function parseAddress(text: string): string {
+  const address = canonicalAddress(text);
+  if (!address) throw new Error(`${JSON.stringify(text)} is not an address`);
+  return address;
+}
+
+/** The last inventory seen before this start. It may be old, so it must decide nothing about trust. */
+export async function cachedInventory(directory: string): Promise<Inventory | undefined> {
+  const text = await readIfPresent(join(directory, CACHE_FILE));
+  return text === undefined ? undefined : parseInventory(text);
+}
+
+/** Reports each new inventory and caches it. A deleted or unreadable one is not an empty one: the last stays. */
+export function followInventory(
+  context: RoleContext,
+  client: KubeClient,
+  directory: string,
+  listener: InventoryListener,
+): Promise<void> {
+  const { log, signal } = context;
+  let latest = "";
+  const save = reconciler(context, () => replaceFile(join(directory, CACHE_FILE), latest));
+  const path = withQuery(collectionPath("v1", "ConfigMap", INVENTORY.namespace), {
+    fieldSelector: `metadata.name=${INVENTORY.name}`,
+  });
+
+  function onChange([configMap]: readonly ConfigMap[]): void {
+    const text = configMap?.data?.[INVENTORY.key];
+    if (text === undefined || text === latest) return;
+    try {
+      const inventory = parseInventory(text);
+      log.info(`${inventory.machines.length} machines`);
+      latest = text;
+      save();
+      listener(inventory);
+    } catch (error) {
+      log.failure(error);
+    }
+  }
+  return watchList(client, path, onChange, signal, log.failure);
+}

@@ -1,0 +1,64 @@
+import { familyOf } from "../../net/address.ts";
+import type { Layout, Tunnel } from "./layout.ts";
+
+/** Marks routes as Bootkeel's. No routing daemon in iproute2's list uses this number. */
+export const ROUTE_PROTOCOL = 107;
+
+/** Lines for `ip -batch` and, after those, for `bridge -batch`. */
+export interface Changes {
+  readonly ip: readonly string[];
+  readonly bridge: readonly string[];
+}
+
+export function changesBetween(present: Layout, wanted: Layout): Changes {
+  // A tunnel that differs is made anew, and the kernel drops all that hung on it.
+  const removed = missingFrom(wanted.tunnels, present.tunnels).map(({ device }) => device);
+  const surviving = <T extends { readonly device: string }>(items: readonly T[]): T[] =>
+    items.filter(({ device }) => !removed.includes(device));
+  const routes = surviving(present.routes);
+  const neighbours = surviving(present.neighbours);
+  const forwards = surviving(present.forwards);
+
+  return {
+    ip: [
+      ...removed.map((device) => `link delete ${device}`),
+      ...missingFrom(present.tunnels, wanted.tunnels).flatMap(createTunnel),
+      ...missingFrom(wanted.neighbours, neighbours).map((n) => `neighbour delete ${n.address} dev ${n.device}`),
+      ...missingFrom(neighbours, wanted.neighbours).map(
+        (n) => `neighbour replace ${n.address} lladdr ${n.mac} dev ${n.device} nud permanent`,
+      ),
+      ...routes
+        .filter(({ range }) => !wanted.routes.some((route) => route.range === range))
+        .map(({ range }) => `route delete ${range} proto ${ROUTE_PROTOCOL}`),
+      ...missingFrom(routes, wanted.routes).map(
+        (r) => `route replace ${r.range} via ${r.gateway} dev ${r.device} proto ${ROUTE_PROTOCOL} onlink`,
+      ),
+    ],
+    bridge: [
+      ...missingFrom(wanted.forwards, forwards).map((f) => `fdb delete ${f.mac} dev ${f.device} dst ${f.remote} self`),
+      ...missingFrom(forwards, wanted.forwards).map(
+        (f) => `fdb replace ${f.mac} dev ${f.device} dst ${f.remote} self permanent`,
+      ),
+    ],
+  };
+}
+
+function createTunnel({ device, id, port, local, mac, mtu, addresses }: Tunnel): string[] {
+  return [
+    `link add ${device} address ${mac} mtu ${mtu} up type vxlan id ${id} local ${local} dstport ${port} nolearning`,
+    ...addresses.map((address) => `address add ${address} dev ${device}${familyOf(address) === 6 ? " nodad" : ""}`),
+  ];
+}
+
+/** Those of `items` that `others` lacks. */
+function missingFrom<T extends object>(others: readonly T[], items: readonly T[]): T[] {
+  const known = new Set(others.map(fingerprint));
+  return items.filter((item) => !known.has(fingerprint(item)));
+}
+
+function fingerprint(item: object): string {
+  return Object.entries(item)
+    .flatMap(([key, value]) => [value].flat().map((part) => `${key}=${part}`))
+    .sort()
+    .join();
+}

@@ -1,0 +1,52 @@
+import type { Inventory } from "../../render/inventory.ts";
+import type { InventoryListener } from "../inventory.ts";
+import { type RoleContext, reconciler } from "../reconciler.ts";
+import type { Exec } from "../system.ts";
+import { changesBetween } from "./changes.ts";
+import { observeKernel } from "./kernel.ts";
+import { type NetworkSettings, wantedLayout } from "./layout.ts";
+import { masqueradeRules, TABLE } from "./masquerade.ts";
+
+/** A restarted firewall or network manager takes rules and routes with it, and tells nobody. */
+const REPAIR_INTERVAL_MS = 30_000;
+
+/** Keeps masquerading and the routes to other nodes' pods in place. Nothing is removed when the agent stops. */
+export function startNetwork(context: RoleContext, settings: NetworkSettings, exec: Exec): InventoryListener {
+  let listedWhenSet: string | undefined;
+  const listTable = (): Promise<string> => exec(["nft", "list", "table", "inet", TABLE]);
+  async function masquerade(): Promise<void> {
+    if (listedWhenSet && listedWhenSet === (await listTable().catch(() => undefined))) return;
+    await exec(["nft", "-f", "-"], masqueradeRules(settings));
+    listedWhenSet = await listTable();
+    context.log.info(`masquerading ${settings.podRanges.join(" and ")}`);
+  }
+  reconciler(context, masquerade, REPAIR_INTERVAL_MS)();
+
+  let inventory: Inventory | undefined;
+  async function route(): Promise<void> {
+    if (!inventory) return;
+    const changes = await syncRoutes(settings, inventory, exec);
+    if (changes.length > 0) context.log.info(`${changes.length} changes: ${changes.slice(0, 8).join("; ")}`);
+  }
+  const reconcile = reconciler(context, route, REPAIR_INTERVAL_MS);
+  return (latest) => {
+    inventory = latest;
+    reconcile();
+  };
+}
+
+/** Brings tunnels and routes in line with the inventory, and gives the commands that it took. */
+export async function syncRoutes(settings: NetworkSettings, inventory: Inventory, exec: Exec): Promise<string[]> {
+  const { links, layout } = await observeKernel(exec);
+  const { ip, bridge } = changesBetween(layout, wantedLayout(settings, inventory.machines, links));
+  // One peer's bad route must not cut off the others.
+  const batch = async (program: string, lines: readonly string[]): Promise<void> => {
+    if (lines.length > 0) await exec([program, "-force", "-batch", "-"], `${lines.join("\n")}\n`);
+  };
+  try {
+    await batch("ip", ip);
+  } finally {
+    await batch("bridge", bridge);
+  }
+  return [...ip, ...bridge];
+}

@@ -1,0 +1,39 @@
+import { hasStatus, type KubeClient } from "../kube/client.ts";
+import { nodePatch } from "../kube/node-shape.ts";
+import type { Node } from "../kube/types.ts";
+import { watchList } from "../kube/watch.ts";
+import type { InventoryEntry } from "../render/inventory.ts";
+import type { InventoryListener } from "./inventory.ts";
+import { allOf, type RoleContext, reconciler } from "./reconciler.ts";
+
+const NODES = "/api/v1/nodes";
+
+/** Keeps each Node's labels, taints and pod ranges as the inventory says. */
+export function startNodes(context: RoleContext, client: KubeClient): InventoryListener {
+  let entries = new Map<string, InventoryEntry>();
+  let nodes: readonly Node[] = [];
+
+  async function shape(node: Node): Promise<void> {
+    const entry = entries.get(node.metadata.name);
+    const patch = entry && nodePatch(node, entry);
+    if (!patch) return;
+    try {
+      await client.mergePatch(`${NODES}/${node.metadata.name}`, patch);
+      context.log.info(`updated ${node.metadata.name}`);
+    } catch (error) {
+      // Someone else was first, and the watch will bring their change.
+      if (!hasStatus(error, 404, 409)) throw error;
+    }
+  }
+
+  const reconcile = reconciler(context, () => allOf(nodes.map(shape)));
+  const onNodes = (items: readonly Node[]): void => {
+    nodes = items;
+    reconcile();
+  };
+  void watchList(client, NODES, onNodes, context.signal, context.log.failure);
+  return ({ machines }) => {
+    entries = new Map(machines.map((entry) => [entry.name, entry]));
+    reconcile();
+  };
+}

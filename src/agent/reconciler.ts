@@ -1,0 +1,49 @@
+import { retryDelayMs } from "../kube/watch.ts";
+import type { Log } from "./log.ts";
+
+export interface RoleContext {
+  readonly log: Log;
+  readonly signal: AbortSignal;
+}
+
+/**
+ * Returns a function that asks for `work` to be run. Runs never overlap, requests made during one are served by a
+ * single further run, and a failed run is retried. With `repeatMs`, it also runs unasked after that long.
+ */
+export function reconciler({ log, signal }: RoleContext, work: () => Promise<void>, repeatMs?: number): () => void {
+  let running = false;
+  let asked = false;
+  let failingSince: number | undefined;
+  let timer: NodeJS.Timeout | undefined;
+  signal.addEventListener("abort", () => clearTimeout(timer));
+
+  async function run(): Promise<void> {
+    running = true;
+    clearTimeout(timer);
+    while (asked && !signal.aborted) {
+      asked = false;
+      try {
+        await work();
+        failingSince = undefined;
+      } catch (error) {
+        failingSince ??= performance.now();
+        if (!signal.aborted) log.failure(error);
+      }
+    }
+    running = false;
+    const delay = failingSince === undefined ? repeatMs : retryDelayMs(performance.now() - failingSince);
+    if (delay !== undefined && !signal.aborted) timer = setTimeout(ask, delay);
+  }
+
+  function ask(): void {
+    asked = true;
+    if (!running) void run();
+  }
+  return ask;
+}
+
+/** Like `Promise.all`, but one failure does not leave the others running behind the next attempt. */
+export async function allOf(work: readonly Promise<void>[]): Promise<void> {
+  const failed = (await Promise.allSettled(work)).find((result) => result.status === "rejected");
+  if (failed) throw failed.reason;
+}

@@ -1,0 +1,43 @@
+import { execFile } from "node:child_process";
+import { mkdir, open, readFile, rename } from "node:fs/promises";
+import { dirname } from "node:path";
+import { BootkeelError, hasCode } from "../base/errors.ts";
+
+/** Runs a program and gives its output. */
+export type Exec = (command: readonly [string, ...string[]], input?: string) => Promise<string>;
+
+export const exec: Exec = ([program, ...args], input) =>
+  new Promise((resolve, reject) => {
+    const child = execFile(program, args, { timeout: 60_000, maxBuffer: 64 << 20 }, (error, stdout, stderr) => {
+      if (!error) return resolve(stdout);
+      const evidence = (stderr.trim() || error.message).split("\n").slice(0, 6);
+      const fix = hasCode(error, "ENOENT") ? `Install ${program} on this machine.` : undefined;
+      reject(new BootkeelError("agent.command-failed", `${[program, ...args].join(" ")} failed`, { evidence, fix }));
+    });
+    // A program that exits without reading its input reports the reason itself.
+    child.stdin?.on("error", () => {}).end(input);
+  });
+
+export async function readIfPresent(path: string): Promise<string | undefined> {
+  try {
+    return await readFile(path, "utf8");
+  } catch (error) {
+    if (hasCode(error, "ENOENT")) return undefined;
+    throw error;
+  }
+}
+
+/** After a power cut the file holds the old text or the new, never a part. */
+export async function replaceFile(path: string, text: string): Promise<void> {
+  await mkdir(dirname(path), { recursive: true });
+  const draft = `${path}.draft`;
+  const file = await open(draft, "w");
+  try {
+    await file.chmod(0o644);
+    await file.writeFile(text);
+    await file.sync();
+  } finally {
+    await file.close();
+  }
+  await rename(draft, path);
+}
