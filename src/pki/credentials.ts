@@ -31,6 +31,8 @@ export interface Credentials {
   authority(name: CaName): Authority;
   leaf(id: string): KeyPair;
   readonly serviceAccount: { readonly publicKeys: string; readonly signingKey: Secret };
+  /** The user that the leaf `admin` names. Bound singly, so that removing the binding revokes the certificate. */
+  readonly adminUser: string;
   /** The whole text of the API server's EncryptionConfiguration. */
   readonly encryptionConfig: Secret;
 }

@@ -1,0 +1,135 @@
+import { Agent, type IncomingMessage, request } from "node:http";
+import { isIP } from "node:net";
+import type { Duplex } from "node:stream";
+import { connect } from "node:tls";
+import { BootkeelError, messageOf } from "../base/errors.ts";
+import type { Secret } from "../base/secret.ts";
+
+export interface EtcdConnection {
+  /** Gives a stream to the member's client port. */
+  readonly dial: () => Promise<Duplex>;
+  /** The name or address that the member's certificate must hold. */
+  readonly host: string;
+  readonly ca: string;
+  readonly cert: string;
+  readonly key: Secret;
+  /** How long the member may stay silent. The default outlasts etcd's own time-out, whose error says more. */
+  readonly patienceMs?: number;
+}
+
+const DEFAULT_PATIENCE_MS = 15_000;
+
+/** etcd's JSON gateway, over one kept-alive TLS connection that is dialled again after it drops. */
+export class Gateway {
+  readonly #connection: EtcdConnection;
+  readonly #agent = new Agent({ keepAlive: true, maxSockets: 1 });
+  #closed = false;
+
+  constructor(connection: EtcdConnection) {
+    this.#connection = connection;
+    this.#agent.createConnection = (_options, done) => {
+      this.#connect().then(
+        (socket) => done?.(null, socket),
+        (error: Error) => (done as (error: Error) => void)(error),
+      );
+      return undefined;
+    };
+  }
+
+  /** The answer's messages: one for a plain call, many for a stream. */
+  async *messages<T>(path: string, body: object, patienceMs?: number): AsyncGenerator<T> {
+    const patience = patienceMs ?? this.#connection.patienceMs ?? DEFAULT_PATIENCE_MS;
+    const abandon = new AbortController();
+    const bounded = async <V>(work: Promise<V>): Promise<V> => {
+      let timer: NodeJS.Timeout | undefined;
+      const silence = new Promise<never>((_resolve, reject) => {
+        timer = setTimeout(() => reject(new Error(`it was silent for ${patience / 1000} s`)), patience);
+      });
+      return Promise.race([work, silence]).finally(() => clearTimeout(timer));
+    };
+    let finished = false;
+    try {
+      const response = await bounded(this.#send(path, body, abandon.signal));
+      const lines = linesOf(response);
+      for (let line = await bounded(lines.next()); !line.done; line = await bounded(lines.next())) {
+        yield this.#parse<T>(line.value, response.statusCode);
+      }
+      finished = true;
+    } catch (cause) {
+      if (cause instanceof BootkeelError) throw cause;
+      throw new BootkeelError("etcd.unreachable", `etcd did not answer: ${messageOf(cause)}`, {
+        where: this.#connection.host,
+        fix: "Check that etcd runs on that machine, with `bootkeel status`.",
+        cause,
+      });
+    } finally {
+      if (!finished) abandon.abort();
+    }
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#agent.destroy();
+  }
+
+  #send(path: string, body: object, signal: AbortSignal): Promise<IncomingMessage> {
+    return new Promise((resolve, reject) => {
+      const options = { agent: this.#agent, host: this.#connection.host, path: `/v3/${path}`, method: "POST", signal };
+      request(options, resolve).on("error", reject).end(JSON.stringify(body));
+    });
+  }
+
+  async #connect(): Promise<Duplex> {
+    const { dial, host, ca, cert } = this.#connection;
+    const key = this.#connection.key.reveal();
+    const stream = await dial();
+    if (this.#closed) {
+      stream.destroy();
+      throw new Error("the client was closed");
+    }
+    const servername = isIP(host) ? undefined : host;
+    // A user's own CA may be an intermediate, whose parent is deliberately not trusted.
+    const socket = connect({ socket: stream, host, servername, ca, cert, key, allowPartialTrustChain: true });
+    stream.on("error", (error) => socket.destroy(error));
+    socket.on("close", () => stream.destroy());
+    return socket;
+  }
+
+  #parse<T>(line: string, status: number | undefined): T {
+    let message: { message?: string; error?: string | { message?: string } };
+    try {
+      message = JSON.parse(line);
+    } catch {
+      throw this.#refusal(`HTTP ${status}: ${line.slice(0, 200)}`);
+    }
+    if (status === 200 && !message.error) return message as T;
+    const text = typeof message.error === "object" ? message.error.message : (message.message ?? message.error);
+    throw this.#refusal(text ?? `HTTP ${status}`);
+  }
+
+  #refusal(text: string): BootkeelError {
+    const code = ERROR_CODES.find(([pattern]) => pattern.test(text))?.[1] ?? "etcd.refused";
+    return new BootkeelError(code, `etcd answered: ${text}`, { where: this.#connection.host });
+  }
+}
+
+const ERROR_CODES: readonly (readonly [RegExp, string])[] = [
+  [/learner member which is in sync with leader/, "etcd.learner-not-in-sync"],
+  [/unhealthy cluster|not enough started members/, "etcd.unhealthy-cluster"],
+  [/can only promote a learner member$/, "etcd.not-a-learner"],
+  [/too many learner members/, "etcd.too-many-learners"],
+  [/member not found/, "etcd.member-not-found"],
+  [/Peer URLs already exists/, "etcd.member-exists"],
+  [/not leader/, "etcd.not-leader"],
+  [/no leader|request timed out|leader changed/, "etcd.no-quorum"],
+];
+
+async function* linesOf(response: IncomingMessage): AsyncGenerator<string, void> {
+  let partial = "";
+  for await (const chunk of response.setEncoding("utf8")) {
+    const lines = (partial + chunk).split("\n");
+    partial = lines.pop() ?? "";
+    yield* lines.filter((line) => line !== "");
+  }
+  if (partial !== "") yield partial;
+}

@@ -1,0 +1,99 @@
+import { createPrivateKey, generateKeyPair, X509Certificate } from "node:crypto";
+import { promisify } from "node:util";
+import { BootkeelError } from "../base/errors.ts";
+import { Secret } from "../base/secret.ts";
+import type { KeyPair, LeafRequest } from "./credentials.ts";
+import type { Certificate, KeyAlgorithm, SigningKey } from "./trust.ts";
+import * as x509 from "./x509.ts";
+
+/** Certificates start this much before they are made, so that a machine whose clock is behind accepts them. */
+export const BACKDATE_MS = 3_600_000;
+
+export interface IssueOptions {
+  readonly now: Date;
+  readonly lifetimeMs: number;
+  readonly algorithm: KeyAlgorithm;
+}
+
+/** A new key and a certificate for it, which never outlives the signer's. */
+export async function issueLeaf(
+  signer: KeyPair,
+  request: Omit<LeafRequest, "id" | "ca">,
+  options: IssueOptions,
+): Promise<Certificate> {
+  const { issuer, notAfter: signerEnd, subject } = parsedSigner(signer);
+  if (signerEnd <= options.now) {
+    throw new BootkeelError("pki.ca-expired", `the CA ${subject} expired on ${signerEnd.toISOString()}`, {
+      fix: "Replace it with `bootkeel rotate ca`.",
+    });
+  }
+  const { publicKey, privateKey } = await generateKey(options.algorithm);
+  const period = validity(options, signerEnd);
+  const cert = x509.signCertificate(
+    {
+      subject: x509.distinguishedName(request.commonName, request.organizations),
+      publicKey,
+      ...period,
+      extensions: x509.leafExtensions(request.usages, request.names ?? [], options.algorithm === "rsa"),
+    },
+    issuer,
+  );
+  return { cert, key: Secret.of(privateKey), notAfter: period.notAfter.toISOString() };
+}
+
+/** Self-signed, so that trusting it trusts nothing else. */
+export async function createAuthority(commonName: string, options: IssueOptions): Promise<Certificate> {
+  const { publicKey, privateKey } = await generateKey(options.algorithm);
+  const name = x509.distinguishedName(commonName);
+  const period = validity(options);
+  const cert = x509.signCertificate(
+    { subject: name, publicKey, ...period, extensions: x509.authorityExtensions() },
+    { name, keyId: x509.keyIdOf(publicKey), key: createPrivateKey(privateKey) },
+  );
+  return { cert, key: Secret.of(privateKey), notAfter: period.notAfter.toISOString() };
+}
+
+export async function createSigningKey(algorithm: KeyAlgorithm): Promise<SigningKey> {
+  const { publicKey, privateKey } = await generateKey(algorithm);
+  return { publicKey: x509.pem("PUBLIC KEY", publicKey), key: Secret.of(privateKey) };
+}
+
+function validity({ now, lifetimeMs }: IssueOptions, limit?: Date): { notBefore: Date; notAfter: Date } {
+  const end = Math.min(now.getTime() + lifetimeMs, limit?.getTime() ?? Number.POSITIVE_INFINITY);
+  // A certificate holds whole seconds.
+  return { notBefore: new Date(now.getTime() - BACKDATE_MS), notAfter: new Date(end - (end % 1000)) };
+}
+
+const generate = promisify(generateKeyPair);
+
+/** Runs on Node's thread pool, so many at once use every core. */
+function generateKey(algorithm: KeyAlgorithm): Promise<{ publicKey: Buffer; privateKey: string }> {
+  const publicKeyEncoding = { type: "spki", format: "der" } as const;
+  const privateKeyEncoding = { type: "pkcs8", format: "pem" } as const;
+  return algorithm === "rsa"
+    ? generate("rsa", { modulusLength: 2048, publicKeyEncoding, privateKeyEncoding })
+    : generate("ec", { namedCurve: "P-256", publicKeyEncoding, privateKeyEncoding });
+}
+
+interface ParsedSigner {
+  readonly issuer: x509.Issuer;
+  readonly subject: string;
+  readonly notAfter: Date;
+}
+
+// Parsing a signer costs more than issuing a leaf.
+const parsedSigners = new WeakMap<KeyPair, ParsedSigner>();
+
+function parsedSigner(signer: KeyPair): ParsedSigner {
+  let parsed = parsedSigners.get(signer);
+  if (!parsed) {
+    const certificate = new X509Certificate(signer.cert);
+    parsed = {
+      issuer: x509.issuerOf(certificate, createPrivateKey(signer.key.reveal())),
+      subject: certificate.subject.replaceAll("\n", ", "),
+      notAfter: new Date(certificate.validTo),
+    };
+    parsedSigners.set(signer, parsed);
+  }
+  return parsed;
+}

@@ -1,0 +1,75 @@
+import { randomBytes } from "node:crypto";
+import { sha256 } from "../base/digest.ts";
+import { BootkeelError } from "../base/errors.ts";
+import { Secret } from "../base/secret.ts";
+import type { CaName, Security } from "../config/cluster.ts";
+import type { UserValues } from "../config/loaded.ts";
+import type { KeyPair, LeafRequest } from "./credentials.ts";
+import { createEncryptionKey, encryptionConfigOf } from "./encryption.ts";
+import { createAuthority, createSigningKey, issueLeaf } from "./issue.ts";
+import type { Certificate, EncryptionKey, Rotating, SigningKey } from "./trust.ts";
+import { checkUserCertificate, checkUserKey } from "./user-authority.ts";
+
+const AUTHORITY_LIFETIME_MS = 10 * 365 * 86_400_000;
+
+export interface TrustSettings {
+  readonly security: Security;
+  readonly values: UserValues;
+  readonly now: Date;
+}
+
+/** Makes new keys and certificates, or stand-ins for them. */
+export interface Maker {
+  /** The user's own, if the file names one. */
+  authority(name: CaName): Promise<Certificate>;
+  leaf(signer: KeyPair, request: LeafRequest, lifetimeMs: number): Promise<Certificate>;
+  signingKey(): Promise<SigningKey>;
+  encryptionKey(): EncryptionKey;
+  encryptionConfig(keys: Rotating<EncryptionKey>): Secret;
+  adminUser(): string;
+}
+
+export function realMaker({ security, values, now }: TrustSettings): Maker {
+  const algorithm = security.keyAlgorithm;
+  return {
+    async authority(name) {
+      const own = security.authorities[name];
+      if (!own) return createAuthority(`bootkeel-${name}-ca`, { now, algorithm, lifetimeMs: AUTHORITY_LIFETIME_MS });
+      const checked = checkUserCertificate(name, values.text(own.cert), now);
+      return { ...checked, key: checkUserKey(name, checked.cert, values.secret(own.key)) };
+    },
+    leaf: (signer, request, lifetimeMs) => issueLeaf(signer, request, { now, lifetimeMs, algorithm }),
+    signingKey: () => createSigningKey(algorithm),
+    encryptionKey: createEncryptionKey,
+    encryptionConfig: encryptionConfigOf,
+    adminUser: () => `bootkeel:admin:${randomBytes(6).toString("hex")}`,
+  };
+}
+
+/** Needs no key, and gives the same stand-ins each time, so that two previews can be compared. */
+export function previewMaker({ security, values, now }: TrustSettings): Maker {
+  const text = (what: string): string => `(new ${what})\n`;
+  const secret = (what: string): Secret =>
+    new Secret(sha256(text(what)), () => {
+      throw new BootkeelError("pki.preview", `the ${what} is only planned, and does not exist yet`, {
+        fix: "Run `bootkeel apply` first.",
+      });
+    });
+  const certificate = (id: string, lifetimeMs: number): Certificate => ({
+    cert: text(`certificate of ${id}`),
+    key: secret(`key of ${id}`),
+    notAfter: new Date(now.getTime() + lifetimeMs).toISOString(),
+  });
+  return {
+    async authority(name) {
+      const own = security.authorities[name];
+      const standIn = certificate(`ca/${name}`, AUTHORITY_LIFETIME_MS);
+      return own ? { ...standIn, ...checkUserCertificate(name, values.text(own.cert), now) } : standIn;
+    },
+    leaf: async (_signer, { id }, lifetimeMs) => certificate(id, lifetimeMs),
+    signingKey: async () => ({ publicKey: text("service-account public key"), key: secret("service-account key") }),
+    encryptionKey: () => ({ name: "key-new", key: secret("encryption key") }),
+    encryptionConfig: () => secret("encryption configuration"),
+    adminUser: () => "bootkeel:admin:new",
+  };
+}

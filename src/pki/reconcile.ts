@@ -1,0 +1,85 @@
+import { durationMs } from "../base/duration.ts";
+import { BootkeelError } from "../base/errors.ts";
+import { CA_NAMES } from "../config/cluster.ts";
+import type { LeafRequest } from "./credentials.ts";
+import { type Maker, previewMaker, realMaker, type TrustSettings } from "./maker.ts";
+import { canonicalRequest, reasonToIssue } from "./renewal.ts";
+import { ADMIN_LEAF, type Leaf, type Trust, trusted } from "./trust.ts";
+import { checkSeparate, firstCertificate } from "./user-authority.ts";
+
+export interface WantedTrust extends TrustSettings {
+  /** The leaf `admin` always names `adminUser(trust)`, whatever its request says. */
+  readonly requests: readonly LeafRequest[];
+  /** Gives stand-ins for what would be issued, and needs no key. The result cannot be saved. */
+  readonly preview?: boolean;
+}
+
+export interface TrustChange {
+  /** A leaf's id, `ca/<name>`, `service-account` or `encryption`. */
+  readonly id: string;
+  /** Follows the id in a sentence: "gains api.example.test". */
+  readonly reason: string;
+}
+
+/** Brings the leaves to what is requested. It never replaces a CA, and returns `current` itself if nothing differs. */
+export async function reconcileTrust(
+  current: Trust | undefined,
+  wanted: WantedTrust,
+): Promise<{ trust: Trust; changes: readonly TrustChange[] }> {
+  const maker = wanted.preview ? previewMaker(wanted) : realMaker(wanted);
+  if (current) refuseChangedAuthorities(current, wanted);
+  const base = current ?? (await createTrust(maker, wanted));
+  const founded = current ? [] : [...CA_NAMES.map((name) => `ca/${name}`), "service-account", "encryption"];
+  const changes: TrustChange[] = founded.map((id) => ({ id, reason: "is new" }));
+
+  const { now, security } = wanted;
+  const terms = { algorithm: security.keyAlgorithm, lifetimeMs: durationMs(security.certificateLifetime) };
+  const entries = wanted.requests.map(async ({ id, ...asked }): Promise<[string, Leaf]> => {
+    const request = canonicalRequest(id === ADMIN_LEAF ? { ...asked, commonName: base.adminUser } : asked);
+    const signer = base.authorities[request.ca].current;
+    const existing = base.leaves[id];
+    const reason = existing ? reasonToIssue(existing, { request, signer, now, ...terms }) : "is new";
+    if (reason) changes.push({ id, reason });
+    else if (existing) return [id, existing];
+    const certificate = await maker.leaf(signer, { id, ...request }, terms.lifetimeMs);
+    return [id, { ...certificate, request, signer: signer.key.digest, issued: now.toISOString(), ...terms }];
+  });
+  const leaves = Object.fromEntries(await Promise.all(entries));
+
+  for (const id of Object.keys(base.leaves)) if (!leaves[id]) changes.push({ id, reason: "is no longer needed" });
+  return { trust: changes.length === 0 ? base : { ...base, leaves }, changes };
+}
+
+async function createTrust(maker: Maker, { security }: TrustSettings): Promise<Trust> {
+  const [authorities, signingKey] = await Promise.all([
+    Promise.all(CA_NAMES.map(async (name) => [name, { current: await maker.authority(name) }] as const)),
+    maker.signingKey(),
+  ]);
+  const own = authorities
+    .filter(([name]) => security.authorities[name])
+    .map(([name, { current }]) => [name, current.cert] as const);
+  for (const [index, [name, cert]] of own.entries()) checkSeparate(name, cert, own.slice(0, index));
+  const encryption = { current: maker.encryptionKey() };
+  return {
+    authorities: Object.fromEntries(authorities) as Trust["authorities"],
+    leaves: {},
+    serviceAccount: { current: signingKey },
+    encryption,
+    encryptionConfig: maker.encryptionConfig(encryption),
+    adminUser: maker.adminUser(),
+  };
+}
+
+function refuseChangedAuthorities(trust: Trust, { security, values }: TrustSettings): void {
+  for (const name of CA_NAMES) {
+    const own = security.authorities[name];
+    if (!own) continue;
+    const given = firstCertificate(values.text(own.cert));
+    if (trusted(trust.authorities[name]).some(({ cert }) => cert === given)) continue;
+    throw new BootkeelError("pki.ca-changed", `the ${name} CA in the file is not the one that the cluster trusts`, {
+      where: `security.authorities.${name}`,
+      fix: `To move the cluster to it without downtime, run \`bootkeel rotate ca ${name}\`.`,
+      badInput: true,
+    });
+  }
+}

@@ -1,0 +1,98 @@
+import { BootkeelError } from "../base/errors.ts";
+import type { Secret } from "../base/secret.ts";
+import { CA_NAMES, type CaName, type Security } from "../config/cluster.ts";
+import type { Credentials, KeyPair, LeafRequest } from "./credentials.ts";
+
+export type KeyAlgorithm = Security["keyAlgorithm"];
+
+export const ADMIN_LEAF = "admin";
+
+/** A key, with room to replace it in stages. At most one of `next` and `previous` is present. */
+export interface Rotating<T> {
+  /** The one that signs or encrypts. */
+  readonly current: T;
+  /** Trusted, and not yet in use. */
+  readonly next?: T;
+  /** No longer in use, and still trusted. */
+  readonly previous?: T;
+}
+
+/** Dates are ISO text kept beside the certificate, so that nothing has to parse it. */
+export interface Certificate extends KeyPair {
+  readonly notAfter: string;
+}
+
+export interface Leaf extends Certificate {
+  readonly request: Required<Omit<LeafRequest, "id">>;
+  /** The digest of the signer's key. */
+  readonly signer: string;
+  readonly algorithm: KeyAlgorithm;
+  readonly issued: string;
+  readonly lifetimeMs: number;
+}
+
+export interface SigningKey {
+  /** PEM. */
+  readonly publicKey: string;
+  readonly key: Secret;
+}
+
+export interface EncryptionKey {
+  /** Stored with each value in etcd, to say which key opens it. */
+  readonly name: string;
+  readonly key: Secret;
+}
+
+/** Every key and certificate of one cluster. */
+export interface Trust {
+  readonly authorities: Readonly<Record<CaName, Rotating<Certificate>>>;
+  readonly leaves: Readonly<Record<string, Leaf>>;
+  readonly serviceAccount: Rotating<SigningKey>;
+  readonly encryption: Rotating<EncryptionKey>;
+  /** Made from `encryption`, and kept so that its digest is known while the keys are locked away. */
+  readonly encryptionConfig: Secret;
+  readonly adminUser: string;
+}
+
+/** Oldest first, so that a change of signer leaves a bundle's text as it was. */
+export function trusted<T>({ previous, current, next }: Rotating<T>): T[] {
+  return [previous, current, next].filter((key) => key !== undefined);
+}
+
+export function adminUser(trust: Trust): string {
+  return trust.adminUser;
+}
+
+export function credentialsOf(trust: Trust): Credentials {
+  return {
+    authority: (name) => ({
+      bundle: trusted(trust.authorities[name])
+        .map(({ cert }) => cert)
+        .join(""),
+      signer: trust.authorities[name].current,
+    }),
+    leaf: (id) => {
+      const leaf = trust.leaves[id];
+      if (leaf) return leaf;
+      throw new BootkeelError("pki.leaf-missing", `the state holds no certificate ${id}`, {
+        fix: "Run `bootkeel apply`, which issues what is missing.",
+      });
+    },
+    serviceAccount: {
+      publicKeys: trusted(trust.serviceAccount)
+        .map(({ publicKey }) => publicKey)
+        .join(""),
+      signingKey: trust.serviceAccount.current.key,
+    },
+    adminUser: adminUser(trust),
+    encryptionConfig: trust.encryptionConfig,
+  };
+}
+
+/** Every leaf, and every signing CA as `ca/<name>`, soonest first. */
+export function expiries(trust: Trust): { id: string; notAfter: Date }[] {
+  const authorities = CA_NAMES.map((name) => [`ca/${name}`, trust.authorities[name].current] as const);
+  return [...authorities, ...Object.entries(trust.leaves)]
+    .map(([id, { notAfter }]) => ({ id, notAfter: new Date(notAfter) }))
+    .sort((a, b) => a.notAfter.getTime() - b.notAfter.getTime());
+}

@@ -1,0 +1,121 @@
+import { createHash, type KeyObject, randomBytes, sign, type X509Certificate } from "node:crypto";
+import { isIP } from "node:net";
+import ipaddr from "ipaddr.js";
+import * as der from "./der.ts";
+
+const OID = {
+  commonName: der.objectId("2.5.4.3"),
+  organization: der.objectId("2.5.4.10"),
+  subjectKeyId: der.objectId("2.5.29.14"),
+  keyUsage: der.objectId("2.5.29.15"),
+  alternativeNames: der.objectId("2.5.29.17"),
+  basicConstraints: der.objectId("2.5.29.19"),
+  authorityKeyId: der.objectId("2.5.29.35"),
+  extendedKeyUsage: der.objectId("2.5.29.37"),
+  server: der.objectId("1.3.6.1.5.5.7.3.1"),
+  client: der.objectId("1.3.6.1.5.5.7.3.2"),
+};
+const ECDSA_WITH_SHA256 = der.sequence(der.objectId("1.2.840.10045.4.3.2"));
+const RSA_WITH_SHA256 = der.sequence(der.objectId("1.2.840.113549.1.1.11"), der.NULL);
+const KEY_USAGE = { digitalSignature: 0x80, keyEncipherment: 0x20, keyCertSign: 0x04, crlSign: 0x02 };
+/** Context tags, from RFC 5280. */
+const TAG = { version: 0xa0, extensions: 0xa3, keyId: 0x80, dnsName: 0x82, ipAddress: 0x87 };
+
+export interface Issuer {
+  /** DER, byte for byte as in its own certificate, since that is how verifiers match it. */
+  readonly name: Buffer;
+  readonly keyId: Buffer | undefined;
+  readonly key: KeyObject;
+}
+
+export interface CertificateFields {
+  readonly subject: Buffer;
+  /** A DER SubjectPublicKeyInfo. */
+  readonly publicKey: Buffer;
+  readonly notBefore: Date;
+  readonly notAfter: Date;
+  readonly extensions: readonly Buffer[];
+}
+
+/** Gives PEM. */
+export function signCertificate(fields: CertificateFields, issuer: Issuer): string {
+  const algorithm = issuer.key.asymmetricKeyType === "rsa" ? RSA_WITH_SHA256 : ECDSA_WITH_SHA256;
+  const extensions = [...fields.extensions, extension(OID.subjectKeyId, der.octetString(keyIdOf(fields.publicKey)))];
+  if (issuer.keyId) extensions.push(extension(OID.authorityKeyId, der.sequence(der.element(TAG.keyId, issuer.keyId))));
+  const body = der.sequence(
+    der.element(TAG.version, der.integer(Buffer.of(2))),
+    // The leading 1 keeps the serial number positive and in its shortest form.
+    der.integer(Buffer.concat([Buffer.of(1), randomBytes(16)])),
+    algorithm,
+    issuer.name,
+    der.sequence(der.time(fields.notBefore), der.time(fields.notAfter)),
+    fields.subject,
+    fields.publicKey,
+    der.element(TAG.extensions, der.sequence(...extensions)),
+  );
+  return pem("CERTIFICATE", der.sequence(body, algorithm, der.bitString(sign("sha256", body, issuer.key))));
+}
+
+export function pem(label: string, bytes: Buffer): string {
+  return `-----BEGIN ${label}-----\n${bytes.toString("base64").replace(/.{1,64}/g, "$&\n")}-----END ${label}-----\n`;
+}
+
+export function distinguishedName(commonName: string, organizations: readonly string[] = []): Buffer {
+  const attribute = (type: Buffer, value: string): Buffer => der.setOfOne(der.sequence(type, der.utf8String(value)));
+  return der.sequence(
+    ...organizations.map((organization) => attribute(OID.organization, organization)),
+    attribute(OID.commonName, commonName),
+  );
+}
+
+export function authorityExtensions(): Buffer[] {
+  return [
+    keyUsage(KEY_USAGE.digitalSignature | KEY_USAGE.keyCertSign | KEY_USAGE.crlSign),
+    extension(OID.basicConstraints, der.sequence(der.TRUE), "critical"),
+  ];
+}
+
+export function leafExtensions(
+  usages: readonly ("client" | "server")[],
+  names: readonly string[],
+  isRsa: boolean,
+): Buffer[] {
+  return [
+    keyUsage(KEY_USAGE.digitalSignature | (isRsa ? KEY_USAGE.keyEncipherment : 0)),
+    extension(OID.basicConstraints, der.sequence(), "critical"),
+    extension(OID.extendedKeyUsage, der.sequence(...usages.map((usage) => OID[usage]))),
+    ...(names.length > 0 ? [extension(OID.alternativeNames, der.sequence(...names.map(alternativeName)))] : []),
+  ];
+}
+
+export function keyIdOf(publicKey: Buffer): Buffer {
+  return createHash("sha256").update(publicKey).digest().subarray(0, 20);
+}
+
+export function issuerOf(certificate: X509Certificate, key: KeyObject): Issuer {
+  const [body] = der.split(der.split(certificate.raw)[0]?.contents);
+  const fields = der.split(body?.contents).filter((field) => field.tag !== TAG.version);
+  const [, , , , subject] = fields;
+  if (!subject) throw new TypeError("a certificate has no subject");
+  const [extensions] = der.split(fields.find((field) => field.tag === TAG.extensions)?.contents);
+  const subjectKeyId = der
+    .split(extensions?.contents)
+    .map((entry) => der.split(entry.contents))
+    .find(([type]) => type?.whole.equals(OID.subjectKeyId));
+  return { name: subject.whole, keyId: der.split(subjectKeyId?.at(-1)?.contents)[0]?.contents, key };
+}
+
+function extension(type: Buffer, value: Buffer, critical?: "critical"): Buffer {
+  return der.sequence(type, ...(critical ? [der.TRUE] : []), der.octetString(value));
+}
+
+function keyUsage(bits: number): Buffer {
+  const trailingZeros = Math.log2(bits & -bits);
+  return extension(OID.keyUsage, der.bitString(Buffer.of(bits), trailingZeros), "critical");
+}
+
+function alternativeName(name: string): Buffer {
+  return isIP(name)
+    ? der.element(TAG.ipAddress, Buffer.from(ipaddr.parse(name).toByteArray()))
+    : der.element(TAG.dnsName, Buffer.from(name));
+}

@@ -1,0 +1,177 @@
+import { randomBytes } from "node:crypto";
+import { mkdir, rm, rmdir } from "node:fs/promises";
+import { join } from "node:path";
+import { BootkeelError, hasCode } from "../base/errors.ts";
+import { quietTask, type Task } from "../base/events.ts";
+import type { Trust } from "../pki/trust.ts";
+import { createFile, readIfPresent, replaceFile } from "./files.ts";
+import { canonical, formatStateFile, macOf, STATE_VERSION, splitTrust } from "./format.ts";
+import { identityPath, ownRecipient } from "./identity.ts";
+import { lockedError, type OpenedState, openState } from "./opened.ts";
+import { type ClusterRecord, EMPTY_RECORD, storedRecord } from "./record.ts";
+import { sealVault } from "./vault.ts";
+
+/** One file holds it all, so that a rename changes it as a whole. */
+const FILE_NAME = "state.json";
+const FILE_MODE = 0o644;
+
+export interface StateChange {
+  readonly trust?: Trust;
+  readonly record?: ClusterRecord;
+  readonly recipients?: readonly string[];
+}
+
+/** A cluster's identity, keys and record, on the operator's computer. */
+export class StateFolder {
+  readonly directory: string;
+  readonly name: string;
+  readonly clusterId: string;
+  #saved: OpenedState | undefined;
+  #saving: Promise<unknown> = Promise.resolve();
+
+  private constructor(directory: string, name: string, clusterId: string, saved?: OpenedState) {
+    this.directory = directory;
+    this.name = name;
+    this.clusterId = clusterId;
+    this.#saved = saved;
+  }
+
+  /** Opens locked if no identity fits: everything public can be read, and secrets throw when revealed. */
+  static async open(directory: string): Promise<StateFolder | undefined> {
+    const path = join(directory, FILE_NAME);
+    const text = await readIfPresent(path);
+    if (text === undefined) return undefined;
+    const saved = await openState(text, path);
+    return new StateFolder(directory, saved.file.name, saved.file.clusterId, saved);
+  }
+
+  /** Writes nothing until it is saved. */
+  static async create(directory: string, name: string): Promise<StateFolder> {
+    return new StateFolder(directory, name, randomBytes(16).toString("hex"));
+  }
+
+  /** Writes an exported copy to `directory`. It replaces only the same cluster's state, and never a later one. */
+  static async importCopy(directory: string, text: string): Promise<StateFolder> {
+    const copy = await openState(text, "the copy of the state");
+    const { name, clusterId, generation } = copy.file;
+    const present = await StateFolder.open(directory);
+    if (present && (present.clusterId !== clusterId || present.generation > generation)) {
+      const holds = present.clusterId === clusterId ? "a later state of this cluster" : "another cluster's state";
+      throw new BootkeelError("state.exists", `the state folder already holds ${holds}`, {
+        where: directory,
+        fix: "Move it away, or name another folder with --state.",
+      });
+    }
+    const folder = present ?? new StateFolder(directory, name, clusterId);
+    await folder.#write(copy);
+    return folder;
+  }
+
+  /** 0 until first saved. */
+  get generation(): number {
+    return this.#saved?.file.generation ?? 0;
+  }
+
+  get unlocked(): boolean {
+    return !this.#saved || this.#saved.vault !== undefined;
+  }
+
+  get recipients(): readonly string[] {
+    return this.#saved?.file.recipients ?? [];
+  }
+
+  get trust(): Trust | undefined {
+    return this.#saved?.trust;
+  }
+
+  get record(): ClusterRecord {
+    return this.#saved?.file.record ?? EMPTY_RECORD;
+  }
+
+  /** Throws the error that says how to unlock it. */
+  requireUnlocked(): void {
+    if (!this.unlocked) throw lockedError(this.#path, this.recipients);
+  }
+
+  /** Does nothing if nothing differs. `task` is told where the age identity is, if this makes it. */
+  save(next: StateChange, task: Task = quietTask): Promise<void> {
+    const saved = this.#saving.then(() => this.#save(next, task));
+    this.#saving = saved.catch(() => {});
+    return saved;
+  }
+
+  /** The whole state, its secrets still encrypted. */
+  exportCopy(): string {
+    if (!this.#saved) throw new BootkeelError("state.unsaved", "the state has not been saved yet");
+    return formatStateFile(this.#saved.file);
+  }
+
+  /** Removes the state file, and the folder if that leaves it empty. */
+  async discard(): Promise<void> {
+    await rm(this.#path, { force: true });
+    await rmdir(this.directory).catch((error: unknown) => {
+      if (!hasCode(error, "ENOTEMPTY", "ENOENT", "ENOTDIR", "EBUSY")) throw error;
+    });
+  }
+
+  get #path(): string {
+    return join(this.directory, FILE_NAME);
+  }
+
+  async #save(next: StateChange, task: Task): Promise<void> {
+    const before = this.#saved;
+    const trust = next.trust ?? this.trust;
+    const record = storedRecord(next.record ?? this.record);
+    const recipients = [...new Set(next.recipients ?? before?.file.recipients ?? [await firstRecipient(task)])];
+    const { stored, secrets } = trust ? splitTrust(trust) : { stored: undefined, secrets: [] };
+    const contents = { recipients, record, trust: stored };
+    if (before && canonical({ ...before.file, ...contents }) === canonical(before.file)) return;
+    this.requireUnlocked();
+    if (recipients.length === 0) {
+      throw new BootkeelError("state.no-recipient", "nobody could read a state with no recipients", {
+        fix: "Add another recipient first.",
+        badInput: true,
+      });
+    }
+
+    const values = Object.fromEntries(secrets.map((secret) => [secret.digest, secret.reveal()]));
+    // Encryption is random, so it is kept while it can be: a diff then shows only what changed.
+    const { vault, sealed } =
+      before?.vault && canonical([values, recipients]) === canonical([before.vault.secrets, this.recipients])
+        ? { vault: before.vault, sealed: before.file.secrets }
+        : await sealVault(values, recipients);
+    const { name, clusterId, generation } = this;
+    const header = { version: STATE_VERSION, name, clusterId, generation: generation + 1 } as const;
+    const unsigned = { ...header, ...contents, secrets: sealed };
+    const file = { ...unsigned, mac: macOf(unsigned, vault.macKey) };
+    await this.#write({ text: formatStateFile(file), file, vault, trust });
+  }
+
+  async #write(state: OpenedState): Promise<void> {
+    const expected = this.#saved?.text;
+    const changed = new BootkeelError("state.changed", "the state folder changed while this command ran", {
+      where: this.directory,
+      fix: "Let the other Bootkeel or git command finish, then run this one again.",
+    });
+    await mkdir(this.directory, { recursive: true });
+    if (expected === undefined) {
+      await createFile(this.#path, state.text, FILE_MODE).catch((error: unknown) => {
+        throw hasCode(error, "EEXIST") ? changed : error;
+      });
+    } else {
+      await replaceFile(this.#path, state.text, FILE_MODE, async () => {
+        if ((await readIfPresent(this.#path)) !== expected) throw changed;
+      });
+    }
+    this.#saved = state;
+  }
+}
+
+async function firstRecipient(task: Task): Promise<string> {
+  const { recipient, created } = await ownRecipient();
+  if (created) {
+    const message = `Made your key, ${identityPath()}. Keep a copy: the cluster's secrets cannot be read without it.`;
+    task.emit({ type: "notice", message });
+  }
+  return recipient;
+}

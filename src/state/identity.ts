@@ -1,0 +1,59 @@
+import { mkdir } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
+import { configDirectory } from "../base/directories.ts";
+import { BootkeelError, hasCode } from "../base/errors.ts";
+import { createFile, readIfPresent } from "./files.ts";
+
+/** The file that holds this user's age identities, one a line, as `age-keygen` writes them. */
+export function identityPath(): string {
+  const named = process.env.BOOTKEEL_KEY_FILE;
+  return named ? resolve(named) : join(configDirectory(), "identity.txt");
+}
+
+/** None if the file does not exist. */
+export async function readIdentities(): Promise<string[]> {
+  const text = (await readIfPresent(identityPath())) ?? "";
+  return text
+    .split("\n")
+    .map((line) => line.trim())
+    .filter((line) => line.startsWith("AGE-SECRET-KEY-"));
+}
+
+/** Writes a new identity that only this user can read, and gives its recipient. Never replaces a file. */
+export async function createIdentity(path: string): Promise<string> {
+  const age = await import("age-encryption");
+  const identity = await age.generateX25519Identity();
+  const recipient = await age.identityToRecipient(identity);
+  await mkdir(dirname(path), { recursive: true, mode: 0o700 });
+  await createFile(path, `# public key: ${recipient}\n${identity}\n`, 0o600);
+  return recipient;
+}
+
+/** This user's recipient, whose identity is made on first use. */
+export async function ownRecipient(): Promise<{ recipient: string; created: boolean }> {
+  const path = identityPath();
+  if ((await readIfPresent(path)) === undefined) {
+    try {
+      return { recipient: await createIdentity(path), created: true };
+    } catch (error) {
+      // Another run made it just now.
+      if (!hasCode(error, "EEXIST")) throw error;
+    }
+  }
+  const [identity = ""] = await readIdentities();
+  const age = await import("age-encryption");
+  try {
+    return { recipient: await age.identityToRecipient(identity), created: false };
+  } catch {
+    // The library's error may quote the key.
+    throw badIdentityFile();
+  }
+}
+
+export function badIdentityFile(): BootkeelError {
+  return new BootkeelError("state.bad-identity", "the key file holds no valid age identity", {
+    where: identityPath(),
+    fix: "It needs a whole line that starts with AGE-SECRET-KEY-, with no passphrase, as `age-keygen` writes.",
+    badInput: true,
+  });
+}

@@ -1,0 +1,29 @@
+import type { JsonObject } from "../base/json.ts";
+import type { Machine } from "../config/machine.ts";
+
+/** What must be remembered between runs and cannot be read from the cluster file. None of it is secret. */
+export interface ClusterRecord {
+  /** Every machine that may hold this cluster. Of its settings only `ssh` is kept. */
+  readonly machines: readonly Machine[];
+  /** By machine name, primary family first. */
+  readonly podRanges: Readonly<Record<string, readonly string[]>>;
+  readonly linkMtu?: number;
+  /** Settings that cannot change once the cluster is installed. */
+  readonly fixed?: JsonObject;
+  readonly installed?: {
+    readonly kubernetes: string;
+    readonly etcd: string;
+    readonly origin: "upstream" | "packages";
+  };
+}
+
+export const EMPTY_RECORD: ClusterRecord = { machines: [], podRanges: {} };
+
+/** Drops machines' other settings, which may hold the text of users' files and hooks. */
+export function storedRecord(record: ClusterRecord): ClusterRecord {
+  const machines = record.machines.map((machine) => ({
+    ...machine,
+    settings: machine.settings.ssh ? { ssh: machine.settings.ssh } : {},
+  }));
+  return { ...record, machines };
+}
