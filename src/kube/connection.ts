@@ -24,7 +24,17 @@ export async function openSession(endpoint: KubeEndpoint): Promise<ClientHttp2Se
   const { host, ca, cert, key } = endpoint;
   const transport = await endpoint.dial();
   const servername = isIP(host) ? undefined : host;
-  const socket = connectTls({ socket: transport, host, servername, ca, cert, key, ALPNProtocols: ["h2"] });
+  // A user's own CA may be an intermediate, whose parent is deliberately not trusted.
+  const socket = connectTls({
+    socket: transport,
+    host,
+    servername,
+    ca,
+    cert,
+    key,
+    ALPNProtocols: ["h2"],
+    allowPartialTrustChain: true,
+  });
   transport.on("error", (error) => socket.destroy(error));
   socket.once("close", () => transport.destroy());
   const timer = setTimeout(
