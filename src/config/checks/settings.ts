@@ -1,0 +1,37 @@
+import { durationMs } from "../../base/duration.ts";
+import type { Cluster } from "../cluster.ts";
+import type { Problem } from "../problem.ts";
+import { type Check, conflict, settingsBlocks, warning } from "./check.ts";
+
+export const settingChecks: readonly Check[] = [{ needs: [], problems: settings }];
+
+function* settings(cluster: Cluster): Iterable<Problem> {
+  const { controlPlane, etcd, proxy, security } = cluster;
+  if (controlPlane.vipInterface && !controlPlane.vip) {
+    yield conflict(["controlPlane", "vipInterface"], "has no effect without a vip", "Set controlPlane.vip too.");
+  }
+  if (etcd.mount && !`${etcd.dataDir}/`.startsWith(`${etcd.mount}/`)) {
+    const fix = `Put the data on it, as in dataDir: ${etcd.mount}/etcd.`;
+    yield conflict(["etcd", "mount"], `${etcd.mount} does not hold etcd.dataDir ${etcd.dataDir}`, fix);
+  }
+  // `destroy` and a restore empty this folder.
+  if (/^\/[^/]+$|^\/(var\/(lib|log)|usr\/(s?bin|lib|local)|etc\/kubernetes)$/.test(etcd.dataDir)) {
+    const fix = `Give etcd a folder of its own, such as ${etcd.dataDir}/etcd.`;
+    yield conflict(["etcd", "dataDir"], `${etcd.dataDir} is a top-level or system folder`, fix);
+  }
+  if (durationMs(security.certificateLifetime) > durationMs("3650d")) {
+    yield conflict(["security", "certificateLifetime"], "is longer than ten years", "Use 3650d or less.");
+  }
+  for (const key of ["http", "https"] as const) {
+    const url = proxy?.[key];
+    if (typeof url === "string" && new URL(url).password !== "") {
+      yield warning(["proxy", key], "holds a password", "Keep it out of the file with {env: NAME} or {file: PATH}.");
+    }
+  }
+  for (const [path, { containerd }] of settingsBlocks(cluster)) {
+    if (containerd?.use === "existing" && containerd.config) {
+      const fix = "Remove it, and set that containerd up yourself.";
+      yield conflict([...path, "containerd", "config"], "has no effect with use: existing", fix);
+    }
+  }
+}

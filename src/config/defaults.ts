@@ -1,0 +1,33 @@
+import { type Family, familyOf } from "../net/address.ts";
+import { type Cluster, listOf, type OneOrTwo, type PlatformSettings } from "./cluster.ts";
+import type { WrittenCluster } from "./schema/file.ts";
+import { sandboxSettings } from "./schema/platform.ts";
+
+type ByFamily = Readonly<Record<Family, string>>;
+
+const POD_RANGES: ByFamily = { 4: "10.244.0.0/16", 6: "fd00:10:244::/56" };
+const SERVICE_RANGES: ByFamily = { 4: "10.96.0.0/12", 6: "fd00:10:96::/112" };
+const SANDBOX_SUBNETS: ByFamily = { 4: "172.30.0.0/24", 6: "fd00:172:30::/64" };
+
+/** Fills in the defaults that depend on other keys. */
+export function withDefaults(written: WrittenCluster): Cluster {
+  const { version, source, mirrors } = written.kubernetes;
+  const { provider, podCIDR, serviceCIDR, ...network } = written.network;
+  const pods = podCIDR ?? inFamiliesOf(serviceCIDR ?? POD_RANGES[4], POD_RANGES);
+  return {
+    ...written,
+    kubernetes: { version, source: source ?? (written.platform.type === "sandbox" ? "auto" : "upstream"), mirrors },
+    platform: platformOf(written.platform, pods),
+    network: { provider, podCIDR: pods, serviceCIDR: serviceCIDR ?? inFamiliesOf(pods, SERVICE_RANGES), ...network },
+  };
+}
+
+function platformOf({ type, ssh, sandbox }: WrittenCluster["platform"], pods: OneOrTwo): PlatformSettings {
+  if (type === "ssh") return { type, ssh: ssh ?? {} };
+  const { subnets, ...rest } = sandbox ?? sandboxSettings.parse({});
+  return { type, sandbox: { subnets: subnets ?? listOf(inFamiliesOf(pods, SANDBOX_SUBNETS)), ...rest } };
+}
+
+function inFamiliesOf(model: OneOrTwo, ranges: ByFamily): OneOrTwo {
+  return typeof model === "string" ? ranges[familyOf(model)] : [ranges[familyOf(model[0])], ranges[familyOf(model[1])]];
+}

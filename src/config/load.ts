@@ -1,0 +1,72 @@
+import { dirname, resolve } from "node:path";
+import { BootkeelError, ErrorList } from "../base/errors.ts";
+import type { LoadedCluster } from "./loaded.ts";
+import { inputError, type Path, type Problem, pathText } from "./problem.ts";
+import { type ParsedFile, parseFile } from "./source/parse.ts";
+import { readText } from "./source/read.ts";
+import { locateIn, mergeTrees, plainOf } from "./source/tree.ts";
+import { validate } from "./validate.ts";
+
+/** Reads the files, later ones merged over earlier ones. Throws an ErrorList of everything wrong with them. */
+export async function loadCluster(files: readonly string[]): Promise<LoadedCluster> {
+  const results = await Promise.allSettled(files.map(async (file) => parseFile(file, await readText(file))));
+  const failures = results.flatMap((result) => (result.status === "rejected" ? [expected(result.reason)] : []));
+  if (failures.length > 0) throw refusal(failures);
+  const parsed = results.flatMap((result) => (result.status === "fulfilled" ? [result.value] : []));
+  return clusterFromParsed(parsed, dirname(resolve(files[0] ?? ".")));
+}
+
+/** For text that is in no file yet. `file` names it in errors, and relative paths start beside it. */
+export function clusterFromText(text: string, file: string): LoadedCluster {
+  let parsed: ParsedFile;
+  try {
+    parsed = parseFile(file, text);
+  } catch (error) {
+    throw refusal([expected(error)]);
+  }
+  return clusterFromParsed([parsed], dirname(resolve(file)));
+}
+
+/** For a cluster that a program defines. Errors are placed by key, since there are no lines. */
+export function clusterFromObject(input: unknown, directory: string): LoadedCluster {
+  return checked(input, resolve(directory), (path) => pathText(["cluster", ...path]), []);
+}
+
+function clusterFromParsed(files: readonly ParsedFile[], directory: string): LoadedCluster {
+  const [first, ...later] = files.map((file) => file.tree);
+  const tree = first && later.reduce((base, over) => mergeTrees(base, over), first);
+  if (!tree || (tree.content instanceof Map && tree.content.size === 0)) {
+    const fix = "To write a cluster file to start from, remove this one and run: bootkeel init";
+    throw refusal([inputError("config.empty", tree?.at ?? "-f", "the cluster file is empty", fix)]);
+  }
+  const errors = files.flatMap((file) => file.errors);
+  return checked(plainOf(tree), directory, (path) => locateIn(tree, path), errors);
+}
+
+function checked(
+  input: unknown,
+  directory: string,
+  locate: (path: Path) => string,
+  earlier: readonly BootkeelError[],
+): LoadedCluster {
+  const { cluster, problems } = validate(input);
+  const sentence = ({ path, message }: Problem): string => `${pathText(path) || "the cluster"} ${message}`;
+  const errors = problems
+    .filter((problem) => !problem.warning)
+    .map((problem) => inputError(problem.code, locate(problem.path), sentence(problem), problem.fix));
+  if (!cluster || errors.length + earlier.length > 0) throw refusal([...earlier, ...errors]);
+  const warnings = problems.map((problem) => `${locate(problem.path)}  ${sentence(problem)}. ${problem.fix}`);
+  return { cluster, directory, warnings, locate };
+}
+
+function expected(error: unknown): BootkeelError {
+  if (error instanceof BootkeelError) return error;
+  throw error;
+}
+
+function refusal(errors: readonly BootkeelError[]): ErrorList {
+  const { compare } = new Intl.Collator("en", { numeric: true });
+  const inFileOrder = errors.toSorted((a, b) => compare(a.where ?? "", b.where ?? ""));
+  const message = `the cluster file has ${errors.length} ${errors.length === 1 ? "error" : "errors"}`;
+  return new ErrorList("config.invalid", message, inFileOrder);
+}

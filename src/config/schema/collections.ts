@@ -1,0 +1,74 @@
+import * as z from "zod";
+import { isJsonObject, type Json, type JsonObject } from "../../base/json.ts";
+import { shown } from "../problem.ts";
+import { Literal } from "../source/tree.ts";
+
+export function isMapping(input: unknown): input is Readonly<Record<string, unknown>> {
+  return isJsonObject(input) && !(input instanceof Literal);
+}
+
+export function isNothing(input: unknown): boolean {
+  return input === null || input === undefined || (input instanceof Literal && input.value === null);
+}
+
+/** zod would take a Literal for an object. */
+function entriesKept(input: unknown, keep: (value: unknown) => boolean): unknown {
+  if (input instanceof Literal) return input.text === "" ? {} : input.text;
+  return isMapping(input) ? Object.fromEntries(Object.entries(input).filter(([, value]) => keep(value))) : input;
+}
+
+/** Known keys only. A key with no value counts as left out. */
+export function mapping<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.output<z.ZodObject<Shape>>> {
+  return z.preprocess((input) => entriesKept(input, (value) => !isNothing(value)), z.strictObject(shape));
+}
+
+/** Keys of the user's choosing. `null` takes out an earlier file's entry, while an empty value is a value. */
+export function dictionary<T>(key: z.ZodType<string>, value: z.ZodType<T>): z.ZodType<Record<string, T>> {
+  const isGiven = (entry: unknown): boolean => !isNothing(entry) || (entry instanceof Literal && entry.text === "");
+  return z.preprocess(
+    (input, context) => {
+      const kept = entriesKept(input, isGiven);
+      if (isMapping(kept)) refuseTwins(Object.keys(kept), key, context);
+      return kept;
+    },
+    z.record(key, value),
+  );
+}
+
+/** Two spellings of one key, such as `v` and `--v`, of which only the last would count. */
+function refuseTwins(keys: readonly string[], key: z.ZodType<string>, context: z.RefinementCtx): void {
+  const spellings = new Map<string, string>();
+  for (const written of keys) {
+    const canonical = key.safeParse(written).data ?? written;
+    const twin = spellings.get(canonical);
+    spellings.set(canonical, written);
+    if (twin === undefined) continue;
+    const params = { code: "config.duplicate-key", fix: "Keep one of the two." };
+    context.addIssue({ code: "custom", path: [written], message: `is the same key as ${shown(twin)}`, params });
+  }
+}
+
+export function list<T>(item: z.ZodType<T>): z.ZodType<T[]> {
+  return z.array(item);
+}
+
+/** A list of short values, where one alone needs no brackets. */
+export function words<T>(item: z.ZodType<T>): z.ZodType<T[]> {
+  return z
+    .preprocess((input) => (typeof input === "string" || input instanceof Literal ? [input] : input), z.array(item))
+    .meta({ type: ["array", "string"] });
+}
+
+function asJson(input: unknown): Json {
+  if (input instanceof Literal) {
+    // Kubernetes reads YAML 1.1, where `defaultMode: 0644` is octal.
+    if (/^0[0-7]+$/.test(input.text)) return Number.parseInt(input.text, 8);
+    return typeof input.value === "number" && !Number.isFinite(input.value) ? input.text : input.value;
+  }
+  if (Array.isArray(input)) return input.map(asJson);
+  if (!isMapping(input)) return input as Json;
+  return Object.fromEntries(Object.entries(input).map(([key, value]) => [key, asJson(value)]));
+}
+
+/** Another program's settings, passed on unread. */
+export const freeForm: z.ZodType<JsonObject> = z.preprocess(asJson, z.record(z.string(), z.custom<Json>()));

@@ -1,0 +1,90 @@
+import * as z from "zod";
+import { address, certificateName, readHostAndPort, url } from "./addresses.ts";
+import { freeForm, list, mapping, words } from "./collections.ts";
+import { certificates, duration, flags, machinePath, secret } from "./common.ts";
+import { choice, form, matching, wholeNumber, yesOrNo } from "./scalars.ts";
+
+export const controlPlane = mapping({
+  endpoint: form("a host with or without a port", "Write it like api.example.test:6443.", (written) =>
+    readHostAndPort(written.replace(/^https:\/\/([^/]*)\/?$/i, "$1")),
+  )
+    .optional()
+    .describe("Your own balancer or DNS name for the API, with or without a port. Kubeconfigs use it."),
+  vip: address.optional().describe("An unused address on the controllers' link, which floats between them."),
+  vipInterface: form("an interface's name", "Write it like eth0.", matching(/^\w[\w.-]{0,14}$/))
+    .optional()
+    .describe("The interface that takes the VIP. Left out, the one that holds each controller's address."),
+  sans: words(certificateName).prefault([]).describe("More names and addresses for the API server's certificate."),
+  mode: choice(["static"], { unsupported: ["selfHosted"] })
+    .prefault("static")
+    .describe("How the control plane runs: as static pods."),
+  publicCertificate: mapping({
+    names: words(certificateName)
+      .refine((names) => names.length > 0, "needs at least one name")
+      .describe("The names that it is served for."),
+    cert: certificates.describe("The certificate, followed by its chain."),
+    key: secret.describe("Its private key."),
+  })
+    .optional()
+    .describe("Your own certificate for the API, served to clients that ask for one of its names."),
+});
+
+export const etcd = mapping({
+  dataDir: machinePath.prefault("/var/lib/etcd").describe("Where etcd keeps its data."),
+  mount: machinePath.optional().describe("A mount point that must be mounted before etcd starts."),
+  external: mapping({
+    endpoints: words(url("https"))
+      .refine((endpoints) => endpoints.length > 0, "needs at least one URL")
+      .describe("The members' client URLs."),
+    ca: certificates.describe("The CA that signed the members' certificates."),
+    cert: certificates.describe("The API server's client certificate."),
+    key: secret.describe("Its private key."),
+  })
+    .optional()
+    .describe("An etcd cluster that you run, in place of Bootkeel's."),
+});
+
+const word = form("a plain word", "Use letters, digits and . _ -.", matching(/^\w[\w.-]{0,254}$/));
+
+export const backup = mapping({
+  every: duration.prefault("24h").describe("The time between backups."),
+  keep: wholeNumber(1, 10_000).prefault(7).describe("How many to keep in each place."),
+  directory: machinePath.prefault("/var/backups/bootkeel").describe("The folder on the controllers."),
+  s3: mapping({
+    bucket: word.describe("The bucket's name."),
+    prefix: form("a key prefix", "Use letters, digits and . _ - /.", matching(/^(?!.*\.\.)[\w./-]{0,512}$/))
+      .prefault("")
+      .describe("What each object's key starts with."),
+    region: word.prefault("us-east-1").describe("The bucket's region."),
+    endpoint: url("https", "http").optional().describe("The URL of a store other than Amazon's."),
+    accessKeyID: secret.describe("The access key's id."),
+    secretAccessKey: secret.describe("The access key's secret."),
+  })
+    .optional()
+    .describe("An S3 bucket that takes a copy of each backup."),
+});
+
+const component = mapping({
+  flags: flags.prefault({}).describe("Extra flags, by name without dashes. A list repeats the flag."),
+  volumes: list(
+    mapping({
+      hostPath: machinePath.describe("The path on the machine."),
+      mountPath: machinePath.optional().describe("The path in the container. Left out, the same as hostPath."),
+      readOnly: yesOrNo.prefault(true).describe("Whether the container is kept from writing to it."),
+    }).transform(({ hostPath, mountPath = hostPath, readOnly }) => ({ hostPath, mountPath, readOnly })),
+  )
+    .prefault([])
+    .describe("Paths of the machine to mount in the container."),
+  patches: list(z.union([freeForm, list(freeForm)]))
+    .prefault([])
+    .describe("Applied in order to the pod or workload: a mapping is merged, a list is a JSON Patch."),
+}).prefault({});
+
+export const components = mapping({
+  etcd: component.describe("etcd's static pod."),
+  apiServer: component.describe("kube-apiserver's static pod."),
+  controllerManager: component.describe("kube-controller-manager's static pod."),
+  scheduler: component.describe("kube-scheduler's static pod."),
+  kubeProxy: component.describe("kube-proxy's DaemonSet."),
+  coreDNS: component.describe("CoreDNS's Deployment."),
+});

@@ -1,0 +1,116 @@
+import type * as z from "zod";
+import { shown } from "../problem.ts";
+import { url } from "./addresses.ts";
+import { dictionary, freeForm, list, mapping, words } from "./collections.ts";
+import { duration, localPath, secret, simpleName } from "./common.ts";
+import { backup, components, controlPlane, etcd } from "./control-plane.ts";
+import { machine, machineSettings, pool } from "./machines.ts";
+import { network, proxy, registries } from "./network.ts";
+import { platform } from "./platform.ts";
+import { choice, form, matching, refuse, text, wholeNumber, yesOrNo } from "./scalars.ts";
+import { security } from "./security.ts";
+
+export const DEFAULT_VERSION = "1.34";
+export const SUPPORTED_MINORS: readonly string[] = ["1.32", "1.33", "1.34", "1.35", "1.36", "1.37"];
+const SUPPORTED = `${SUPPORTED_MINORS[0]} to ${SUPPORTED_MINORS.at(-1)}`;
+
+const apiVersion = text
+  .transform((value, context) => {
+    const written = value.trim().toLowerCase();
+    if (written === "bootkeel/v1") return "bootkeel/v1" as const;
+    if (!/^bootkeel\/v([2-9]|[1-9]\d)/.test(written)) {
+      return refuse(context, `cannot be ${shown(value)}`, "Use bootkeel/v1.");
+    }
+    const fix = "This one reads bootkeel/v1. Install a newer Bootkeel.";
+    return refuse(context, `${shown(value)} is for a newer Bootkeel`, fix, "config.newer-format");
+  })
+  .meta({ enum: ["bootkeel/v1"] });
+
+export const kubernetesVersion = text
+  .transform((value, context) => {
+    const [, minor, patch = ""] = /^v?(\d+\.\d+)(\.(?:0|[1-9]\d{0,2}))?$/i.exec(value.trim()) ?? [];
+    const fix = `Use ${SUPPORTED}, such as ${DEFAULT_VERSION} or ${DEFAULT_VERSION}.3.`;
+    if (minor === undefined) return refuse(context, `${shown(value)} is not a Kubernetes release`, fix);
+    if (SUPPORTED_MINORS.includes(minor)) return minor + patch;
+    return refuse(context, `${shown(minor + patch)} is not supported`, fix, "config.unsupported-version");
+  })
+  .meta({ type: ["string", "number"] });
+
+const source = localPath.transform((value, context) => {
+  const named = ["upstream", "packages", "auto"].find((name) => name === value.toLowerCase());
+  if (named || /[./\\]/.test(value)) return named ?? value;
+  const fix = "Use upstream, packages, auto, or a bundle's path such as ./bundle.tar.";
+  return refuse(context, `cannot be ${shown(value)}`, fix);
+});
+
+const kubernetes = mapping({
+  version: kubernetesVersion
+    .prefault(DEFAULT_VERSION)
+    .describe(`${SUPPORTED}, with or without a patch number. What it resolves to is pinned in the lock file.`),
+  source: source
+    .optional()
+    .describe(
+      "Where binaries and images come from: `upstream`, `packages`, `auto` or the path of a bundle. " +
+        "The default is `auto` on the sandbox and `upstream` elsewhere.",
+    ),
+  mirrors: dictionary(url("https", "http"), url("https", "http"))
+    .prefault({})
+    .describe("Download mirrors: an upstream URL prefix, and the prefix that replaces it."),
+});
+
+const rollout = mapping({
+  maxUnavailable: wholeNumber(1, 5000).prefault(1).describe("How many workers may be drained or restarted at once."),
+  drainTimeout: duration.prefault("5m").describe("How long a node's pods get to leave."),
+  patience: duration.prefault("2m").describe("How long a wait may go on with no sign of progress."),
+});
+
+const preflight = mapping({
+  waive: words(form("a check's name", "Use the name that the failed check gave.", matching(/^[\w.:/-]+$/)))
+    .prefault([])
+    .describe("The names of checks whose failure should not stop `apply`."),
+});
+
+const addons = freeForm.transform((value, context) =>
+  Object.keys(value).length === 0
+    ? value
+    : refuse(
+        context,
+        "are not in this version of Bootkeel",
+        "Install them with Helm or kubectl.",
+        "config.unsupported",
+      ),
+);
+
+/** The file as written, with the defaults that do not depend on other keys. */
+export const clusterFile = mapping({
+  apiVersion: apiVersion.describe("The file format's version."),
+  kind: choice(["Cluster"]).describe("What the file describes."),
+  name: simpleName.describe("The cluster's name, used for its state folder, lock file and kubeconfig context."),
+  deletionProtection: yesOrNo.prefault(false).describe("Makes `destroy` refuse."),
+  kubernetes: kubernetes.prefault({}).describe("Which Kubernetes to run, and where it comes from."),
+  platform: platform.describe("Where the machines are."),
+  controlPlane: controlPlane.prefault({}).describe("How the API is reached."),
+  etcd: etcd.prefault({}).describe("The cluster's data store."),
+  network: network.prefault({}).describe("The pod and Service networks."),
+  proxy: proxy.optional().describe("The proxy through which machines reach the outside."),
+  registries: registries
+    .prefault({})
+    .describe("Mirrors and CAs for image registries, by host such as `registry.k8s.io`."),
+  pullSecret: secret.optional().describe("A Docker `config.json` with credentials for registries."),
+  security: security.prefault({}).describe("Certificates, admission, auditing and log-in."),
+  components: components.prefault({}).describe("Flags, volumes and patches for each component."),
+  rollout: rollout.prefault({}).describe("The pace of changes."),
+  preflight: preflight.prefault({}).describe("The checks made on machines before they change."),
+  backup: backup.optional().describe("Backups that controllers make by themselves. `{}` turns them on."),
+  machineDefaults: machineSettings
+    .prefault({})
+    .describe("Settings for every machine. A group's, and then a machine's or pool's own, are merged over them."),
+  groups: dictionary(simpleName, machineSettings)
+    .prefault({})
+    .describe("Settings shared by machines and pools, by name."),
+  machines: list(machine).prefault([]).describe("Machines that have names."),
+  pools: list(pool).prefault([]).describe("Sets of like machines that the platform makes."),
+  addons: addons.prefault({}).describe("Reserved: it must be empty in this version."),
+});
+
+export type WrittenCluster = z.output<typeof clusterFile>;

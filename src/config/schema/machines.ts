@@ -1,0 +1,123 @@
+import { LIMITS } from "../limits.ts";
+import { address, macAddress, oneOrTwo, readDnsName } from "./addresses.ts";
+import { dictionary, freeForm, list, mapping, words } from "./collections.ts";
+import { certificates, flags, machinePath, orReference, simpleName } from "./common.ts";
+import { sshSettings } from "./platform.ts";
+import { choice, form, matching, text, UNQUOTED, wholeNumber, yesOrNo } from "./scalars.ts";
+
+const LABEL_WORD = /^(?:[A-Za-z0-9](?:[\w.-]{0,61}[A-Za-z0-9])?)?$/;
+const LABEL_RULE = "up to 63 letters, digits and . _ -, starting and ending with a letter or digit";
+const TAINT_EFFECTS = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
+
+function readLabelKey(written: string): string | undefined {
+  const [, prefix, name = ""] = /^(?:([^/]+)\/)?([^/]+)$/.exec(written) ?? [];
+  const fits = name !== "" && LABEL_WORD.test(name) && (prefix === undefined || readDnsName(prefix) === prefix);
+  return fits ? written : undefined;
+}
+
+const labels = dictionary(
+  form("a label's key", `Write [lower-case.prefix/]name, where the name has ${LABEL_RULE}.`, readLabelKey),
+  form("a label's value", `A value has ${LABEL_RULE}.`, matching(LABEL_WORD)).meta(UNQUOTED),
+);
+
+const taint = form("a taint", `Write key[=value]:Effect, with one of ${TAINT_EFFECTS.join(", ")}.`, (written) => {
+  const [, key = "", value = "", effectText = ""] = /^([^=:]+)(?:=([^:]*))?:(\w+)$/.exec(written) ?? [];
+  const effect = TAINT_EFFECTS.find((name) => name.toLowerCase() === effectText.toLowerCase());
+  if (!effect || readLabelKey(key) === undefined || !LABEL_WORD.test(value)) return undefined;
+  return `${key}${value === "" ? "" : `=${value}`}:${effect}`;
+});
+
+const extraFile = mapping({
+  path: machinePath.describe("Where it goes on the machine."),
+  content: orReference(text).describe("What it holds."),
+  mode: form("a file mode", "Write three octal digits, such as 0644.", (written) => {
+    const digits = /^(?:0o?)?([0-7]{3})$/.exec(written)?.[1];
+    return digits === undefined ? undefined : `0${digits}`;
+  })
+    .meta(UNQUOTED)
+    .optional()
+    .describe("Its permissions in octal. The default is 0644, or 0600 when the content is a secret."),
+}).transform(({ path, content, mode }) => ({
+  path,
+  content,
+  mode: mode ?? (typeof content === "string" ? "0644" : "0600"),
+}));
+
+const settings = {
+  labels: labels.optional().describe("Labels for the Node."),
+  taints: words(taint).optional().describe("Taints for the Node, each `key[=value]:Effect`."),
+  kubelet: mapping({
+    flags: flags.optional().describe("Extra flags, by name without dashes."),
+    config: freeForm.optional().describe("Merged over the KubeletConfiguration; `null` takes a field out."),
+  })
+    .optional()
+    .describe("The kubelet's settings."),
+  containerd: mapping({
+    use: choice(["bootkeel", "existing"])
+      .optional()
+      .describe("`existing` uses the machine's own containerd as it is. The default is `bootkeel`."),
+    config: freeForm.optional().describe("Merged over Bootkeel's config.toml."),
+  })
+    .optional()
+    .describe("The container runtime's settings."),
+  files: list(extraFile).optional().describe("More files to write on the machine."),
+  hooks: mapping({
+    before: text.optional().describe("Run before the machine changes."),
+    after: text.optional().describe("Run after the machine has changed."),
+  })
+    .optional()
+    .describe("Shell scripts, run as root."),
+  swap: choice(["off", "keep"], { synonyms: { false: "off" } })
+    .optional()
+    .describe("Whether swap is turned off or kept."),
+  sysctls: dictionary(
+    form("a kernel setting's name", "Write it like net.core.somaxconn.", matching(/^[a-z]+(?:[./]\w[\w-]*)+$/)),
+    form(
+      "a kernel setting's value",
+      "Use letters, digits, spaces and . , : / _ - % |.",
+      matching(/^[\w .,:/%|-]+$/),
+    ).meta(UNQUOTED),
+  )
+    .optional()
+    .describe("Kernel settings, kept across reboots."),
+  trustedCAs: list(certificates).optional().describe("PEM certificates for the machine's trust store."),
+  hostsEntries: yesOrNo
+    .optional()
+    .describe("Writes `/etc/hosts` entries for the controllers and the API, where there is no DNS."),
+  ssh: sshSettings.optional().describe("Merged over `platform.ssh`."),
+};
+
+export const SETTING_KEYS: readonly string[] = Object.keys(settings);
+
+export const machineSettings = mapping(settings);
+
+const role = choice(["control-plane", "worker", "etcd"], {
+  synonyms: { controller: "control-plane", master: "control-plane", node: "worker" },
+}).describe("What it runs. With no `etcd` machines, etcd runs on the controllers; with no workers, so do your pods.");
+
+const group = simpleName.optional().describe("The entry of `groups` whose settings it takes.");
+
+const machineName = form(
+  "a valid name",
+  "A name has up to 63 letters, digits, hyphens and dots, and starts and ends with a letter or digit.",
+  (written) => (written.length <= 63 ? readDnsName(written) : undefined),
+);
+
+export const machine = mapping({
+  name: machineName.describe("The Node's name, whatever the machine calls itself. It is read in lower case."),
+  role,
+  address: oneOrTwo(address)
+    .optional()
+    .describe("Its address for cluster traffic; a list of two for dual stack. Needed unless the platform makes it."),
+  group,
+  mac: macAddress.optional().describe("Its network card's address."),
+  ...settings,
+});
+
+export const pool = mapping({
+  name: simpleName.describe("Its machines are named `NAME-1`, `NAME-2` and so on."),
+  role,
+  count: wholeNumber(0, LIMITS.machines).describe("How many machines it has."),
+  group,
+  ...settings,
+});

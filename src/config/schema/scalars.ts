@@ -1,0 +1,86 @@
+import * as z from "zod";
+import { alternatives, bare, nearest, shown } from "../problem.ts";
+import { Literal } from "../source/tree.ts";
+
+/** Reports a problem from inside a schema. `message` reads on from the key's path. */
+export function refuse(context: z.RefinementCtx, message: string, fix: string, code = "config.bad-value"): never {
+  context.addIssue({ code: "custom", message, params: { code, fix } });
+  return z.NEVER;
+}
+
+/** A fraction from a program is left to be refused: 1.30 has already lost its zero. */
+function asText(input: unknown): unknown {
+  if (input instanceof Literal) return input.text;
+  return typeof input === "boolean" || Number.isSafeInteger(input) ? String(input) : input;
+}
+
+/** Any text. What YAML would take for a number or a boolean is read as it was written. */
+export const text = z.preprocess(asText, z.string());
+
+/** For editors: the value may be written without quotes. */
+export const UNQUOTED = { type: ["string", "number", "boolean"] };
+
+export const line = text.transform((value, context) =>
+  /[\p{Cc}\u2028\u2029]/u.test(value)
+    ? refuse(context, "holds a line break or another control character", "Write it on one line.")
+    : value,
+);
+
+/** Text of a known form. `read` gives its one spelling, or undefined to refuse it as not `what`. */
+export function form(what: string, fix: string, read: (text: string) => string | undefined): z.ZodType<string> {
+  return text.transform(
+    (value, context) => read(value.trim()) ?? refuse(context, `${shown(value)} is not ${what}`, fix),
+  );
+}
+
+export function matching(pattern: RegExp): (text: string) => string | undefined {
+  return (value) => (pattern.test(value) ? value : undefined);
+}
+
+export function wholeNumber(min: number, max: number): z.ZodType<number> {
+  return z.preprocess((input) => {
+    const written = asText(input);
+    return typeof written === "string" && /^\s*[+-]?\d+(\.0+)?\s*$/.test(written) ? Number(written) : written;
+  }, z.int().min(min).max(max));
+}
+
+export function asBoolean(input: unknown): unknown {
+  const written = asText(input);
+  if (typeof written !== "string") return written;
+  if (/^\s*(true|yes|on)\s*$/i.test(written)) return true;
+  return /^\s*(false|no|off)\s*$/i.test(written) ? false : written;
+}
+
+export const yesOrNo = z.preprocess(asBoolean, z.boolean());
+
+export interface ChoiceOptions<T> {
+  /** By the other word, in lower case without punctuation. */
+  readonly synonyms?: Readonly<Record<string, T>>;
+  /** Values that the file format reserves and this version cannot act on. */
+  readonly unsupported?: readonly string[];
+}
+
+/** One of a few words, in any letter case. */
+export function choice<const T extends string>(values: readonly T[], options: ChoiceOptions<T> = {}): z.ZodType<T> {
+  const known = new Map([
+    ...Object.entries(options.synonyms ?? {}),
+    ...values.map((value) => [bare(value), value] as const),
+  ]);
+  const allowed = `Use ${alternatives(values)}.`;
+  return text
+    .transform((value, context) => {
+      const word = value
+        .trim()
+        .toLowerCase()
+        .replace(/[ _/-]/g, "");
+      const found = known.get(word);
+      if (found !== undefined) return found;
+      const reserved = options.unsupported?.find((other) => bare(other) === word);
+      if (reserved) {
+        return refuse(context, `${reserved} is not in this version of Bootkeel`, allowed, "config.unsupported");
+      }
+      const guess = values.length > 1 ? nearest(value, values) : undefined;
+      return refuse(context, `cannot be ${shown(value)}`, guess ? `Did you mean ${guess}? ${allowed}` : allowed);
+    })
+    .meta({ enum: [...values] });
+}

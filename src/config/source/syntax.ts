@@ -1,0 +1,70 @@
+import { Composer, type CST, type Document, isScalar, Lexer, LineCounter, Parser, type YAMLError } from "yaml";
+import type { BootkeelError } from "../../base/errors.ts";
+import { LIMITS } from "../limits.ts";
+import { inputError } from "../problem.ts";
+
+export interface Syntax {
+  /** Those that hold anything: a stray `---` makes no document. */
+  readonly documents: readonly Document.Parsed[];
+  at(offset: number): string;
+}
+
+const HINTS: Readonly<Record<string, readonly [message: string, fix: string]>> = {
+  TAB_AS_INDENT: ["this line is indented with a tab", "YAML allows only spaces there. Replace the tab with spaces."],
+  BAD_INDENT: ["this line's indentation does not match its neighbours'", "Line it up, or close the open bracket."],
+  BLOCK_AS_IMPLICIT_KEY: [
+    "a second key follows this value",
+    'Check the indentation here and on the next line, and put quotes around a value that holds ": ".',
+  ],
+  MULTILINE_IMPLICIT_KEY: [
+    "this line is not of the form key: value",
+    "Put a colon and a space after the key, or a # before a comment.",
+  ],
+};
+
+/** Throws at the first syntax error: those after it are mostly its echoes. */
+export function parseSyntax(file: string, text: string): Syntax {
+  const lines = new LineCounter();
+  const at = (offset: number): string => {
+    const { line, col } = lines.linePos(offset);
+    return `${file}:${line}:${col}`;
+  };
+  // Duplicate keys are found later, in linear time and with both places.
+  const documents = [...new Composer({ uniqueKeys: false, schema: "core" }).compose(tokens(text, lines, at))];
+  const [first] = documents.flatMap((document) => document.errors).sort((a, b) => a.pos[0] - b.pos[0]);
+  if (first) throw syntaxError(first, text, at);
+  return {
+    documents: documents.filter(({ contents }) => contents && !(isScalar(contents) && contents.value === null)),
+    at,
+  };
+}
+
+function* tokens(text: string, lines: LineCounter, at: Syntax["at"]): Generator<CST.Token> {
+  const parser = new Parser(lines.addNewLine);
+  lines.addNewLine(0);
+  for (const lexeme of new Lexer().lex(text)) {
+    yield* parser.next(lexeme);
+    if (parser.stack.length > LIMITS.nesting + 2) throw tooDeep(at(parser.offset));
+  }
+  yield* parser.end();
+}
+
+export function tooDeep(where: string): BootkeelError {
+  const message = `nesting is deeper than ${LIMITS.nesting} levels, the limit for a cluster file`;
+  return inputError("config.limit", where, message, "Look for brackets that are never closed.");
+}
+
+function syntaxError(error: YAMLError, text: string, at: Syntax["at"]): BootkeelError {
+  const conflict = /^<{7} /m.exec(text);
+  if (conflict) {
+    return inputError("config.syntax", at(conflict.index), "a merge conflict is left in the file", "Resolve it.");
+  }
+  const tab = /^ *\t[ \t]*[^\s#]/m.exec(text);
+  const byTab = tab !== null && error.pos[1] >= tab.index && error.pos[0] <= tab.index + tab[0].length;
+  const [message, fix] = HINTS[byTab ? "TAB_AS_INDENT" : error.code] ?? [
+    // The library quotes the file after a colon, and the file may hold a secret.
+    `this is not valid YAML: ${error.message.split(/: |\n/)[0]?.slice(0, 120)}`,
+    "Check the indentation, quotes and brackets here and just above.",
+  ];
+  return inputError("config.syntax", at(byTab ? tab.index : error.pos[0]), message, fix);
+}

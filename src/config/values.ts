@@ -1,0 +1,59 @@
+import { readFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import { type BootkeelError, hasCode, messageOf } from "../base/errors.ts";
+import { Secret } from "../base/secret.ts";
+import type { SecretSource, TextOrSecret } from "./cluster.ts";
+import type { LoadedCluster, UserValues } from "./loaded.ts";
+import { inputError, type Path, pathText } from "./problem.ts";
+
+/** A path of the cluster file as an absolute one: `~` is the home folder, and relative paths start beside the file. */
+export function resolvePath(loaded: Pick<LoadedCluster, "directory">, path: string): string {
+  return /^~(?:$|[/\\])/.test(path) ? join(homedir(), path.slice(1)) : resolve(loaded.directory, path);
+}
+
+/** Nothing is read until it is asked for, so a command needs only the secrets that it uses. */
+export function readUserValues(loaded: LoadedCluster): UserValues {
+  const cache = new Map<string, string>();
+  const text = (value: TextOrSecret): string => {
+    if (typeof value === "string") return value;
+    const key = JSON.stringify(value);
+    const content = cache.get(key) ?? read(loaded, value);
+    cache.set(key, content);
+    return content;
+  };
+  return { text, secret: (value) => Secret.of(text(value)) };
+}
+
+function read(loaded: LoadedCluster, source: SecretSource): string {
+  const uses = usesOf(JSON.stringify(source), loaded.cluster, []);
+  const [path = []] = uses;
+  const fail = (code: string, message: string, fix: string): BootkeelError =>
+    inputError(code, loaded.locate(path), `${pathText(path)} ${message}`.trimStart(), fix);
+  if ("env" in source) {
+    const value = process.env[source.env];
+    if (value) return value;
+    const message = `needs the environment variable ${source.env}, which is ${value === "" ? "empty" : "not set"}`;
+    throw fail("config.missing-variable", message, `Export ${source.env} and run the command again.`);
+  }
+  const file = resolvePath(loaded, source.file);
+  let content: string;
+  try {
+    content = new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(file));
+  } catch (error) {
+    const cause = hasCode(error, "ENOENT") ? "does not exist" : `cannot be read as UTF-8 text: ${messageOf(error)}`;
+    const fix = "Check the path. A relative one starts from the first cluster file's folder.";
+    throw fail("config.missing-file", `needs the file ${file}, which ${cause}`, fix);
+  }
+  // An editor's final line break is no part of a password or URL, but is part of a file to be copied.
+  const isCopied = uses.some((use) => use.at(-1) === "content");
+  return isCopied ? content : content.replace(/^([^\r\n]*)\r?\n$/, "$1");
+}
+
+function usesOf(reference: string, value: unknown, path: Path): Path[] {
+  if (typeof value !== "object" || value === null) return [];
+  if (("env" in value || "file" in value) && JSON.stringify(value) === reference) return [path];
+  return Object.entries(value).flatMap(([key, child]) =>
+    usesOf(reference, child, [...path, Array.isArray(value) ? Number(key) : key]),
+  );
+}
