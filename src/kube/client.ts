@@ -130,7 +130,7 @@ export class KubeClient {
       const headers = { ":method": method, ":path": path, accept, "user-agent": "bootkeel" };
       stream = session.request(body === undefined ? headers : { ...headers, "content-type": contentType });
       if (timeoutMs) stream.setTimeout(timeoutMs, () => stream?.destroy(new Error(`silent for ${timeoutMs / 1000} s`)));
-      stream.setEncoding("utf8").end(body === undefined ? undefined : JSON.stringify(body));
+      stream.setEncoding("utf8").end(body === undefined ? undefined : encode(body));
 
       const status = await statusOf(stream);
       let complaint = "";
@@ -174,4 +174,12 @@ function statusOf(stream: ClientHttp2Stream): Promise<number> {
     stream.once("response", (headers) => resolve(Number(headers[":status"])));
     stream.on("error", reject).once("close", () => reject(new Error("the connection was lost")));
   });
+}
+
+/** The server reads an apply's body as YAML, which refuses these characters raw, or takes them for line breaks. */
+function encode(body: Json): string {
+  return JSON.stringify(body).replace(
+    /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
 }
