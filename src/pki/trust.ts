@@ -43,6 +43,17 @@ export interface EncryptionKey {
   readonly key: Secret;
 }
 
+/** The keys that are replaced in stages. */
+export type KeyName = CaName | "service-account" | "encryption";
+
+/** A rotation that has begun and not yet ended. */
+export interface Rotation {
+  readonly keys: readonly KeyName[];
+  readonly stage: "trust-both" | "use-new" | "drop-old";
+  /** When every machine was first seen to have this stage. Pods made since then have it too. */
+  readonly reached?: string;
+}
+
 /** Every key and certificate of one cluster. */
 export interface Trust {
   readonly authorities: Readonly<Record<CaName, Rotating<Certificate>>>;
@@ -52,6 +63,7 @@ export interface Trust {
   /** Made from `encryption`, and kept so that its digest is known while the keys are locked away. */
   readonly encryptionConfig: Secret;
   readonly adminUser: string;
+  readonly rotation?: Rotation;
 }
 
 /** Oldest first, so that a change of signer leaves a bundle's text as it was. */

@@ -115,7 +115,8 @@ function keyUsage(bits: number): Buffer {
 }
 
 function alternativeName(name: string): Buffer {
-  return isIP(name)
-    ? der.element(TAG.ipAddress, Buffer.from(ipaddr.parse(name).toByteArray()))
-    : der.element(TAG.dnsName, Buffer.from(name));
+  if (!isIP(name)) return der.element(TAG.dnsName, Buffer.from(name));
+  // ipaddr.js misreads `::10.0.0.1` as `::ffff:10.0.0.1`. A URL spells it in hexadecimal.
+  const address = isIP(name) === 6 ? new URL(`https://[${name}]`).hostname.slice(1, -1) : name;
+  return der.element(TAG.ipAddress, Buffer.from(ipaddr.parse(address).toByteArray()));
 }
