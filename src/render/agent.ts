@@ -1,0 +1,75 @@
+import { listOf } from "../config/cluster.ts";
+import type { Machine } from "../config/machine.ts";
+import { AGENT_CONFIG_PATH, type AgentConfig } from "./agent-config.ts";
+import { file, pairFiles, toJson } from "./component.ts";
+import { type Context, podMtu } from "./context.ts";
+import type { Component } from "./machine-config.ts";
+import { PATHS, pairAt, UNITS } from "./paths.ts";
+import { BALANCER_URL } from "./ports.ts";
+import { commandLine, unitComponent } from "./unit.ts";
+
+const READER = pairAt(`${PATHS.agentPki}/agent`);
+const APPROVER = pairAt(`${PATHS.agentPki}/approver`);
+const NODES = pairAt(`${PATHS.agentPki}/nodes`);
+/** The agent mostly waits, so memory matters more than speed. */
+const SMALL_NODE = ["--max-semi-space-size=1", "--v8-pool-size=1", "--no-opt"];
+
+export function agent(context: Context, machine: Machine): Component {
+  const { credentials, release } = context;
+  const controls = machine.role === "control-plane";
+  return unitComponent({
+    name: "agent",
+    unit: {
+      Description: "Bootkeel agent",
+      Wants: `network-online.target ${UNITS.host}`,
+      After: `network-online.target ${UNITS.host}`,
+      StartLimitIntervalSec: 0,
+    },
+    service: {
+      ExecStart: commandLine([`${release.programs.node.directory}/bin/node`, ...SMALL_NODE, PATHS.agentCode]),
+      Restart: "always",
+      RestartSec: 2,
+      // Routes and firewall rules; finding the balancer's process and telling it to reload.
+      CapabilityBoundingSet: "CAP_NET_ADMIN CAP_KILL CAP_SYS_PTRACE CAP_DAC_READ_SEARCH",
+      NoNewPrivileges: "yes",
+      ProtectSystem: "strict",
+      ReadWritePaths: PATHS.balancer,
+      StateDirectory: "bootkeel/agent",
+      ProtectHome: "yes",
+      PrivateTmp: "yes",
+      LockPersonality: "yes",
+      RestrictNamespaces: "yes",
+      RestrictSUIDSGID: "yes",
+      RestrictAddressFamilies: "AF_UNIX AF_INET AF_INET6 AF_NETLINK",
+      SystemCallFilter: "~@debug @module @mount @reboot @swap",
+    },
+    files: [
+      ...context.shared(["agent"], () => [
+        file(PATHS.agentCode, context.agentCode),
+        file(PATHS.ca, credentials.authority("kubernetes").bundle),
+      ]),
+      file(AGENT_CONFIG_PATH, toJson(config(context, machine))),
+      ...pairFiles(credentials, `agent/${machine.name}`, READER),
+      ...(controls ? pairFiles(credentials, `approver/${machine.name}`, APPROVER) : []),
+      ...(controls ? pairFiles(credentials, `nodes/${machine.name}`, NODES) : []),
+    ],
+    programs: ["node"],
+  });
+}
+
+function config(context: Context, machine: Machine): AgentConfig {
+  const { provider, podCIDR, encapsulation } = context.cluster.network;
+  const podRanges = context.podRanges[machine.name] ?? [];
+  return {
+    version: 1,
+    machine: machine.name,
+    addresses: machine.addresses,
+    api: { server: BALANCER_URL, ca: PATHS.ca },
+    reader: READER,
+    balancer: { backends: PATHS.balancerBackends },
+    ...(provider === "builtin" && {
+      network: { podRanges, clusterRanges: listOf(podCIDR), encapsulation, mtu: podMtu(context) },
+    }),
+    ...(machine.role === "control-plane" && { approver: APPROVER, nodes: NODES }),
+  };
+}

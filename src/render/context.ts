@@ -1,0 +1,40 @@
+import { type Cluster, listOf } from "../config/cluster.ts";
+import { controllersOf, etcdMachinesOf, type Machine } from "../config/machine.ts";
+import { familyOf } from "../net/address.ts";
+import type { RenderInput } from "./machine-config.ts";
+
+/** The input, with what would otherwise be worked out again for every machine. */
+export interface Context extends RenderInput {
+  readonly controllers: readonly Machine[];
+  readonly etcdMachines: readonly Machine[];
+  readonly hasWorkers: boolean;
+  /** Makes a value once for all the machines that ask with the same key. */
+  shared<T>(key: readonly unknown[], make: () => T): T;
+}
+
+export function contextOf(input: RenderInput): Context {
+  const made = new Map<string, unknown>();
+  return {
+    ...input,
+    controllers: controllersOf(input.machines),
+    etcdMachines: etcdMachinesOf(input.cluster, input.machines),
+    hasWorkers: input.machines.some((machine) => machine.role === "worker"),
+    shared<T>(key: readonly unknown[], make: () => T): T {
+      const id = JSON.stringify(key);
+      if (!made.has(id)) made.set(id, make());
+      return made.get(id) as T;
+    },
+  };
+}
+
+/** The pods' MTU: the link's, less VXLAN's outer headers wherever packets may be wrapped. */
+export function podMtu({ cluster, linkMtu }: Pick<RenderInput, "cluster" | "linkMtu">): number {
+  const { mtu, encapsulation } = cluster.network;
+  if (mtu !== undefined) return mtu;
+  if (encapsulation === "none") return linkMtu;
+  return linkMtu - (usesIpv6(cluster) ? 70 : 50);
+}
+
+export function usesIpv6(cluster: Cluster): boolean {
+  return listOf(cluster.network.podCIDR).some((range) => familyOf(range) === 6);
+}

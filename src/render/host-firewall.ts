@@ -1,0 +1,69 @@
+/** The part of `prepare-host` that filters packets. It opens only what is closed, and records just that. */
+export const FIREWALL_STEPS = String.raw`# A pod that calls a Service before kube-proxy has its rules would leave a connection-tracking entry that
+# swallows every retry. Dropping the packet leaves none, and keeps Service traffic from the default gateway.
+guard_service_ranges() {
+  if [ -z "$service_ranges" ]; then undo services; return 0; fi
+  on_undo services nft 'add table inet bootkeel-services; delete table inet bootkeel-services'
+  {
+    echo 'add table inet bootkeel-services'
+    echo 'add chain inet bootkeel-services unclaimed { type filter hook forward priority 10; }'
+    echo 'flush chain inet bootkeel-services unclaimed'
+    for range in $service_ranges; do
+      case $range in *:*) family=ip6 ;; *) family=ip ;; esac
+      echo "add rule inet bootkeel-services unclaimed $family daddr $range drop"
+    done
+  } | nft -f - || fail "nft refused a rule; this kernel needs nftables"
+}
+
+# firewalld_allow ZONE KIND VALUE
+firewalld_allow() {
+  firewall-cmd -q --permanent --zone="$1" "--query-$2=$3" && return 0
+  on_undo firewall firewall-cmd -q --reload
+  on_undo firewall firewall-cmd -q --permanent --zone="$1" "--remove-$2=$3"
+  firewall-cmd -q --permanent --zone="$1" "--add-$2=$3"
+  changed=yes
+}
+
+open_firewalld() {
+  changed=
+  link=$(ip -o addr show to "$address" | sed -n '1s/^[0-9]*: *\([^ ]*\).*/\1/p')
+  zone=$(firewall-cmd --get-zone-of-interface="$link" 2>/dev/null) || zone=$(firewall-cmd --get-default-zone)
+  for port in $ports; do firewalld_allow "$zone" port "$port"; done
+  for range in $pod_ranges; do firewalld_allow trusted source "$range"; done
+  [ -z "$vrrp_address" ] || firewalld_allow "$zone" protocol vrrp
+  # Zones do not cover what other machines send through this one to its pods.
+  if ! firewall-cmd -q --permanent --info-policy=bootkeel >/dev/null 2>&1; then
+    on_undo firewall firewall-cmd -q --reload
+    on_undo firewall firewall-cmd -q --permanent --delete-policy=bootkeel
+    firewall-cmd -q --permanent --new-policy=bootkeel
+    for option in --add-ingress-zone=ANY --add-egress-zone=trusted --set-target=ACCEPT; do
+      firewall-cmd -q --permanent --policy=bootkeel "$option"
+    done
+    changed=yes
+  fi
+  [ -z "$changed" ] || firewall-cmd -q --reload
+}
+
+# ufw_allow '' RULE... or ufw_allow route RULE...
+ufw_allow() {
+  kind=$1
+  shift
+  said=$(LC_ALL=C ufw $kind allow "$@") || return 1
+  case $said in *Skipping*) ;; *) on_undo firewall ufw $kind delete allow "$@" ;; esac
+}
+
+open_ufw() {
+  for port in $ports; do ufw_allow '' "$(echo "$port" | tr - :)"; done
+  for range in $pod_ranges; do
+    ufw_allow '' from "$range"
+    ufw_allow route from "$range"
+    ufw_allow route to "$range"
+  done
+  [ -z "$vrrp_address" ] || ufw_allow '' to "$vrrp_address" proto vrrp ||
+    echo "prepare-host: this ufw cannot name VRRP; allow all traffic from the other controllers" >&2
+}
+
+open_firewall() {
+  if has firewall-cmd && firewall-cmd -q --state; then open_firewalld; fi
+  if has ufw && LC_ALL=C ufw status | grep -q '^Status: active'; then open_ufw; fi
+}`;

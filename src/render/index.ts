@@ -1,0 +1,88 @@
+import { BootkeelError } from "../base/errors.ts";
+import { type Machine, machineLabel } from "../config/machine.ts";
+import { agent } from "./agent.ts";
+import { apiServer } from "./apiserver.ts";
+import { balancer } from "./balancer.ts";
+import { containerd } from "./containerd.ts";
+import { type Context, contextOf } from "./context.ts";
+import { controllerManager } from "./controller-manager.ts";
+import { coreDns } from "./coredns.ts";
+import { etcd } from "./etcd.ts";
+import { userFiles } from "./files.ts";
+import { host } from "./host.ts";
+import { INVENTORY, type Inventory } from "./inventory.ts";
+import { keepalived } from "./keepalived.ts";
+import { kubeProxy } from "./kube-proxy.ts";
+import { kubelet } from "./kubelet.ts";
+import type { Component, MachineConfig, Manifest, RenderInput } from "./machine-config.ts";
+import { labelsOf, taintsOf } from "./node.ts";
+import { systemObject } from "./objects.ts";
+import { rbac } from "./rbac.ts";
+import { scheduler } from "./scheduler.ts";
+
+export { type EtcdBootstrap, withEtcdBootstrap } from "./etcd.ts";
+export { leafRequests } from "./leaves.ts";
+
+export function renderMachines(input: RenderInput): MachineConfig[] {
+  const context = contextOf(input);
+  return input.machines.map((machine) => {
+    const components = componentsOf(context, machine);
+    refuseClashes(machine, components);
+    return { machine, components };
+  });
+}
+
+function componentsOf(context: Context, machine: Machine): Component[] {
+  const controls = machine.role === "control-plane";
+  const { vip } = context.cluster.controlPlane;
+  return [
+    host(context, machine),
+    ...(machine.settings.files?.length ? [userFiles(context, machine)] : []),
+    containerd(context, machine),
+    kubelet(context, machine),
+    balancer(context, machine),
+    ...(context.etcdMachines.includes(machine) ? [etcd(context, machine)] : []),
+    ...(controls ? [apiServer, controllerManager, scheduler].map((render) => render(context, machine)) : []),
+    ...(controls && vip ? [keepalived(context, machine, vip)] : []),
+    agent(context, machine),
+  ];
+}
+
+/** Two owners of one file would undo each other at every apply. */
+function refuseClashes(machine: Machine, components: readonly Component[]): void {
+  const users = new Set(machine.settings.files?.map(({ path }) => path));
+  for (const { name, files } of components) {
+    const clash = name !== "files" && files.find(({ path }) => users.has(path));
+    if (!clash) continue;
+    throw new BootkeelError("render.file-clash", `files lists ${clash.path}, which Bootkeel writes for ${name}`, {
+      where: machineLabel(machine),
+      fix: `Take it out of files, and change ${name} through its settings in the cluster file.`,
+      badInput: true,
+    });
+  }
+}
+
+/** In the order of applying. */
+export function renderManifests(input: RenderInput): Manifest[] {
+  const context = contextOf(input);
+  const data = { [INVENTORY.key]: JSON.stringify(inventoryOf(input)) };
+  return [
+    { name: "rbac", objects: rbac(context) },
+    { name: "inventory", objects: [systemObject("v1", "ConfigMap", INVENTORY.name, { data })] },
+    { name: "kube-proxy", objects: kubeProxy(context) },
+    { name: "coredns", objects: coreDns(context) },
+  ];
+}
+
+export function inventoryOf(input: RenderInput): Inventory {
+  const context = contextOf(input);
+  const machines = input.machines.map((machine) => ({
+    name: machine.name,
+    role: machine.role,
+    addresses: machine.addresses,
+    podRanges: input.podRanges[machine.name] ?? [],
+    labels: labelsOf(machine),
+    taints: taintsOf(context, machine),
+  }));
+  return { version: 1, machines: machines.sort((a, b) => (a.name < b.name ? -1 : 1)) };
+}

@@ -1,0 +1,103 @@
+import type { JsonObject } from "../base/json.ts";
+import { mergeJson } from "../base/merge.ts";
+import { toYaml } from "../base/yaml.ts";
+import type { Machine } from "../config/machine.ts";
+import { file, pairFiles, passive, toJson } from "./component.ts";
+import type { Context } from "./context.ts";
+import { dnsAddress } from "./coredns.ts";
+import { flagWords } from "./flags.ts";
+import { kubeconfigFile } from "./kubeconfig.ts";
+import type { Component, MachineFile } from "./machine-config.ts";
+import { taintObject, taintsOf } from "./node.ts";
+import { PATHS, pairAt, UNITS } from "./paths.ts";
+import { BALANCER_URL } from "./ports.ts";
+import { CHOOSE_RESOLVER, CHOOSE_RESOLVER_PATH } from "./resolver.ts";
+import { commandLine, unitComponent } from "./unit.ts";
+
+const KIND = { apiVersion: "kubelet.config.k8s.io/v1beta1", kind: "KubeletConfiguration" };
+/** Used until the kubelet has rotated it for the first time. */
+const SEED = pairAt(`${PATHS.pki}/kubelet-client`);
+
+export function kubelet(context: Context, machine: Machine): Component {
+  const { credentials, release } = context;
+  const { settings } = machine;
+  const [cert, key] = pairFiles(credentials, `kubelet/${machine.name}`, SEED);
+  const flags = {
+    config: PATHS.kubeletConfig,
+    "config-dir": PATHS.kubeletDropIns,
+    kubeconfig: PATHS.kubeletKubeconfig,
+    "hostname-override": machine.name,
+    "node-ip": machine.addresses.join(","),
+  };
+  // Taints count only at registration, so they are in a file of their own that restarts nothing.
+  const registration = { ...KIND, registerWithTaints: taintsOf(context, machine).map(taintObject) };
+  return unitComponent({
+    name: "kubelet",
+    unit: {
+      Description: "Kubernetes node agent",
+      Wants: `network-online.target ${UNITS.host} ${UNITS.containerd}`,
+      After: `network-online.target ${UNITS.host} ${UNITS.containerd}`,
+      StartLimitIntervalSec: 0,
+    },
+    service: {
+      ExecStartPre: commandLine(["/bin/sh", CHOOSE_RESOLVER_PATH, machine.address, PATHS.podResolver]),
+      ExecStart: commandLine([
+        `${release.programs.kubelet.directory}/bin/kubelet`,
+        ...flagWords(flags, settings.kubelet?.flags),
+      ]),
+      Restart: "always",
+      RestartSec: 2,
+    },
+    files: [
+      ...context.shared(["kubelet"], () => commonFiles(context)),
+      context.shared(["kubelet-config", settings.kubelet?.config, settings.swap], () =>
+        file(PATHS.kubeletConfig, toYaml(mergeJson(config(context, machine), settings.kubelet?.config ?? {}))),
+      ),
+      passive(file(`${PATHS.kubeletDropIns}/10-registration.conf`, toJson(registration))),
+      { ...cert, supersedes: [`${PATHS.kubelet}/pki/kubelet-client-current.pem`] },
+      key,
+    ],
+    programs: ["kubelet"],
+    images: ["kube-proxy", "coredns", "probe"],
+  });
+}
+
+function commonFiles({ cluster, credentials, values }: Context): MachineFile[] {
+  return [
+    file(PATHS.ca, credentials.authority("kubernetes").bundle),
+    // The kubelet never reads this. A new issuer removes the serving certificate, and the kubelet asks for another.
+    {
+      ...file(`${PATHS.pki}/kubelet-serving-issuer.crt`, credentials.authority("kubelet-serving").signer.cert),
+      supersedes: [`${PATHS.kubelet}/pki/kubelet-server-current.pem`],
+    },
+    kubeconfigFile(PATHS.kubeletKubeconfig, BALANCER_URL, SEED),
+    file(CHOOSE_RESOLVER_PATH, CHOOSE_RESOLVER),
+    ...(cluster.pullSecret ? [file(`${PATHS.kubelet}/config.json`, values.secret(cluster.pullSecret))] : []),
+  ];
+}
+
+function config({ cluster, release, sharesKernel }: Context, { settings }: Machine): JsonObject {
+  return {
+    ...KIND,
+    authentication: { anonymous: { enabled: false }, webhook: { enabled: true }, x509: { clientCAFile: PATHS.ca } },
+    authorization: { mode: "Webhook" },
+    rotateCertificates: true,
+    serverTLSBootstrap: true,
+    cgroupDriver: "systemd",
+    containerRuntimeEndpoint: `unix://${PATHS.containerdSocket}`,
+    staticPodPath: PATHS.manifests,
+    clusterDomain: cluster.network.clusterDomain,
+    clusterDNS: [dnsAddress(cluster)],
+    resolvConf: PATHS.podResolver,
+    // The default is under /usr, which Fedora CoreOS and Flatcar mount read-only.
+    volumePluginDir: `${PATHS.kubelet}/volumeplugins`,
+    failSwapOn: settings.swap !== "keep" && !sharesKernel,
+    ...(sharesKernel && {
+      // The kernel and the disk belong to the computer that runs this host.
+      oomScoreAdj: 0,
+      imageGCHighThresholdPercent: 100,
+      evictionHard: { "nodefs.available": "0%", "nodefs.inodesFree": "0%", "imagefs.available": "0%" },
+      failCgroupV1: release.capabilities.refusesCgroupV1 ? false : undefined,
+    }),
+  };
+}

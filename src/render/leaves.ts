@@ -1,0 +1,87 @@
+import { type CaName, type Cluster, listOf } from "../config/cluster.ts";
+import { controllersOf, etcdMachinesOf, type Machine } from "../config/machine.ts";
+import { splitHostPort } from "../net/address.ts";
+import { nthAddress } from "../net/cidr.ts";
+import type { LeafRequest } from "../pki/credentials.ts";
+
+/** The users and groups that certificates name and RBAC binds. */
+export const SUBJECTS = {
+  installer: "bootkeel:installer",
+  agents: "bootkeel:agents",
+  approver: "bootkeel:approver",
+  nodes: "bootkeel:nodes",
+  kubeletClient: "kube-apiserver-kubelet-client",
+  frontProxy: "front-proxy-client",
+} as const;
+
+const LOOPBACK = ["localhost", "127.0.0.1", "::1"];
+
+/** Every certificate that the cluster needs. None of a machine's depends on which other machines there are. */
+export function leafRequests(input: {
+  readonly cluster: Cluster;
+  readonly machines: readonly Machine[];
+  readonly adminUser: string;
+}): LeafRequest[] {
+  const { cluster, machines, adminUser } = input;
+  const members = etcdMachinesOf(cluster, machines);
+  return [
+    client("admin", "kubernetes", adminUser),
+    client("installer", "kubernetes", SUBJECTS.installer),
+    ...(members.length > 0 ? [client("etcd-healthcheck-client", "etcd", "kube-etcd-healthcheck-client")] : []),
+    ...members.flatMap(etcdLeaves),
+    ...controllersOf(machines).flatMap((machine) => controllerLeaves(cluster, machine)),
+    ...machines.flatMap(({ name }) => [
+      client(`kubelet/${name}`, "kubernetes", `system:node:${name}`, "system:nodes"),
+      client(`agent/${name}`, "kubernetes", `bootkeel:agent:${name}`, SUBJECTS.agents),
+    ]),
+  ];
+}
+
+function etcdLeaves({ name, addresses }: Machine): LeafRequest[] {
+  // The server's certificate is also a client's, to etcd's own JSON gateway.
+  return ["etcd-server", "etcd-peer"].map((what) => ({
+    ...server(`${what}/${name}`, "etcd", name, [name, ...addresses, ...LOOPBACK]),
+    usages: ["server", "client"],
+  }));
+}
+
+function controllerLeaves(cluster: Cluster, machine: Machine): LeafRequest[] {
+  const { name } = machine;
+  return [
+    server(`apiserver/${name}`, "kubernetes", "kube-apiserver", apiNames(cluster, machine)),
+    client(`apiserver-kubelet-client/${name}`, "kubernetes", SUBJECTS.kubeletClient),
+    ...(cluster.etcd.external ? [] : [client(`apiserver-etcd-client/${name}`, "etcd", "kube-apiserver-etcd-client")]),
+    client(`front-proxy-client/${name}`, "front-proxy", SUBJECTS.frontProxy),
+    ...["controller-manager", "scheduler"].flatMap((what) => [
+      client(`${what}/${name}`, "kubernetes", `system:kube-${what}`),
+      server(`${what}-serving/${name}`, "service-serving", `kube-${what}`, [...machine.addresses, ...LOOPBACK]),
+    ]),
+    client(`approver/${name}`, "kubernetes", SUBJECTS.approver),
+    client(`nodes/${name}`, "kubernetes", SUBJECTS.nodes),
+  ];
+}
+
+function apiNames({ controlPlane, network }: Cluster, machine: Machine): string[] {
+  const { endpoint, vip, sans } = controlPlane;
+  return [
+    machine.name,
+    ...machine.addresses,
+    ...LOOPBACK,
+    ...(endpoint ? [splitHostPort(endpoint).host] : []),
+    ...(vip ? [vip] : []),
+    ...sans,
+    "kubernetes",
+    "kubernetes.default",
+    "kubernetes.default.svc",
+    `kubernetes.default.svc.${network.clusterDomain}`,
+    ...listOf(network.serviceCIDR).map((range) => nthAddress(range, 1)),
+  ];
+}
+
+function client(id: string, ca: CaName, commonName: string, group?: string): LeafRequest {
+  return { id, ca, commonName, ...(group && { organizations: [group] }), usages: ["client"] };
+}
+
+function server(id: string, ca: CaName, commonName: string, names: readonly string[]): LeafRequest {
+  return { id, ca, commonName, names: [...new Set(names)], usages: ["server"] };
+}
