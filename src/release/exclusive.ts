@@ -1,0 +1,57 @@
+import { mkdir, readFile, rm, stat, utimes, writeFile } from "node:fs/promises";
+import { hostname } from "node:os";
+import { dirname } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { hasCode } from "../base/errors.ts";
+
+const HEARTBEAT_MS = 5000;
+const ABANDONED_AFTER_MS = 60_000;
+const POLL_MS = 50;
+
+/**
+ * Runs `work` while holding the lock file at `path`. A dead holder's lock is taken over. Two waiters can both take
+ * over the same dead lock, so `work` must still publish its result atomically.
+ */
+export async function exclusively<T>(path: string, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+  await mkdir(dirname(path), { recursive: true });
+  while (!(await take(path))) {
+    if (await isAbandoned(path)) await rm(path, { force: true });
+    else await sleep(POLL_MS, undefined, { signal });
+  }
+  const heartbeat = setInterval(() => void utimes(path, new Date(), new Date()).catch(() => {}), HEARTBEAT_MS);
+  try {
+    return await work();
+  } finally {
+    clearInterval(heartbeat);
+    await rm(path, { force: true });
+  }
+}
+
+async function take(path: string): Promise<boolean> {
+  try {
+    await writeFile(path, `${process.pid} ${hostname()}`, { flag: "wx" });
+    return true;
+  } catch (error) {
+    if (hasCode(error, "EEXIST")) return false;
+    throw error;
+  }
+}
+
+async function isAbandoned(path: string): Promise<boolean> {
+  try {
+    const [pid, host] = (await readFile(path, "utf8")).split(" ");
+    if (host === hostname() && !isRunning(Number(pid))) return true;
+    return Date.now() - (await stat(path)).mtimeMs > ABANDONED_AFTER_MS;
+  } catch (error) {
+    if (hasCode(error, "ENOENT")) return false;
+    throw error;
+  }
+}
+
+function isRunning(pid: number): boolean {
+  try {
+    return process.kill(pid, 0);
+  } catch (error) {
+    return !hasCode(error, "ESRCH");
+  }
+}

@@ -1,0 +1,129 @@
+import { join } from "node:path";
+import { sha256 } from "../../base/digest.ts";
+import { BootkeelError } from "../../base/errors.ts";
+import { type Task, tracked } from "../../base/events.ts";
+import {
+  executableOf,
+  IMAGE_RECIPES,
+  PROGRAM_RECIPES,
+  RECIPE_REVISION,
+  type Recipe,
+  VERSIONED_BY,
+} from "../assemble/recipes.ts";
+import { cachedBlob } from "../cache.ts";
+import { Lock } from "../lock.ts";
+import { noPins } from "../lock-format.ts";
+import type { Arch, Blob, Release, Supply } from "../release.ts";
+import { byName, IMAGE_NAMES, PROGRAM_NAMES, type Source } from "../source.ts";
+import { COMPONENT_NAMES, capabilitiesOf, isExact, PACKAGED, seriesOf } from "../table.ts";
+import { architectureOf, condaKey, type Pinning, pinPackages, versionInPin } from "./pins.ts";
+
+/** Programs and images assembled on this computer from Debian 13's and conda-forge's packages. */
+export function packagesSource(pinning: Pinning): Source {
+  const { lock } = pinning;
+  return {
+    describe: (version) => describe(lock, version),
+    resolve: async (version, task) => describe(lock, await pinPackages(pinning, version, task)),
+    supply: (release) => supply(pinning, release),
+  };
+}
+
+/** The path on this computer of one of conda-forge's Kubernetes binaries, as the `packages` source uses them. */
+export async function packagedBinary(
+  name: "kubeadm" | "kubelet" | "kubectl" | "kube-apiserver",
+  version: string,
+  task: Task,
+): Promise<string> {
+  const lock = new Lock("", noPins(), false);
+  const exact = await pinPackages({ lock, afresh: false }, version, task);
+  const holder = { kubeadm: "node", kubelet: "node", kubectl: "client", "kube-apiserver": "server" }[name];
+  const { condaTree } = await import("./conda.ts");
+  const pin = lock.get("conda", condaKey(`kubernetes-${holder}`, exact)) ?? "";
+  return join(await condaTree(pin, architectureOf(lock), task.signal), "bin", name);
+}
+
+function describe(lock: Lock, version: string): Release {
+  const series = seriesOf(version);
+  const kubernetes = isExact(version)
+    ? version
+    : (lock.get("versions", `packages/${version}`) ?? series.packaged ?? series.newest);
+  const components = byName(COMPONENT_NAMES, (name) => {
+    const pin = lock.get("debian", VERSIONED_BY[name]) ?? lock.get("conda", VERSIONED_BY[name]);
+    return (pin && versionInPin(pin)) ?? PACKAGED[name];
+  });
+  const versionOf = ({ component }: Recipe): string =>
+    component === "kubernetes" ? kubernetes : components[component];
+  const buildOf = (recipe: Recipe): string => {
+    const { debian, conda } = inputsOf(lock, recipe, kubernetes);
+    const pins = [...debian, ...conda];
+    return pins.includes("") ? "unpinned" : sha256(JSON.stringify([RECIPE_REVISION, recipe, pins])).slice(0, 10);
+  };
+  return {
+    kubernetes,
+    origin: "packages",
+    capabilities: capabilitiesOf(kubernetes, components),
+    programs: byName(PROGRAM_NAMES, (name) => {
+      const recipe = PROGRAM_RECIPES[name];
+      const version = versionOf(recipe);
+      return { version, directory: `/opt/bootkeel/${name}/${version}-packages.${buildOf(recipe)}` };
+    }),
+    images: byName(IMAGE_NAMES, (name) => {
+      const recipe = IMAGE_RECIPES[name];
+      const reference = `bootkeel.invalid/${name}:${versionOf(recipe)}-${buildOf(recipe)}`;
+      return { version: versionOf(recipe), reference, storeName: reference, executable: executableOf(recipe) };
+    }),
+  };
+}
+
+/** The recipe's pins, with an empty text for each package that is not pinned yet. */
+function inputsOf(lock: Lock, recipe: Recipe, kubernetes: string): { debian: string[]; conda: string[] } {
+  return {
+    debian: recipe.debian.map((name) => lock.get("debian", name) ?? ""),
+    conda: recipe.conda.map((name) => lock.get("conda", condaKey(name, kubernetes)) ?? ""),
+  };
+}
+
+function supply({ lock }: Pinning, release: Release): Supply {
+  const assemble = async (
+    part: { name: string; identity: string; recipe: Recipe; arch: Arch; task: Task },
+    build: (path: string, trees: readonly string[]) => Promise<void>,
+  ): Promise<Blob> => {
+    const { name, identity, recipe, arch, task } = part;
+    if (arch !== architectureOf(lock)) throw otherArchitecture(lock, arch);
+    const { debian, conda } = inputsOf(lock, recipe, release.kubernetes);
+    if (identity.endsWith("unpinned")) throw new Error(`${identity} was asked for before its release was resolved`);
+    return cachedBlob(`packages ${arch} ${identity}`, task.signal, (path) =>
+      tracked(task, { id: `release:${identity}`, summary: `assemble ${name}` }, async () => {
+        const [{ debianTree }, { condaTree }] = await Promise.all([import("./debian.ts"), import("./conda.ts")]);
+        const trees: string[] = [];
+        for (const pin of conda) trees.push(await condaTree(pin, arch, task.signal));
+        for (const pin of debian) trees.push(await debianTree(pin, task.signal));
+        await build(path, trees);
+      }),
+    );
+  };
+  return {
+    program: (name, arch, task) => {
+      const recipe = PROGRAM_RECIPES[name];
+      return assemble({ name, identity: release.programs[name].directory, recipe, arch, task }, async (path, trees) =>
+        (await import("../assemble/build.ts")).buildProgram(path, recipe, trees),
+      );
+    },
+    image: (name, arch, task) => {
+      const [recipe, image] = [IMAGE_RECIPES[name], release.images[name]];
+      return assemble(
+        { name: `the ${name} image`, identity: image.reference, recipe, arch, task },
+        async (path, trees) => (await import("../assemble/build.ts")).buildImage(path, recipe, trees, { image, arch }),
+      );
+    },
+  };
+}
+
+function otherArchitecture(lock: Lock, arch: Arch): BootkeelError {
+  const message = `the packages source is pinned for ${architectureOf(lock)}, so it has nothing for ${arch}`;
+  return new BootkeelError("release.architecture", message, {
+    where: lock.path,
+    fix: `Use \`source: upstream\`, which has both, or run \`bootkeel lock --update\` on an ${arch} computer.`,
+    badInput: true,
+  });
+}

@@ -1,0 +1,31 @@
+import type { Task } from "../base/events.ts";
+import type { Arch, ImageName, ProgramName, Release, Supply } from "./release.ts";
+
+export const ARCHITECTURES: readonly Arch[] = ["amd64", "arm64"];
+
+export const PROGRAM_NAMES: readonly ProgramName[] = ["kubelet", "kubectl", "containerd", "cni", "etcd-tools", "node"];
+
+export const IMAGE_NAMES: readonly ImageName[] = [
+  "etcd",
+  "kube-apiserver",
+  "kube-controller-manager",
+  "kube-scheduler",
+  "kube-proxy",
+  "coredns",
+  "pause",
+  "haproxy",
+  "keepalived",
+  "probe",
+];
+
+/** One place that releases come from. Versions are `1.34` or `1.34.3`. */
+export interface Source {
+  /** Offline. Names are final only once `resolve` has pinned the version. */
+  describe(version: string): Release;
+  resolve(version: string, task: Task): Promise<Release>;
+  supply(release: Release): Supply;
+}
+
+export function byName<Name extends string, T>(names: readonly Name[], make: (name: Name) => T): Record<Name, T> {
+  return Object.fromEntries(names.map((name) => [name, make(name)])) as Record<Name, T>;
+}
