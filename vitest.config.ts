@@ -4,6 +4,7 @@ const MINUTE = 60_000;
 
 export default defineConfig({
   test: {
+    globalSetup: "test/build.ts",
     projects: [
       { test: { name: "fast", include: ["src/**/*.test.ts", "test/fast/**/*.test.ts"], testTimeout: MINUTE } },
       {

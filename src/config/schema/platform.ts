@@ -12,10 +12,10 @@ const readSshHost = (written: string): string | undefined =>
 
 const host = form("a host name or address", "Give the host alone: user and port are keys of their own.", readSshHost);
 
+export const sshUser = form("a user name", "Use letters, digits and . _ - @.", readUser);
+
 const hop = {
-  user: form("a user name", "Use letters, digits and . _ - @.", readUser)
-    .optional()
-    .describe("The account to log in as. Left out, ssh chooses as it does in a shell."),
+  user: sshUser.optional().describe("The account to log in as. Left out, ssh chooses as it does in a shell."),
   port: wholeNumber(1, 65535).optional().describe("The SSH port."),
   identityFile: localPath
     .optional()

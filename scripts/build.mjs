@@ -1,0 +1,52 @@
+// Bundles the command, the library and the agent into dist/. With --types, also the library's declarations.
+import { execFileSync } from "node:child_process";
+import { existsSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { basename, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { build } from "esbuild";
+
+const root = fileURLToPath(new URL("..", import.meta.url));
+const dist = join(root, "dist");
+const hasLibrary = existsSync(join(root, "src/index.ts"));
+
+const shared = {
+  absWorkingDir: root,
+  outdir: dist,
+  bundle: true,
+  platform: "node",
+  target: "node20.19",
+  format: "esm",
+  write: false,
+  logLevel: "warning",
+  // Bundled CommonJS libraries require Node's own modules, and nothing else.
+  banner: { js: "const require = process.getBuiltinModule;" },
+};
+
+const results = await Promise.all([
+  build({
+    ...shared,
+    entryPoints: { bootkeel: "src/cli/main.ts", ...(hasLibrary && { index: "src/index.ts" }) },
+    // Each command imports its work when it runs, so that --help and validate start quickly.
+    splitting: true,
+    chunkNames: "part-[hash]",
+    minifySyntax: true,
+  }),
+  build({ ...shared, entryPoints: { agent: "src/agent/main.ts" }, minify: true }),
+]).catch(() => process.exit(1));
+
+// By renaming, so that a command that starts meanwhile never reads half a file.
+const files = results.flatMap((result) => result.outputFiles);
+mkdirSync(dist, { recursive: true });
+for (const { path, contents } of files) {
+  writeFileSync(`${path}.${process.pid}`, contents, { mode: basename(path) === "bootkeel.js" ? 0o755 : 0o644 });
+  renameSync(`${path}.${process.pid}`, path);
+}
+for (const name of readdirSync(dist)) {
+  if (name.endsWith(".js") && !files.some(({ path }) => basename(path) === name)) rmSync(join(dist, name));
+}
+
+if (hasLibrary && process.argv.includes("--types")) {
+  rmSync(join(dist, "types"), { recursive: true, force: true });
+  const tsc = join(root, "node_modules/typescript/bin/tsc");
+  execFileSync(process.execPath, [tsc, "-p", join(root, "tsconfig.types.json")], { stdio: "inherit" });
+}

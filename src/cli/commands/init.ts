@@ -1,0 +1,27 @@
+import type { Action } from "../command.ts";
+
+export interface InitOptions {
+  readonly platform?: string;
+  readonly name?: string;
+}
+
+export const init: Action<InitOptions> = {
+  usage: "init",
+  summary: "Write a commented cluster file to start from",
+  details: "On a terminal it asks a few questions. It never overwrites a file.",
+  options: {
+    "--platform <type>": "sandbox (the default) or ssh",
+    "--name <name>": "the cluster's name (default: demo)",
+  },
+  examples: [
+    ["bootkeel init", "Answer a few questions and get cluster.yaml"],
+    ["bootkeel init --platform ssh --name prod -f prod.yaml --yes", "Ask nothing, and leave addresses to fill in"],
+  ],
+  async run(session, options) {
+    const { writeStarter } = await import("../starter.ts");
+    const written = await writeStarter(session, options);
+    const flag = written.file === "cluster.yaml" ? "" : ` -f ${written.file}`;
+    const first = written.hasPlaceholders ? "Put your machines' addresses in it" : "Look it over";
+    session.result(written, () => `Wrote ${written.file}. ${first}, then run: bootkeel apply${flag}`);
+  },
+};

@@ -1,0 +1,12 @@
+import type { Action } from "../command.ts";
+
+export const schema: Action = {
+  usage: "schema",
+  summary: "Print the cluster file's JSON Schema",
+  details: "Editors use it to complete and check keys.",
+  examples: [["bootkeel schema > bootkeel.schema.json", "Refresh the schema that init wrote"]],
+  async run(session) {
+    const { jsonSchema } = await import("../../config/fields.ts");
+    session.result(jsonSchema(), () => JSON.stringify(jsonSchema(), null, 2));
+  },
+};

@@ -1,0 +1,44 @@
+import { BootkeelError, ErrorList, messageOf } from "../../base/errors.ts";
+import type { JsonObject } from "../../base/json.ts";
+import { harmless, indent, type Paint } from "./style.ts";
+
+const MOST_SHOWN = 50;
+
+/** Whatever was thrown, as an error with a code and a way out. */
+export function asBootkeelError(error: unknown): BootkeelError {
+  if (error instanceof BootkeelError) return error;
+  if (error instanceof Error && "syscall" in error) {
+    return new BootkeelError("system.failed", error.message, {
+      fix: "Check that the path or address is right, and that you have the permission and the space.",
+    });
+  }
+  return new BootkeelError("internal", `unexpected error: ${messageOf(error)}`, {
+    evidence: process.env.BOOTKEEL_DEBUG && error instanceof Error ? error.stack?.split("\n") : [],
+    fix: "This is a fault in Bootkeel. Run it again with BOOTKEEL_DEBUG=1 and report what it prints.",
+  });
+}
+
+/** The place and the cause, then the evidence, then the way out. */
+export function errorText(error: BootkeelError, paint: Paint): string {
+  if (error instanceof ErrorList) {
+    const shown = error.errors.slice(0, MOST_SHOWN).map((each) => errorText(each, paint));
+    const cut = error.errors.length > MOST_SHOWN ? `; --json lists those after the first ${MOST_SHOWN}` : "";
+    return [...shown, ...(shown.length === 1 ? [] : [paint("red", harmless(error.message) + cut)])].join("\n\n");
+  }
+  const where = harmless(error.where ?? "error");
+  const place = /:\d+:\d+$/.test(where) ? `${where} ` : `${where}:`;
+  const details = [...error.evidence, ...(error.fix ? [error.fix] : [])].map((line) => indent(harmless(line)));
+  return [`${paint("red", place)} ${paint("bold", harmless(error.message))}`, ...details].join("\n");
+}
+
+export function errorJson(error: BootkeelError): JsonObject {
+  const { code, message, where, evidence, fix } = error;
+  return {
+    code,
+    message,
+    where,
+    evidence: evidence.length > 0 ? evidence : undefined,
+    fix,
+    errors: error instanceof ErrorList ? error.errors.map(errorJson) : undefined,
+  };
+}

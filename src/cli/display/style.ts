@@ -1,0 +1,42 @@
+import { stripVTControlCharacters } from "node:util";
+
+const CODES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, cyan: 36 } as const;
+
+export type Paint = (style: keyof typeof CODES, text: string) => string;
+
+export const plain: Paint = (_style, text) => text;
+
+export function isTerminal(stream: { readonly isTTY?: boolean }): boolean {
+  return stream.isTTY === true && process.env.TERM !== "dumb";
+}
+
+export function paintFor(stream: { readonly isTTY?: boolean }): Paint {
+  if (!isTerminal(stream) || process.env.NO_COLOR) return plain;
+  return (style, text) => `\u001b[${CODES[style]}m${text}\u001b[0m`;
+}
+
+/** Text from a machine or a file, with nothing left in it that a terminal would obey. */
+export function harmless(text: string): string {
+  return stripVTControlCharacters(text).replace(/(?![\n\t])\p{Cc}/gu, "");
+}
+
+export function indent(text: string, spaces = 2): string {
+  return text.replace(/^(?=.)/gm, " ".repeat(spaces));
+}
+
+/** Columns two spaces apart. Cells may be painted. */
+export function table(rows: readonly (readonly string[])[]): string {
+  const widthOf = (cell = ""): number => stripVTControlCharacters(cell).length;
+  const widths = (rows[0] ?? []).map((_, column) => Math.max(...rows.map((row) => widthOf(row[column]))));
+  const padded = (cell: string, column: number): string => cell + " ".repeat((widths[column] ?? 0) - widthOf(cell));
+  return rows.map((row) => row.map(padded).join("  ").trimEnd()).join("\n");
+}
+
+export function elapsedText(ms: number): string {
+  const seconds = Math.round(ms / 1000);
+  return seconds < 60 ? `${(ms / 1000).toFixed(1)} s` : `${Math.floor(seconds / 60)} min ${seconds % 60} s`;
+}
+
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? "" : "s"}`;
+}

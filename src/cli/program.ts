@@ -1,0 +1,28 @@
+import { Command } from "commander";
+import { BOOTKEEL_VERSION } from "../base/version.ts";
+import { examplesText, type Runner, register, repeatable } from "./command.ts";
+import { COMMANDS } from "./commands/index.ts";
+
+const FIRST_STEPS = examplesText([
+  ["bootkeel init", "Write cluster.yaml"],
+  ["bootkeel apply", "Bring the cluster to the file"],
+  ["bootkeel kubeconfig --merge", "Let kubectl reach it"],
+]);
+
+export function createProgram(runner: Runner): Command {
+  const program = new Command("bootkeel")
+    .description("Turns one cluster file into a secure, highly available Kubernetes cluster.")
+    .option("-f, --file <file>", "the cluster file (default: cluster.yaml); later ones merge over earlier", repeatable)
+    .option("--state <dir>", "the state folder (default: .bootkeel/NAME beside the file)")
+    .option("--json", "print the result as JSON, and progress as JSON lines on standard error")
+    .option("-y, --yes", "go ahead without asking")
+    .version(BOOTKEEL_VERSION, "-V, --version", "print the version")
+    .helpOption("-h, --help", "print this help")
+    .helpCommand("help [command]", "Print a command's help")
+    .configureHelp({ showGlobalOptions: true })
+    .configureOutput({ outputError: () => {} })
+    .exitOverride()
+    .addHelpText("after", `${FIRST_STEPS}\n\nExit status: 0 done, 1 failed, 2 bad input or usage, 3 changes pending.`);
+  for (const definition of COMMANDS) register(program, definition, runner);
+  return program;
+}

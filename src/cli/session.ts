@@ -1,0 +1,83 @@
+import { resolve } from "node:path";
+import type { Command } from "commander";
+import { BootkeelError } from "../base/errors.ts";
+import type { Task } from "../base/events.ts";
+import type { LoadedCluster } from "../config/loaded.ts";
+import type { Progress } from "./display/progress.ts";
+import { type Paint, paintFor } from "./display/style.ts";
+import { ask, canAsk, cancelled } from "./prompt.ts";
+
+interface GlobalOptions {
+  readonly file?: readonly string[];
+  readonly state?: string;
+  readonly json?: boolean;
+  readonly yes?: boolean;
+}
+
+/** One run of one command: the options that every command takes, and its ways to speak to the user. */
+export interface Session {
+  readonly program: Command;
+  readonly files: readonly [string, ...string[]];
+  /** From `--state`, as an absolute path. */
+  readonly stateDirectory: string | undefined;
+  readonly json: boolean;
+  readonly yes: boolean;
+  /** Aborted by Ctrl-C. Its events are shown as progress. */
+  readonly task: Task;
+  /** Reads the cluster files and reports their warnings. */
+  load(): Promise<LoadedCluster>;
+  /** Prints the command's result on standard output: `value` with `--json`, and otherwise the text. */
+  result(value: unknown, text: (paint: Paint) => string): void;
+  /** Shows on standard error what is about to happen, such as a plan. */
+  show(text: (paint: Paint) => string): void;
+  /** Returns once the user has agreed, or with `--yes`. With no terminal to ask on, it throws. */
+  confirm(question: string): Promise<void>;
+  /** Throws if `confirm` would have no terminal to ask on, so that a command can fail before any slow work. */
+  requireConfirmable(): void;
+}
+
+export function openSession(program: Command, progress: Progress, signal: AbortSignal): Session {
+  const options = program.opts<GlobalOptions>();
+  const { json = false, yes = false } = options;
+  const [first = "cluster.yaml", ...later] = options.file ?? [];
+  const task: Task = { signal, emit: progress.emit };
+  const print = (stream: NodeJS.WriteStream, text: string): void => {
+    progress.pause();
+    if (text !== "") stream.write(text.endsWith("\n") ? text : `${text}\n`);
+  };
+  const requireConfirmable = (): void => {
+    if (yes || canAsk()) return;
+    throw new BootkeelError("usage.needs-confirmation", "this command asks before it acts, and there is no terminal", {
+      fix: "Add --yes to go ahead without being asked.",
+      badInput: true,
+    });
+  };
+  return {
+    program,
+    files: [first, ...later],
+    stateDirectory: options.state === undefined ? undefined : resolve(options.state),
+    json,
+    yes,
+    task,
+    requireConfirmable,
+    async load() {
+      const { loadCluster } = await import("../config/load.ts");
+      const loaded = await loadCluster([first, ...later]);
+      for (const message of loaded.warnings) task.emit({ type: "warning", message });
+      return loaded;
+    },
+    result(value, text) {
+      print(process.stdout, json ? JSON.stringify(value, null, 2) : text(paintFor(process.stdout)));
+    },
+    show(text) {
+      // With --json, standard error holds only JSON lines, unless a person has to read it and answer.
+      if (!(json && yes)) print(process.stderr, text(paintFor(process.stderr)));
+    },
+    async confirm(question) {
+      requireConfirmable();
+      if (yes) return;
+      progress.pause();
+      if (!/^y(es)?$/i.test(await ask(`${question} [y/N]`, signal))) throw cancelled();
+    },
+  };
+}

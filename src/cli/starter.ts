@@ -1,0 +1,101 @@
+import { existsSync } from "node:fs";
+import { mkdir, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import * as z from "zod";
+import { BootkeelError, hasCode } from "../base/errors.ts";
+import { jsonSchema } from "../config/fields.ts";
+import { problemsOf } from "../config/issues.ts";
+import { clusterFromText } from "../config/load.ts";
+import { address } from "../config/schema/addresses.ts";
+import { simpleName } from "../config/schema/common.ts";
+import { platformType, sshUser } from "../config/schema/platform.ts";
+import { SCHEMA_FILE, STARTERS, type Starter, starterText } from "../config/starter.ts";
+import { errorText } from "./display/errors.ts";
+import { ask, canAsk } from "./prompt.ts";
+import type { Session } from "./session.ts";
+
+interface Given {
+  readonly platform?: string;
+  readonly name?: string;
+}
+
+export interface WrittenStarter {
+  readonly file: string;
+  readonly schema: string;
+  /** The machines' addresses are examples. */
+  readonly hasPlaceholders: boolean;
+}
+
+export async function writeStarter(session: Session, given: Given): Promise<WrittenStarter> {
+  const [file] = session.files;
+  if (existsSync(file)) throw exists(file);
+  const isAsking = canAsk() && !session.yes && !session.json;
+  const name = read("--name", simpleName, given.name ?? "demo");
+  const preset = { name, ...STARTERS[read("--platform", platformType, given.platform ?? "sandbox")] };
+  const starter = isAsking ? await interview(session, given, preset) : preset;
+  const text = starterText(starter);
+  const schema = join(dirname(file), SCHEMA_FILE);
+  await mkdir(dirname(file), { recursive: true });
+  if (!(await writeNew(file, text))) throw exists(file);
+  await writeNew(schema, `${JSON.stringify(jsonSchema(), null, 2)}\n`);
+  // After writing, so that answers that clash can be mended in the file and need not be typed again.
+  clusterFromText(text, file);
+  return { file, schema, hasPlaceholders: starter.platform === "ssh" && !isAsking };
+}
+
+const addresses = z.preprocess((text) => String(text).match(/[^\s,]+/g) ?? [], z.array(address));
+
+function count(least: number): z.ZodType<number> {
+  const fits = (text: string): boolean => /^\d{1,2}$/.test(text) && Number(text) >= least;
+  const params = { fix: `Give a number from ${least} to 99.` };
+  return z.string().refine(fits, { message: "is out of range", params }).transform(Number);
+}
+
+async function interview(session: Session, given: Given, preset: Starter): Promise<Starter> {
+  const question = async <T>(text: string, schema: z.ZodType<T>, fallback = ""): Promise<T> => {
+    const answer = await ask(fallback === "" ? `${text}:` : `${text} [${fallback}]:`, session.task.signal);
+    try {
+      return read("that answer", schema, answer || fallback);
+    } catch (error) {
+      if (!(error instanceof BootkeelError)) throw error;
+      session.show((paint) => errorText(error, paint));
+      return question(text, schema, fallback);
+    }
+  };
+  const name = given.name ? preset.name : await question("Cluster name", simpleName, preset.name);
+  const platform = given.platform
+    ? preset.platform
+    : await question("Platform: sandbox (hosts on this computer) or ssh (your machines)", platformType, "sandbox");
+  if (platform === "sandbox") {
+    const controllers = await question("Controllers", count(1), "1");
+    return { name, platform, controllers, workers: await question("Workers", count(0), "0") };
+  }
+  const user = await question("SSH user", sshUser, "root");
+  const params = { fix: "A cluster needs at least one controller." };
+  const atLeastOne = addresses.refine((list) => list.length > 0, { message: "is empty", params });
+  const controllers = await question("Controllers' IP addresses, with spaces between", atLeastOne);
+  return { name, platform, user, controllers, workers: await question("Workers' IP addresses, if any", addresses) };
+}
+
+function read<T>(what: string, schema: z.ZodType<T>, text: string): T {
+  const parsed = schema.safeParse(text);
+  if (parsed.success) return parsed.data;
+  const [problem] = problemsOf(parsed.error.issues, text);
+  throw new BootkeelError("usage.invalid", `${what} ${problem?.message}`, { fix: problem?.fix, badInput: true });
+}
+
+/** False if the file is there already. */
+async function writeNew(path: string, text: string): Promise<boolean> {
+  try {
+    await writeFile(path, text, { flag: "wx" });
+    return true;
+  } catch (error) {
+    if (hasCode(error, "EEXIST")) return false;
+    throw error;
+  }
+}
+
+function exists(file: string): BootkeelError {
+  const fix = "Name a new file with -f FILE, or remove this one first.";
+  return new BootkeelError("init.exists", "already exists", { where: file, fix, badInput: true });
+}
