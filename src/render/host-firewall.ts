@@ -1,5 +1,5 @@
 /** The part of `prepare-host` that filters packets. It opens only what is closed, and records just that. */
-export const FIREWALL_STEPS = String.raw`# A pod that calls a Service before kube-proxy has its rules would leave a connection-tracking entry that
+export const FIREWALL_STEPS = `# A pod that calls a Service before kube-proxy has its rules would leave a connection-tracking entry that
 # swallows every retry. Dropping the packet leaves none, and keeps Service traffic from the default gateway.
 guard_service_ranges() {
   if [ -z "$service_ranges" ]; then undo services; return 0; fi
@@ -15,6 +15,15 @@ guard_service_ranges() {
   } | nft -f - || fail "nft refused a rule; this kernel needs nftables"
 }
 
+# With no default route, as behind an air gap, the kernel refuses a Service's address before kube-proxy's rules see it.
+route_service_ranges() {
+  for range in $service_ranges; do
+    ! ip route get "$(dirname "$range")" >/dev/null 2>&1 || continue
+    on_undo services ip route delete "$range" metric 4096
+    ip route replace "$range" dev "$(link_of "$address")" metric 4096 || fail "no route to $range can be added"
+  done
+}
+
 # firewalld_allow ZONE KIND VALUE
 firewalld_allow() {
   firewall-cmd -q --permanent --zone="$1" "--query-$2=$3" && return 0
@@ -26,8 +35,7 @@ firewalld_allow() {
 
 open_firewalld() {
   changed=
-  link=$(ip -o addr show to "$address" | sed -n '1s/^[0-9]*: *\([^ ]*\).*/\1/p')
-  zone=$(firewall-cmd --get-zone-of-interface="$link" 2>/dev/null) || zone=$(firewall-cmd --get-default-zone)
+  zone=$(firewall-cmd --get-zone-of-interface="$(link_of "$address")" 2>/dev/null) || zone=$(firewall-cmd --get-default-zone)
   for port in $ports; do firewalld_allow "$zone" port "$port"; done
   for range in $pod_ranges; do firewalld_allow trusted source "$range"; done
   [ -z "$vrrp_address" ] || firewalld_allow "$zone" protocol vrrp

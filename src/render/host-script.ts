@@ -12,6 +12,7 @@ export const HOST_SETTINGS = {
 const JOURNAL = String.raw`journal=/opt/bootkeel/undo.v1
 
 fail() { echo "prepare-host: $*" >&2; exit 1; }
+link_of() { ip -o addr show to "$1" | sed -n '1s/^[0-9]*: *\([^ ]*\).*/\1/p'; }
 has() { command -v "$1" >/dev/null 2>&1; }
 
 # on_undo TOPIC WORD...: records a command, once, before the change that it takes back.
@@ -34,6 +35,8 @@ undo() {
 }`;
 
 const KERNEL_STEPS = String.raw`load_modules() {
+  # A kernel without /proc/modules has everything built in.
+  [ -e /proc/modules ] || return 0
   for module in $modules; do
     [ -d "/sys/module/$module" ] || modprobe "$module" || fail "the kernel module $module cannot be loaded"
   done
@@ -164,7 +167,7 @@ prepare_etcd() {
 
 find_vip_interface() {
   [ -n "$vrrp_address" ] || return 0
-  [ -n "$vip_interface" ] || vip_interface=$(ip -o addr show to "$vrrp_address" | sed -n '1s/^[0-9]*: *\([^ ]*\).*/\1/p')
+  [ -n "$vip_interface" ] || vip_interface=$(link_of "$vrrp_address")
   [ -n "$vip_interface" ] || fail "no interface holds $vrrp_address; set controlPlane.vipInterface"
   mkdir -p ${PATHS.keepalivedRuntime}
   echo "interface $vip_interface" >${VIP_INTERFACE_PATH}
@@ -199,6 +202,7 @@ trust_cas
 set_hosts
 protect_links
 guard_service_ranges
+route_service_ranges
 open_firewall
 share_cni_plugins
 prepare_etcd
