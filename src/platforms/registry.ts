@@ -1,0 +1,13 @@
+import type { Platform, PlatformContext } from "./platform.ts";
+import { sandboxPlatform } from "./sandbox/platform.ts";
+import { sshPlatform } from "./ssh/platform.ts";
+
+export function platformFor(context: PlatformContext): Platform {
+  const settings = context.loaded.cluster.platform;
+  switch (settings.type) {
+    case "sandbox":
+      return sandboxPlatform(context, settings.sandbox);
+    case "ssh":
+      return sshPlatform(context, settings.ssh);
+  }
+}

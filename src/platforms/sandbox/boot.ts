@@ -1,0 +1,137 @@
+import { readFileSync } from "node:fs";
+import { connect } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import { BootkeelError } from "../../base/errors.ts";
+import type { Task } from "../../base/events.ts";
+import { lastLines } from "../../host/checked.ts";
+import { hostPort } from "../../net/address.ts";
+import { SSH_PORT } from "../ports.ts";
+import { gatewayOf, subnetOf } from "./addresses.ts";
+import { bundleOf, deleteScript, isRunning, launchScript, lockScript } from "./containers.ts";
+import { createDiskScript, diskOf, type Layers, mountRootScript } from "./disk.ts";
+import { attachScript, networkFile } from "./network.ts";
+import { hostSpec, relaySpec } from "./oci.ts";
+import { listeningPorts, reservePort, type Sandbox } from "./record.ts";
+import { asRoot } from "./root.ts";
+
+/** Generous, for emulated computers. A host that dies is noticed at once. */
+const BOOT_SECONDS = 180;
+
+export interface SandboxHost {
+  readonly name: string;
+  /** Ports are published from the first. */
+  readonly addresses: readonly string[];
+  /** Published on this computer's loopback, besides SSH's. */
+  readonly ports: readonly number[];
+  readonly memoryMiB: number;
+}
+
+export function hostContainer(name: string): string {
+  return `host.${name}`;
+}
+
+function relayContainer(name: string): string {
+  return `relay.${name}`;
+}
+
+export function isUp(sandbox: Sandbox, name: string): boolean {
+  return isRunning(sandbox, hostContainer(name)) && isRunning(sandbox, relayContainer(name));
+}
+
+/** Starts what is not running of a host and its relay, and returns when its sshd answers. */
+export async function bootHost(
+  sandbox: Sandbox,
+  layers: Layers,
+  subnets: readonly string[],
+  host: SandboxHost,
+  task: Task,
+): Promise<void> {
+  const { name, addresses, memoryMiB } = host;
+  const [id, address] = [hostContainer(name), String(addresses[0])];
+  const ports = [SSH_PORT, ...host.ports];
+  const sshPort = reservePort(sandbox, name, SSH_PORT);
+  if (isRunning(sandbox, id) && isRunning(sandbox, relayContainer(name))) return awaitSsh(sandbox, name, sshPort, task);
+
+  // The way to the internet is IPv4.
+  const resolving = addresses.find((candidate) => !candidate.includes(":")) ?? address;
+  const script = `${lockScript(sandbox, id)}
+    ${createDiskScript(sandbox, name, gatewayOf(subnetOf(subnets, resolving, name)))}
+    ${launchScript(sandbox, {
+      id,
+      spec: hostSpec({ cgroup: `${sandbox.id}-${id}`, hostname: name, disk: diskOf(sandbox, name), memoryMiB }),
+      mounts: mountRootScript(sandbox, name, layers, `${bundleOf(sandbox, id)}/rootfs`),
+      beforeStart: attachScript(sandbox, layers.tree, subnets, host),
+    })}`;
+  const results = await Promise.allSettled([
+    isRunning(sandbox, id) || asRoot(script, `start the host ${name}`),
+    publish(sandbox, layers.tree, name, address, ports),
+  ]);
+  for (const result of results) if (result.status === "rejected") throw result.reason;
+  await awaitSsh(sandbox, name, sshPort, task);
+}
+
+/** Publishes ports of an address in the sandbox on this computer's loopback, recorded under `name`. */
+export async function publish(
+  sandbox: Sandbox,
+  tree: string,
+  name: string,
+  address: string,
+  ports: readonly number[],
+): Promise<void> {
+  const id = relayContainer(name);
+  const lock = lockScript(sandbox, id);
+  const forwardings = ports.map((port) => ({
+    loopbackPort: reservePort(sandbox, name, port),
+    target: hostPort(address, port),
+  }));
+  const takenPort = (): number | undefined => {
+    const listening = listeningPorts();
+    return forwardings.map(({ loopbackPort }) => loopbackPort).find((port) => listening.has(port));
+  };
+  // The listener may be this relay's own earlier self.
+  if (takenPort()) await asRoot(`${lock}\n${deleteScript(sandbox, id)}`, `stop the relay of ${name}`);
+  const taken = takenPort();
+  if (taken) {
+    throw new BootkeelError("sandbox.port-taken", `another program listens on its loopback port ${taken}`, {
+      where: name,
+      fix: `Stop that program; \`sudo ss -ltnp sport = ${taken}\` names it.`,
+    });
+  }
+  const spec = relaySpec(`${sandbox.id}-${id}`, tree, networkFile(sandbox), forwardings);
+  await asRoot(`${lock}\n${launchScript(sandbox, { id, spec })}`, `publish the ports of ${name}`);
+}
+
+/** A power cut: the host's disk stays as it is. */
+export async function stopHost(sandbox: Sandbox, name: string): Promise<void> {
+  await Promise.all(
+    [hostContainer(name), relayContainer(name)].map((id) =>
+      asRoot(`${lockScript(sandbox, id)}\n${deleteScript(sandbox, id)}`, `stop the host ${name}`),
+    ),
+  );
+}
+
+function greets(port: number): Promise<boolean> {
+  return new Promise((resolve) => {
+    const socket = connect(port, "127.0.0.1").setTimeout(5000);
+    socket.on("data", (bytes) => resolve(bytes.includes("SSH-")));
+    for (const event of ["data", "error", "timeout"]) socket.on(event, () => socket.destroy());
+    socket.on("close", () => resolve(false));
+  });
+}
+
+async function awaitSsh(sandbox: Sandbox, name: string, port: number, task: Task): Promise<void> {
+  const start = performance.now();
+  while (!(await greets(port))) {
+    const waited = performance.now() - start;
+    const dead = [hostContainer(name), relayContainer(name)].find((id) => !isRunning(sandbox, id));
+    if (dead || waited > BOOT_SECONDS * 1000) {
+      const problem = dead ? "stopped while it was starting" : `runs, but its sshd is silent after ${BOOT_SECONDS} s`;
+      throw new BootkeelError("sandbox.boot-failed", `the host ${problem}`, {
+        where: name,
+        evidence: lastLines(readFileSync(`${bundleOf(sandbox, dead ?? hostContainer(name))}/log`, "utf8")),
+        fix: `Read its journal: sudo journalctl -D ${diskOf(sandbox, name)}/upper/var/log/journal`,
+      });
+    }
+    await sleep(Math.max(30, waited / 20), undefined, { signal: task.signal });
+  }
+}

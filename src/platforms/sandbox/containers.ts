@@ -1,0 +1,71 @@
+import { readFileSync } from "node:fs";
+import type { JsonObject } from "../../base/json.ts";
+import { quote } from "../../base/shell.ts";
+import { systemdOwnsCgroups } from "./cgroups.ts";
+import type { Sandbox } from "./record.ts";
+
+/** The command line of runc for one sandbox, which sees no other containers. */
+export function runc(sandbox: Sandbox): string {
+  return `runc --root ${sandbox.runtime}/runc${systemdOwnsCgroups() ? " --systemd-cgroup" : ""}`;
+}
+
+export function bundleOf(sandbox: Sandbox, id: string): string {
+  return `${sandbox.runtime}/containers/${id}`;
+}
+
+/** The fields of /proc/PID/stat that tell a live process from a dead one, and from a later one with its number. */
+function identity(stat: string): { readonly alive: boolean; readonly since: string | undefined } {
+  const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+  return { alive: fields[0] !== "Z" && fields[0] !== "X", since: fields[19] };
+}
+
+/** Whether the process whose /proc/PID/stat was copied to this file still runs. Needs no root. */
+export function stillRuns(statFile: string): boolean {
+  try {
+    const recorded = readFileSync(statFile, "utf8");
+    const now = identity(readFileSync(`/proc/${Number.parseInt(recorded, 10)}/stat`, "utf8"));
+    return now.alive && now.since === identity(recorded).since;
+  } catch {
+    return false;
+  }
+}
+
+export function isRunning(sandbox: Sandbox, id: string): boolean {
+  return stillRuns(`${bundleOf(sandbox, id)}/started`);
+}
+
+/** Kills a container, and removes its cgroups. Its mounts and network go with its last process. */
+export function deleteScript(sandbox: Sandbox, id: string): string {
+  return `rm -f ${bundleOf(sandbox, id)}/started
+    if [ -d ${sandbox.runtime}/runc/${id} ]; then ${runc(sandbox)} delete --force ${id}; fi`;
+}
+
+export interface Launch {
+  readonly id: string;
+  readonly spec: JsonObject;
+  /** Runs in the mount namespace that the container starts from, and this computer never sees its mounts. */
+  readonly mounts?: string;
+  /** Runs once the container's namespaces exist and before its program does, with its process id in `$pid`. */
+  readonly beforeStart?: string;
+}
+
+/** Starts a container afresh, over whatever a killed start or a power cut left. The caller holds descriptor 9. */
+export function launchScript(sandbox: Sandbox, { id, spec, mounts = "", beforeStart = "" }: Launch): string {
+  const bundle = bundleOf(sandbox, id);
+  const create = `${mounts}\nexec ${runc(sandbox)} create --bundle ${bundle} --pid-file ${bundle}/pid ${id}`;
+  return `${deleteScript(sandbox, id)}
+    mkdir -p ${bundle}/rootfs
+    printf %s ${quote(JSON.stringify(spec))} >${bundle}/config.json
+    : >${bundle}/log
+    setsid -w unshare --mount --propagation slave sh -euc ${quote(create)} >>${bundle}/log 2>&1 9>&- ||
+      { cat ${bundle}/log >&2; exit 1; }
+    pid=$(cat ${bundle}/pid)
+    ${beforeStart}
+    ${runc(sandbox)} start ${id}
+    cat /proc/$pid/stat >${bundle}/started`;
+}
+
+/** Makes the rest of a script wait for any other on the same subject, such as that of a killed Bootkeel. */
+export function lockScript(sandbox: Sandbox, subject: string): string {
+  return `mkdir -p ${sandbox.runtime}; exec 9>${sandbox.runtime}/${subject}.lock; flock 9`;
+}

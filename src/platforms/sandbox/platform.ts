@@ -1,0 +1,78 @@
+import { existsSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { BootkeelError } from "../../base/errors.ts";
+import { listOf, type SandboxSettings } from "../../config/cluster.ts";
+import { type Machine, machineLabel } from "../../config/machine.ts";
+import type { Host } from "../../host/host.ts";
+import { forgetKey, knownHostsFile, pinKey } from "../../host/ssh/known-hosts.ts";
+import { sshHost } from "../../host/ssh/ssh-host.ts";
+import { familyOf } from "../../net/address.ts";
+import type { Platform, PlatformContext } from "../platform.ts";
+import { API_PORT } from "../ports.ts";
+import { placeMachines } from "./addresses.ts";
+import { isUp } from "./boot.ts";
+import { diskOf } from "./disk.ts";
+import { hasUplink } from "./network.ts";
+import { findSandbox, publishedPort, type Sandbox, updateRecord } from "./record.ts";
+import { destroySandbox, loginOf, removeHosts, startHosts } from "./sandbox.ts";
+
+/** Hosts under runc on this computer, reached over SSH like real machines. */
+export function sandboxPlatform(context: PlatformContext, settings: SandboxSettings["sandbox"]): Platform {
+  const { stateDirectory, loaded } = context;
+  const { subnets, memoryMiB } = settings;
+  const sandbox = findSandbox(context.clusterId, stateDirectory);
+  const file = knownHostsFile(stateDirectory);
+  const internet = settings.internet === "auto" ? context.origin === "upstream" : settings.internet;
+  const { vip } = loaded.cluster.controlPlane;
+  const families = listOf(loaded.cluster.network.podCIDR).map(familyOf);
+
+  return {
+    sharesKernel: true,
+    ownsMachines: true,
+    place: (machines, previous) => placeMachines({ subnets, families, reserved: vip ? [vip] : [] }, machines, previous),
+    survey: async (machines) => {
+      const names = machines.map(({ name }) => name);
+      const made = names.filter((name) => existsSync(diskOf(sandbox, name)));
+      // Starting a host that runs does it no harm, and brings its network in line with the file.
+      const networkMatches = hasUplink(sandbox) === internet;
+      return {
+        missing: names.filter((name) => !made.includes(name)),
+        stopped: made.filter((name) => !networkMatches || !isUp(sandbox, name)),
+      };
+    },
+    start: async (machines, task) => {
+      if (machines.length === 0) return;
+      updateRecord(sandbox, { stateDirectory });
+      const hosts = machines.map(({ name, addresses, role }) => {
+        return { name, addresses, memoryMiB, ports: role === "control-plane" ? [API_PORT] : [] };
+      });
+      await startHosts(sandbox, { subnets, internet }, hosts, (name, key) => pinKey({ file, name }, key), task);
+    },
+    remove: async (machines) => {
+      const names = machines.map(({ name }) => name);
+      await removeHosts(sandbox, names);
+      for (const name of names) forgetKey({ file, name });
+    },
+    destroy: async () => {
+      await destroySandbox(sandbox);
+      await rm(file, { force: true });
+    },
+    connect: (machine) => connect(sandbox, machine, file),
+    apiAddress: async ({ name }) => `127.0.0.1:${publishedPort(sandbox, name, API_PORT)}`,
+  };
+}
+
+function connect(sandbox: Sandbox, machine: Machine, file: string): Host {
+  const label = machineLabel(machine);
+  return sshHost({
+    label,
+    endpoint: () => {
+      const login = isUp(sandbox, machine.name) && loginOf(sandbox, machine.name);
+      if (login) return { ...login, pin: { file, name: machine.name } };
+      throw new BootkeelError("host.unreachable", "the host is not running", {
+        where: label,
+        fix: "Start it with `bootkeel apply`.",
+      });
+    },
+  });
+}

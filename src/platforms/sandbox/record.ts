@@ -1,0 +1,107 @@
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { sha256 } from "../../base/digest.ts";
+import { dataDirectory } from "../../base/directories.ts";
+import { BootkeelError } from "../../base/errors.ts";
+
+const VERSION = 1;
+/** Below the kernel's ephemeral ports and Kubernetes' node ports. */
+const PORTS = { first: 20000, count: 10000 };
+
+/** Where one cluster's hosts are kept on this computer. */
+export interface Sandbox {
+  readonly id: string;
+  /** The hosts' disks and the SSH key. It outlasts a restart of this computer. */
+  readonly directory: string;
+  /** runc's state and the network namespace. It is root's, and does not outlast a restart. */
+  readonly runtime: string;
+}
+
+export interface SandboxRecord {
+  readonly version: number;
+  readonly stateDirectory?: string;
+  /** Loopback ports, by `machine:port`. */
+  readonly ports: Readonly<Record<string, number>>;
+}
+
+function sandboxesDirectory(): string {
+  return join(dataDirectory(), "sandboxes");
+}
+
+function sandboxNamed(id: string): Sandbox {
+  return { id, directory: join(sandboxesDirectory(), id), runtime: `/run/bootkeel-sandbox-${id}` };
+}
+
+export function listSandboxes(): Sandbox[] {
+  const names = existsSync(sandboxesDirectory()) ? readdirSync(sandboxesDirectory()) : [];
+  return names.filter((name) => /^[0-9a-f]{12}$/.test(name)).map(sandboxNamed);
+}
+
+/** By the cluster's id; failing that by its state folder's path, so that losing the folder strands no hosts. */
+export function findSandbox(clusterId: string, stateDirectory: string): Sandbox {
+  const own = sandboxNamed(sha256(clusterId).slice(0, 12));
+  if (existsSync(own.directory)) return own;
+  return listSandboxes().find((other) => readAnyRecord(other).stateDirectory === stateDirectory) ?? own;
+}
+
+export function keyFile(sandbox: Sandbox): string {
+  return join(sandbox.directory, "id_ed25519");
+}
+
+export function hostDirectory(sandbox: Sandbox, name: string): string {
+  return join(sandbox.directory, "hosts", name);
+}
+
+function readAnyRecord(sandbox: Sandbox): SandboxRecord {
+  const file = join(sandbox.directory, "sandbox.json");
+  return existsSync(file) ? JSON.parse(readFileSync(file, "utf8")) : { version: VERSION, ports: {} };
+}
+
+export function readRecord(sandbox: Sandbox): SandboxRecord {
+  const record = readAnyRecord(sandbox);
+  if (record.version <= VERSION) return record;
+  throw new BootkeelError("sandbox.too-new", "a newer Bootkeel made this sandbox", {
+    where: sandbox.directory,
+    fix: "Upgrade Bootkeel.",
+  });
+}
+
+export function updateRecord(sandbox: Sandbox, changes: Partial<SandboxRecord>): void {
+  const file = join(sandbox.directory, "sandbox.json");
+  mkdirSync(sandbox.directory, { recursive: true, mode: 0o700 });
+  writeFileSync(`${file}.new`, `${JSON.stringify({ ...readRecord(sandbox), ...changes }, null, 2)}\n`, { flush: true });
+  renameSync(`${file}.new`, file);
+}
+
+/** The TCP ports that something on this computer listens on. */
+export function listeningPorts(): Set<number> {
+  const tables = ["/proc/net/tcp", "/proc/net/tcp6"].filter(existsSync).map((file) => readFileSync(file, "utf8"));
+  const listeners = tables.join("").matchAll(/^\s*\d+: \w+:(\w{4}) \S+ 0A /gm);
+  return new Set([...listeners].map(([, hex]) => Number.parseInt(String(hex), 16)));
+}
+
+export function recordedPort(sandbox: Sandbox, name: string, port: number): number | undefined {
+  return readRecord(sandbox).ports[`${name}:${port}`];
+}
+
+/** The loopback port that a host's port is, or would be, published on. */
+export function publishedPort(sandbox: Sandbox, name: string, port: number): number {
+  const recorded = recordedPort(sandbox, name, port);
+  if (recorded) return recorded;
+  const promised = listSandboxes().flatMap((other) => Object.values(readAnyRecord(other).ports ?? {}));
+  const taken = new Set([...listeningPorts(), ...promised]);
+  const start = Number.parseInt(sha256(`${sandbox.id}/${name}:${port}`).slice(0, 8), 16);
+  for (let step = 0; step < PORTS.count; step++) {
+    const candidate = PORTS.first + ((start + step) % PORTS.count);
+    if (!taken.has(candidate)) return candidate;
+  }
+  throw new BootkeelError("sandbox.port-taken", `all ${PORTS.count} loopback ports from ${PORTS.first} are in use`);
+}
+
+export function reservePort(sandbox: Sandbox, name: string, port: number): number {
+  const published = publishedPort(sandbox, name, port);
+  if (recordedPort(sandbox, name, port) === undefined) {
+    updateRecord(sandbox, { ports: { ...readRecord(sandbox).ports, [`${name}:${port}`]: published } });
+  }
+  return published;
+}
