@@ -6,6 +6,7 @@ import { KubeClient } from "../kube/client.ts";
 import { splitHostPort } from "../net/address.ts";
 import type { AgentConfig, AgentIdentity } from "../render/agent-config.ts";
 import { startApprover } from "./approver/approver.ts";
+import { runSchedule } from "./backup/schedule.ts";
 import { startBalancer } from "./balancer.ts";
 import { cachedInventory, followInventory, type InventoryListener } from "./inventory.ts";
 import { roleLog } from "./log.ts";
@@ -22,8 +23,17 @@ export async function readAgentConfig(path: string): Promise<AgentConfig> {
   });
 }
 
+export interface Surroundings {
+  readonly stateDirectory: string;
+  readonly attemptBackup: () => Promise<string>;
+}
+
 /** Runs the roles that the configuration names, until `signal` aborts. */
-export async function runAgent(config: AgentConfig, stateDirectory: string, signal: AbortSignal): Promise<void> {
+export async function runAgent(
+  config: AgentConfig,
+  { stateDirectory, attemptBackup }: Surroundings,
+  signal: AbortSignal,
+): Promise<void> {
   const role = (name: string): RoleContext => ({ log: roleLog(name), signal });
   const clientFor = (identity: AgentIdentity): Promise<KubeClient> => connectAs(identity, config.api, signal);
   const { machine, addresses } = config;
@@ -38,6 +48,7 @@ export async function runAgent(config: AgentConfig, stateDirectory: string, sign
   }
   if (config.approver) listeners.push(startApprover(role("approver"), await clientFor(config.approver)));
   if (config.nodes) listeners.push(startNodes(role("nodes"), await clientFor(config.nodes)));
+  if (config.backup) void runSchedule(role("backup"), config.backup.everyMs, stateDirectory, attemptBackup);
 
   await followInventory(role("inventory"), await clientFor(config.reader), stateDirectory, (inventory) => {
     for (const listener of listeners) listener(inventory);

@@ -1,14 +1,34 @@
-import { AGENT_CONFIG_PATH } from "../render/agent-config.ts";
+import { parseArgs } from "node:util";
+import { AGENT_CONFIG_PATH, AGENT_STATE_DIRECTORY } from "../render/agent-config.ts";
 import { readAgentConfig, runAgent } from "./agent.ts";
 import { roleLog } from "./log.ts";
+import { exec } from "./system.ts";
 
-// systemd sets STATE_DIRECTORY for a unit with StateDirectory=.
-const stateDirectory = process.env.STATE_DIRECTORY ?? "/var/lib/bootkeel/agent";
+const BACKUP_TIMEOUT_MS = 3_600_000;
 
-// The agent has nothing to undo, so SIGTERM may simply end it.
-readAgentConfig(process.argv[2] ?? AGENT_CONFIG_PATH)
-  .then((config) => runAgent(config, stateDirectory, new AbortController().signal))
-  .catch((error: unknown) => {
-    roleLog("agent").failure(error);
-    process.exit(1);
-  });
+const { values } = parseArgs({
+  options: {
+    config: { type: "string", default: AGENT_CONFIG_PATH },
+    state: { type: "string", default: AGENT_STATE_DIRECTORY },
+    backup: { type: "boolean", default: false },
+  },
+});
+
+async function main(): Promise<void> {
+  const config = await readAgentConfig(values.config);
+  if (values.backup && config.backup) {
+    const { attemptBackup } = await import("./backup/attempt.ts");
+    console.log(await attemptBackup(config.machine, config.backup));
+    return;
+  }
+  // A process of its own gives back the memory that a backup takes, and cannot hold up an approval.
+  const attemptBackup = async (): Promise<string> =>
+    (await exec([process.execPath, ...process.argv.slice(1), "--backup"], "", BACKUP_TIMEOUT_MS)).trim();
+  // The agent has nothing to undo, so SIGTERM may simply end it.
+  await runAgent(config, { stateDirectory: values.state, attemptBackup }, new AbortController().signal);
+}
+
+main().catch((error: unknown) => {
+  roleLog(values.backup ? "backup" : "agent").failure(error);
+  process.exit(1);
+});

@@ -4,11 +4,11 @@ import { dirname } from "node:path";
 import { BootkeelError, hasCode } from "../base/errors.ts";
 
 /** Runs a program and gives its output. */
-export type Exec = (command: readonly [string, ...string[]], input?: string) => Promise<string>;
+export type Exec = (command: readonly [string, ...string[]], input?: string, timeoutMs?: number) => Promise<string>;
 
-export const exec: Exec = ([program, ...args], input) =>
+export const exec: Exec = ([program, ...args], input, timeout = 60_000) =>
   new Promise((resolve, reject) => {
-    const child = execFile(program, args, { timeout: 60_000, maxBuffer: 64 << 20 }, (error, stdout, stderr) => {
+    const child = execFile(program, args, { timeout, maxBuffer: 64 << 20 }, (error, stdout, stderr) => {
       if (!error) return resolve(stdout);
       const evidence = (stderr.trim() || error.message).split("\n").slice(0, 6);
       const fix = hasCode(error, "ENOENT") ? `Install ${program} on this machine.` : undefined;

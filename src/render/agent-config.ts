@@ -18,6 +18,20 @@ export interface AgentConfig {
   readonly approver?: AgentIdentity;
   /** Controllers only: gives Nodes their labels, taints and pod ranges. */
   readonly nodes?: AgentIdentity;
+  /** Controllers only: makes backups on a schedule. */
+  readonly backup?: AgentBackup;
+}
+
+export interface AgentBackup {
+  readonly everyMs: number;
+  readonly keep: number;
+  readonly directory: string;
+  /** URLs, tried in order. */
+  readonly etcd: AgentIdentity & { readonly ca: string; readonly endpoints: readonly string[] };
+  /** Paths of what goes into each backup beside the snapshot. */
+  readonly files: { readonly state: string; readonly clusterFile: string; readonly lock: string };
+  /** The path of the bucket's settings and keys, as JSON. */
+  readonly s3?: string;
 }
 
 /** Paths on the machine. */
@@ -27,3 +41,4 @@ export interface AgentIdentity {
 }
 
 export const AGENT_CONFIG_PATH = "/etc/bootkeel/agent.json";
+export const AGENT_STATE_DIRECTORY = "/var/lib/bootkeel/agent";

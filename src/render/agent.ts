@@ -1,6 +1,7 @@
 import { listOf } from "../config/cluster.ts";
 import type { Machine } from "../config/machine.ts";
 import { AGENT_CONFIG_PATH, type AgentConfig } from "./agent-config.ts";
+import { backupRole } from "./backup.ts";
 import { file, pairFiles, toJson } from "./component.ts";
 import { type Context, podMtu } from "./context.ts";
 import type { Component } from "./machine-config.ts";
@@ -17,6 +18,7 @@ const SMALL_NODE = ["--max-semi-space-size=1", "--v8-pool-size=1", "--no-opt"];
 export function agent(context: Context, machine: Machine): Component {
   const { credentials, release } = context;
   const controls = machine.role === "control-plane";
+  const backup = backupRole(context, machine);
   return unitComponent({
     name: "agent",
     unit: {
@@ -33,7 +35,8 @@ export function agent(context: Context, machine: Machine): Component {
       CapabilityBoundingSet: "CAP_NET_ADMIN CAP_KILL CAP_SYS_PTRACE CAP_DAC_READ_SEARCH",
       NoNewPrivileges: "yes",
       ProtectSystem: "strict",
-      ReadWritePaths: PATHS.balancer,
+      ReadWritePaths: [PATHS.balancer, ...(backup ? [`-${backup.settings.directory}`] : [])],
+      EnvironmentFile: backup?.environmentFile,
       StateDirectory: "bootkeel/agent",
       ProtectHome: "yes",
       PrivateTmp: "yes",
@@ -48,7 +51,8 @@ export function agent(context: Context, machine: Machine): Component {
         file(PATHS.agentCode, context.agentCode),
         file(PATHS.ca, credentials.authority("kubernetes").bundle),
       ]),
-      file(AGENT_CONFIG_PATH, toJson(config(context, machine))),
+      file(AGENT_CONFIG_PATH, toJson({ ...config(context, machine), backup: backup?.settings })),
+      ...(backup?.files ?? []),
       ...pairFiles(credentials, `agent/${machine.name}`, READER),
       ...(controls ? pairFiles(credentials, `approver/${machine.name}`, APPROVER) : []),
       ...(controls ? pairFiles(credentials, `nodes/${machine.name}`, NODES) : []),

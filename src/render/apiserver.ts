@@ -17,7 +17,7 @@ import { staticPodComponent } from "./static-pod.ts";
 const SERVING = pairAt(`${PATHS.pki}/apiserver`);
 const PUBLIC = pairAt(`${PATHS.pki}/apiserver-public`);
 const KUBELET_CLIENT = pairAt(`${PATHS.pki}/apiserver-kubelet-client`);
-const ETCD_CLIENT = pairAt(`${PATHS.pki}/apiserver-etcd-client`);
+export const ETCD_CLIENT = pairAt(`${PATHS.pki}/apiserver-etcd-client`);
 const FRONT_PROXY_CLIENT = pairAt(`${PATHS.pki}/front-proxy-client`);
 const KUBELET_SERVING_CA = `${PATHS.pki}/kubelet-serving-ca.crt`;
 const SERVICE_ACCOUNT_PUBLIC_KEYS = `${PATHS.pki}/sa.pub`;
@@ -101,7 +101,7 @@ function flags(context: Context, machine: Machine): OwnFlags {
   };
 }
 
-function etcdServers({ cluster, etcdMachines }: Context, machine: Machine): readonly string[] {
+export function etcdServers({ cluster, etcdMachines }: Context, machine: Machine): readonly string[] {
   if (cluster.etcd.external) return cluster.etcd.external.endpoints;
   if (etcdMachines.includes(machine)) return [etcdClientUrl("127.0.0.1")];
   return etcdMachines.map(({ address }) => etcdClientUrl(address)).sort();

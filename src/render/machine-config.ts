@@ -19,6 +19,8 @@ export interface RenderInput {
   readonly sharesKernel: boolean;
   /** The agent's bundled JavaScript. */
   readonly agentCode: string;
+  /** The lock file, for scheduled backups. */
+  readonly lockText?: string;
 }
 
 export interface MachineFile {

@@ -32,6 +32,8 @@ export const PATHS = {
   keepalived: "/etc/bootkeel/keepalived",
   /** What keepalived is told that only the machine knows. */
   keepalivedRuntime: "/run/bootkeel/keepalived",
+  /** Controllers only: the state folder as one text, its secrets still encrypted. */
+  stateCopy: "/var/lib/bootkeel/state",
   agentCode: "/opt/bootkeel/agent.js",
   agentPki: "/etc/bootkeel/pki",
   prepareHost: "/opt/bootkeel/prepare-host",

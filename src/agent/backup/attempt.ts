@@ -1,0 +1,53 @@
+import { readFile } from "node:fs/promises";
+import { connect } from "node:net";
+import type { Writable } from "node:stream";
+import { Bucket } from "../../backup/s3.ts";
+import { keepSchedule } from "../../backup/scheduled.ts";
+import { BootkeelError } from "../../base/errors.ts";
+import { Secret } from "../../base/secret.ts";
+import { EtcdClient } from "../../etcd/client.ts";
+import { splitHostPort } from "../../net/address.ts";
+import type { AgentBackup } from "../../render/agent-config.ts";
+import type { StateFile } from "../../state/format.ts";
+
+const read = (path: string): Promise<string> => readFile(path, "utf8");
+
+/** One round of the schedule. Gives the time of the newest backup. */
+export async function attemptBackup(machine: string, settings: AgentBackup): Promise<string> {
+  const { everyMs, keep, directory, files, etcd, s3 } = settings;
+  const state = await read(files.state);
+  const { name: cluster, clusterId, recipients } = JSON.parse(state) as StateFile;
+  const bucket = s3 === undefined ? undefined : new Bucket(JSON.parse(await read(s3)));
+  try {
+    const schedule = {
+      series: { cluster, clusterId, machine },
+      everyMs,
+      keep,
+      directory,
+      bucket,
+      recipients,
+      files: { state, clusterFile: await read(files.clusterFile), lock: await read(files.lock) },
+      snapshot: (to: Writable) => snapshotOfHealthyMember(etcd, to),
+    };
+    // Names hold whole seconds.
+    const now = new Date(Math.floor(Date.now() / 1000) * 1000);
+    return (await keepSchedule(schedule, now)).takenAt.toISOString();
+  } finally {
+    await bucket?.close();
+  }
+}
+
+/** A member that is cut off still gives snapshots, but old ones, which would push good backups out. */
+async function snapshotOfHealthyMember(etcd: AgentBackup["etcd"], to: Writable): Promise<void> {
+  const tls = { ca: await read(etcd.ca), cert: await read(etcd.cert), key: Secret.of(await read(etcd.key)) };
+  for (const endpoint of etcd.endpoints) {
+    const { host, port = 443 } = splitHostPort(new URL(endpoint).host);
+    const client = new EtcdClient({ ...tls, host, dial: async () => connect(port, host) });
+    try {
+      if (await client.healthy()) return await client.snapshot(to);
+    } finally {
+      await client.close();
+    }
+  }
+  throw new BootkeelError("backup.no-etcd", `no etcd member with a quorum answers at ${etcd.endpoints.join(", ")}`);
+}

@@ -1,0 +1,56 @@
+import { durationMs } from "../base/duration.ts";
+import { Secret } from "../base/secret.ts";
+import { toYaml } from "../base/yaml.ts";
+import type { Machine } from "../config/machine.ts";
+import type { AgentBackup } from "./agent-config.ts";
+import { ETCD_CLIENT, etcdServers } from "./apiserver.ts";
+import { file, passive, toJson } from "./component.ts";
+import type { Context } from "./context.ts";
+import type { MachineFile } from "./machine-config.ts";
+import { PATHS } from "./paths.ts";
+import { proxyFile } from "./registries.ts";
+
+const FOLDER = "/etc/bootkeel/backup";
+const FILES = { state: PATHS.stateCopy, clusterFile: `${FOLDER}/cluster.yaml`, lock: `${FOLDER}/cluster.lock` };
+const BUCKET = `${FOLDER}/s3.json`;
+
+export interface BackupRole {
+  readonly settings: AgentBackup;
+  readonly files: readonly MachineFile[];
+  readonly environmentFile?: string;
+}
+
+/** What a controller's agent needs for scheduled backups. Each backup reads the files anew, so they restart nothing. */
+export function backupRole(context: Context, machine: Machine): BackupRole | undefined {
+  const { cluster, values, lockText = "" } = context;
+  if (!cluster.backup || machine.role !== "control-plane") return undefined;
+  const { every, keep, directory, s3 } = cluster.backup;
+  const bucket = s3 && {
+    ...s3,
+    accessKeyID: values.secret(s3.accessKeyID).reveal().trim(),
+    secretAccessKey: values.secret(s3.secretAccessKey).reveal().trim(),
+  };
+  const proxy = s3 && proxyFile(context, machine);
+  const files = context.shared(["backup"], () =>
+    [
+      // The file may hold secrets as plain text, such as a proxy's password.
+      file(FILES.clusterFile, Secret.of(toYaml(cluster))),
+      file(FILES.lock, lockText),
+      ...(bucket ? [file(BUCKET, Secret.of(toJson(bucket)))] : []),
+      // systemd lets the agent write only to a folder that already exists.
+      file(`${directory}/README`, "Encrypted backups. To use one: bootkeel backup restore FILE\n"),
+    ].map(passive),
+  );
+  return {
+    settings: {
+      everyMs: durationMs(every),
+      keep,
+      directory,
+      etcd: { ...ETCD_CLIENT, ca: PATHS.etcdCa, endpoints: etcdServers(context, machine) },
+      files: FILES,
+      ...(s3 && { s3: BUCKET }),
+    },
+    files: proxy ? [...files, proxy] : files,
+    environmentFile: proxy?.path,
+  };
+}

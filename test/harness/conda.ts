@@ -1,0 +1,28 @@
+import { execFile } from "node:child_process";
+import { existsSync } from "node:fs";
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { sha256 } from "../../src/base/digest.ts";
+import { cacheDirectory } from "../../src/base/directories.ts";
+
+/** Installs programs for tests from conda-forge, once, and gives their `bin` folder. */
+export async function condaPrograms(...packages: readonly string[]): Promise<string> {
+  const prefix = join(cacheDirectory(), "test-programs", sha256(packages.join()).slice(0, 12));
+  const complete = join(prefix, "complete");
+  if (!existsSync(complete)) {
+    await promisify(execFile)("micromamba", [
+      "create",
+      "--yes",
+      "--quiet",
+      "--prefix",
+      prefix,
+      "--override-channels",
+      "--channel",
+      "conda-forge",
+      ...packages,
+    ]);
+    await writeFile(complete, "");
+  }
+  return join(prefix, "bin");
+}
