@@ -24,6 +24,7 @@ export class Gateway {
   readonly #connection: EtcdConnection;
   readonly #agent = new Agent({ keepAlive: true, maxSockets: 1 });
   #closed = false;
+  #lastAssigned: Promise<void> = Promise.resolve();
 
   constructor(connection: EtcdConnection) {
     this.#connection = connection;
@@ -51,10 +52,15 @@ export class Gateway {
     try {
       const response = await bounded(this.#send(path, body, abandon.signal));
       const lines = linesOf(response);
+      let refusal: string | undefined;
+      // A refusal is read to its end too, which keeps the connection.
       for (let line = await bounded(lines.next()); !line.done; line = await bounded(lines.next())) {
-        yield this.#parse<T>(line.value, response.statusCode);
+        const answer = parseAnswer(line.value, response.statusCode);
+        refusal ??= answer.refusal;
+        if (refusal === undefined) yield answer.message as T;
       }
       finished = true;
+      if (refusal !== undefined) throw this.#refusal(refusal);
     } catch (cause) {
       if (cause instanceof BootkeelError) throw cause;
       throw new BootkeelError("etcd.unreachable", `etcd did not answer: ${messageOf(cause)}`, {
@@ -73,9 +79,20 @@ export class Gateway {
   }
 
   #send(path: string, body: object, signal: AbortSignal): Promise<IncomingMessage> {
+    const options = { agent: this.#agent, host: this.#connection.host, path: `/v3/${path}`, method: "POST", signal };
     return new Promise((resolve, reject) => {
-      const options = { agent: this.#agent, host: this.#connection.host, path: `/v3/${path}`, method: "POST", signal };
-      request(options, resolve).on("error", reject).end(JSON.stringify(body));
+      // The agent does not count a connection that is still being dialled, so requests wait their turn for one.
+      this.#lastAssigned = this.#lastAssigned.then(
+        () =>
+          new Promise((assigned) => {
+            signal.addEventListener("abort", () => assigned());
+            if (signal.aborted) return assigned();
+            request(options, resolve)
+              .once("socket", () => assigned())
+              .on("error", reject)
+              .end(JSON.stringify(body));
+          }),
+      );
     });
   }
 
@@ -91,20 +108,9 @@ export class Gateway {
     // A user's own CA may be an intermediate, whose parent is deliberately not trusted.
     const socket = connect({ socket: stream, host, servername, ca, cert, key, allowPartialTrustChain: true });
     stream.on("error", (error) => socket.destroy(error));
-    socket.on("close", () => stream.destroy());
+    // An open request reports the error. An idle connection is just dialled again.
+    socket.on("error", () => {}).on("close", () => stream.destroy());
     return socket;
-  }
-
-  #parse<T>(line: string, status: number | undefined): T {
-    let message: { message?: string; error?: string | { message?: string } };
-    try {
-      message = JSON.parse(line);
-    } catch {
-      throw this.#refusal(`HTTP ${status}: ${line.slice(0, 200)}`);
-    }
-    if (status === 200 && !message.error) return message as T;
-    const text = typeof message.error === "object" ? message.error.message : (message.message ?? message.error);
-    throw this.#refusal(text ?? `HTTP ${status}`);
   }
 
   #refusal(text: string): BootkeelError {
@@ -123,6 +129,18 @@ const ERROR_CODES: readonly (readonly [RegExp, string])[] = [
   [/not leader/, "etcd.not-leader"],
   [/no leader|request timed out|leader changed/, "etcd.no-quorum"],
 ];
+
+function parseAnswer(line: string, status: number | undefined): { message?: unknown; refusal?: string } {
+  let message: { message?: string; error?: string | { message?: string } };
+  try {
+    message = JSON.parse(line);
+  } catch {
+    return { refusal: `HTTP ${status}: ${line.slice(0, 200)}` };
+  }
+  if (status === 200 && !message.error) return { message };
+  const text = typeof message.error === "object" ? message.error.message : (message.message ?? message.error);
+  return { refusal: text ?? `HTTP ${status}` };
+}
 
 async function* linesOf(response: IncomingMessage): AsyncGenerator<string, void> {
   let partial = "";
