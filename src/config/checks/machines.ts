@@ -40,8 +40,8 @@ function* names(cluster: Cluster): Iterable<Problem> {
     fix,
   );
   for (const [index, { name }] of cluster.machines.entries()) {
-    const pool = /^(.+)-[1-9]\d*$/.exec(name)?.[1] ?? "";
-    if (Number(name.slice(pool.length + 1)) <= (pools.get(pool)?.count ?? 0)) {
+    const [, pool, number] = /^(.+)-([1-9]\d*)$/.exec(name) ?? [];
+    if (pool !== undefined && Number(number) <= (pools.get(pool)?.count ?? 0)) {
       yield conflict(["machines", index, "name"], `${name} is already taken by pool ${pool}`, fix, "config.duplicate");
     }
   }

@@ -1,0 +1,144 @@
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { homedir, tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from "vitest";
+import { clusterOf, completed, errorsFrom } from "../../test/harness/cluster-file.ts";
+import { declaredMachines } from "./expand.ts";
+import { LIMITS } from "./limits.ts";
+import { loadCluster } from "./load.ts";
+import type { LoadedCluster } from "./loaded.ts";
+import { readUserValues, resolvePath } from "./values.ts";
+
+let folder: string;
+beforeAll(async () => {
+  folder = await mkdtemp(join(tmpdir(), "bootkeel-config-"));
+});
+afterAll(() => rm(folder, { recursive: true }));
+afterEach(() => vi.unstubAllEnvs());
+
+async function load(...contents: (string | Buffer)[]): Promise<LoadedCluster> {
+  const files = contents.map((_, index) => join(folder, `${index}.yaml`));
+  await Promise.all(files.map((file, index) => writeFile(file, contents[index] ?? "")));
+  return loadCluster(files);
+}
+
+describe("reading", () => {
+  const text = completed("# café");
+
+  test.each([
+    ["UTF-16 with a byte order mark", Buffer.from(`\ufeff${text}`, "utf16le")],
+    ["big-endian UTF-16 with none", Buffer.from(text, "utf16le").swap16()],
+    ["Latin-1 in a comment", Buffer.from(text, "latin1")],
+    ["bare carriage returns", text.replaceAll("\n", "\r")],
+    ["JSON indented with tabs", JSON.stringify(clusterOf(""), null, "\t")],
+  ])("%s gives the same cluster", async (_kind, content) => {
+    expect((await load(content)).cluster).toEqual(clusterOf(""));
+  });
+
+  const bomb = Array.from({ length: 30 }, (_, n) => `x-${n + 1}: &a${n + 1} [*a${n}, *a${n}]`).join("\n");
+
+  test.each([
+    ["an empty file", "# nothing\n", "config.empty"],
+    ["a list", "- a\n", "config.not-a-cluster-file"],
+    ["a binary file", Buffer.from([0x1f, 0x8b, 8, 0, 0]), "config.not-text"],
+    ["Latin-1 in a value", Buffer.from(completed("machineDefaults: {hooks: {after: é}}"), "latin1"), "config.encoding"],
+    ["two clusters", `${text}---\n${text}`, "config.several-documents"],
+    ["a merge conflict", `<<<<<<< HEAD\n${text}=======\n>>>>>>> main\n`, "config.syntax"],
+    ["a template's placeholder", "name: {{ name }}\n", "config.syntax"],
+    ["a tag", completed("name: !env NAME"), "config.syntax"],
+    ["an alias of itself", "a: &a [*a]\n", "config.syntax"],
+    ["an alias bomb", `x-0: &a0 [x]\n${bomb}`, "config.limit"],
+    ["deep nesting", `a: ${"[".repeat(100_000)}`, "config.limit"],
+    ["a huge file", "#".repeat(LIMITS.fileBytes + 1), "config.limit"],
+  ])("%s is refused", async (_kind, content, code) => {
+    expect(await errorsFrom(() => load(content))).toMatchObject([{ code, badInput: true }]);
+  });
+
+  test.each([
+    ["kubeadm", "apiVersion: kubeadm.k8s.io/v1beta4\nkind: InitConfiguration\n---\nkind: ClusterConfiguration\n"],
+    ["k0sctl", "apiVersion: k0sctl.k0sproject.io/v1beta1\nkind: Cluster\n"],
+    ["kind", "kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\n"],
+    ["kubeconfig", "apiVersion: v1\nclusters: []\ncontexts: []\n"],
+  ])("a %s file is named as such", async (tool, content) => {
+    expect(await errorsFrom(() => load(content))).toMatchObject([{ message: expect.stringContaining(`a ${tool}`) }]);
+  });
+});
+
+describe("later files", () => {
+  const base = completed(`network: {mtu: 1400}
+pullSecret: {env: A}
+proxy: {http: "http://proxy.example.test"}
+machines:
+  - {name: c1, role: control-plane, address: 192.0.2.11, labels: {a: a, b: b}}`);
+
+  test("merge by key and by machine name; null removes and an empty section does not", async () => {
+    const over = `network:
+proxy: null
+pullSecret: {file: b}
+machines:
+  - {name: w1, role: worker, address: 192.0.2.21}
+  - {name: C1, labels: {b: null, c: c}}`;
+    const { cluster } = await load(base, over);
+    expect([cluster.network.mtu, cluster.proxy, cluster.pullSecret]).toEqual([1400, undefined, { file: "b" }]);
+    expect(cluster.machines).toEqual([
+      { name: "c1", role: "control-plane", address: "192.0.2.11", labels: { a: "a", c: "c" } },
+      { name: "w1", role: "worker", address: "192.0.2.21" },
+    ]);
+  });
+
+  test("an error names the file that holds the value", async () => {
+    const errors = await errorsFrom(() => load(base, "machines:\n  - name: c1\n    address: nowhere"));
+    expect(errors).toMatchObject([{ where: join(folder, "1.yaml:3:5") }]);
+  });
+});
+
+describe("declared machines", () => {
+  test("settings merge from the platform, the defaults, the group and the machine", () => {
+    const [machine] = declaredMachines(
+      clusterOf(`platform: {type: ssh, ssh: {user: admin, sudoPassword: {env: A}}}
+network: {podCIDR: ["fd01::/56", 10.2.0.0/16]}
+machineDefaults: {labels: {a: all, b: all}, taints: [x=1:NoSchedule, y:NoExecute], kubelet: {config: {maxPods: 50}}}
+groups: {gpu: {labels: {b: group}, ssh: {sudoPassword: {file: b}}, kubelet: {config: {cgroupRoot: null}}}}
+machines: [{name: c1, role: master, address: [192.0.2.11, "2001:db8::11"], group: gpu, taints: x=2:NoSchedule}]`),
+    );
+    expect(machine?.addresses).toEqual(["2001:db8::11", "192.0.2.11"]);
+    expect(machine?.settings).toEqual({
+      ssh: { user: "admin", sudoPassword: { file: "b" } },
+      labels: { a: "all", b: "group" },
+      taints: ["x=2:NoSchedule", "y:NoExecute"],
+      kubelet: { config: { maxPods: 50, cgroupRoot: null } },
+    });
+  });
+
+  test("a pool's machines are numbered from 1", () => {
+    const cluster = clusterOf("platform: sandbox\nmachines:\npools: [{name: c, role: control-plane, count: 3}]");
+    expect(declaredMachines(cluster).map(({ name, pool }) => `${pool}/${name}`)).toEqual(["c/c-1", "c/c-2", "c/c-3"]);
+  });
+});
+
+describe("user values", () => {
+  test("a missing variable or file fails only when used, and at its line", async () => {
+    const values = readUserValues(
+      await load(completed("pullSecret: {file: absent}\nproxy:\n  http: {env: UNSET_PROXY}")),
+    );
+    const failure = (where: string, code: string): unknown =>
+      expect.objectContaining({ where: join(folder, where), code });
+    expect(() => values.text({ file: "absent" })).toThrow(failure("0.yaml:1:1", "config.missing-file"));
+    expect(() => values.text({ env: "UNSET_PROXY" })).toThrow(failure("0.yaml:3:3", "config.missing-variable"));
+    vi.stubEnv("UNSET_PROXY", "set");
+    expect(values.secret({ env: "UNSET_PROXY" }).reveal()).toBe("set");
+  });
+
+  test("a password file loses its line break, and a copied file does not", async () => {
+    await Promise.all(["password", "motd"].map((name) => writeFile(join(folder, name), "one line\n")));
+    const values = readUserValues(
+      await load(completed("machineDefaults: {files: [{path: /m, content: {file: motd}}]}")),
+    );
+    expect([values.text({ file: "password" }), values.text({ file: "motd" })]).toEqual(["one line", "one line\n"]);
+  });
+
+  test("paths start from the home folder or beside the file", () => {
+    const paths = ["~/.ssh/id", "keys/id", "/etc/id", "~id"].map((path) => resolvePath({ directory: "/site" }, path));
+    expect(paths).toEqual([join(homedir(), ".ssh/id"), "/site/keys/id", "/etc/id", "/site/~id"]);
+  });
+});
