@@ -11,6 +11,8 @@ export const STATE_COPY_PATH = `${MACHINE_HOME}/state`;
 export const ORIGINALS = `${MACHINE_HOME}/originals`;
 /** `<component>/<path>`: the files of the last configuration that was healthy. */
 export const PREVIOUS = `${MACHINE_HOME}/previous`;
+/** Exists from a machine's `before` hook until its `after` hook. */
+export const HOOK_PENDING_PATH = `${MACHINE_HOME}/hook-pending`;
 /** Gone after a reboot: the lock, and when each component was last started. */
 export const RUN_DIRECTORY = "/run/bootkeel";
 
@@ -22,6 +24,7 @@ export const RUN_DIRECTORY = "/run/bootkeel";
  * - `secret PATH`: that file has held a secret, so its content is never shown.
  * - `dir PATH`: a folder that did not exist. Parents come first. Others may have put files in it since.
  * - `tree PATH`: a folder that is ours with all that it holds.
+ * - `contents PATH`: a folder that existed and was empty, perhaps a mount point. What it holds is ours.
  * - `unit NAME`: a unit that we enabled.
  */
 export const LEDGER_PATH = `${MACHINE_HOME}/ledger`;

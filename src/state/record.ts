@@ -10,6 +10,8 @@ export interface ClusterRecord {
   readonly linkMtu?: number;
   /** Settings that cannot change once the cluster is installed. */
   readonly fixed?: JsonObject;
+  /** The version of an upgrade that has begun and not finished. */
+  readonly upgradingTo?: string;
   readonly installed?: {
     readonly kubernetes: string;
     readonly etcd: string;

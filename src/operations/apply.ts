@@ -1,0 +1,100 @@
+import { BootkeelError } from "../base/errors.ts";
+import type { LoadedCluster } from "../config/loaded.ts";
+import { controllersOf } from "../config/machine.ts";
+import type { Timing } from "../plan/runner.ts";
+import type { Plan } from "../plan/step.ts";
+import { converge } from "./converge.ts";
+import type { PlanOptions } from "./plan.ts";
+import { machineNamed, type Session, withSession } from "./session.ts";
+
+/** Is shown a plan that has steps, and says whether to run it. */
+export type Confirm = (plan: Plan) => Promise<boolean> | boolean;
+
+export interface ApplyOptions extends PlanOptions {
+  /** Without it, the plan is run. */
+  readonly confirm?: Confirm;
+  /** The named machines that may be taken out of the cluster. A pool shrinks without it. */
+  readonly allowRemove?: readonly string[];
+  /** A plan that was saved earlier. If it has gone stale, nothing is changed. */
+  readonly plan?: Pick<Plan, "fingerprint">;
+  /** Only puts programs and images in place, so that a later `apply` is quick. */
+  readonly prepareOnly?: boolean;
+}
+
+export interface ApplyResult {
+  readonly changed: boolean;
+  readonly kubernetes: string;
+  readonly timings: readonly Timing[];
+}
+
+/** Brings the cluster to the file, and returns only when it works. */
+export function apply(loaded: LoadedCluster, options: ApplyOptions = {}): Promise<ApplyResult> {
+  return withSession(loaded, options, { release: true }, async (session) => {
+    const only = options.only && machineNamed(session, options.only).name;
+    const isNew = session.state.record.installed === undefined;
+    const review = async (plan: Plan): Promise<void> => {
+      if (options.plan && options.plan.fingerprint !== plan.fingerprint) throw stalePlan();
+      refuseRemovals(session, plan, options.allowRemove ?? []);
+      await confirmed(options.confirm, plan);
+    };
+    const { changed, plan, timings } = await converge(session, {
+      command: "apply",
+      only,
+      prepareOnly: options.prepareOnly,
+      review,
+    });
+    refuseUnreached(plan, only);
+    if (isNew && !options.prepareOnly) explainAccess(session);
+    return { changed, kubernetes: plan.kubernetes, timings };
+  });
+}
+
+export async function confirmed(confirm: Confirm | undefined, plan: Plan): Promise<void> {
+  if (confirm && !(await confirm(plan))) throw new BootkeelError("declined", "nothing was changed");
+}
+
+function stalePlan(): BootkeelError {
+  return new BootkeelError(
+    "plan.stale",
+    "the cluster file, the state or the cluster has changed since this plan was saved",
+    {
+      fix: "Nothing was changed. Save a new plan with `bootkeel plan --out`.",
+    },
+  );
+}
+
+function refuseRemovals({ state }: Session, plan: Plan, allowed: readonly string[]): void {
+  const named = state.record.machines.filter(({ name, pool }) => pool === undefined && plan.removes.includes(name));
+  const refused = named.map(({ name }) => name).filter((name) => !allowed.some((each) => each.toLowerCase() === name));
+  if (refused.length === 0) return;
+  throw new BootkeelError(
+    "apply.removal-not-allowed",
+    `applying would remove ${refused.join(", ")}, with the data there`,
+    {
+      fix: `If that is meant, add ${refused.map((name) => `--allow-remove ${name}`).join(" ")}. If not, put it back in the file.`,
+      badInput: true,
+    },
+  );
+}
+
+function refuseUnreached({ unreachable }: Plan, only: string | undefined): void {
+  const names = unreachable.filter((name) => (only ?? name) === name);
+  if (names.length === 0) return;
+  throw new BootkeelError("apply.incomplete", `${names.join(", ")} did not answer, and may not match the file`, {
+    fix: "Everything else is done. Bring it back and apply again, or use `bootkeel machine replace` or `bootkeel machine remove`.",
+  });
+}
+
+function explainAccess({ loaded, machines, task }: Session): void {
+  const { endpoint, vip } = loaded.cluster.controlPlane;
+  if (loaded.cluster.network.provider === "none") {
+    task.emit({
+      type: "notice",
+      message: "Nodes become Ready, and cluster DNS starts, once you install a pod network.",
+    });
+  }
+  if (endpoint || vip || controllersOf(machines).length === 1) return;
+  const message =
+    "With no controlPlane.endpoint or vip, the kubeconfig has a context for each controller: switch if one is down.";
+  task.emit({ type: "notice", message });
+}

@@ -1,0 +1,173 @@
+import { BootkeelError } from "../base/errors.ts";
+import { tracked } from "../base/events.ts";
+import { controllersOf } from "../config/machine.ts";
+import { perform } from "../plan/actions/index.ts";
+import type { ClusterLock } from "../plan/lock.ts";
+import { factsOf } from "../plan/observed.ts";
+import { runSteps, type Timing } from "../plan/runner.ts";
+import type { Plan, Step } from "../plan/step.ts";
+import type { ClusterRecord } from "../state/record.ts";
+import { type Assessment, type AssessOptions, assess, sameRecord } from "./assess.ts";
+import { withFileDiffs } from "./file-diffs.ts";
+import { takeLock } from "./locking.ts";
+import type { Session } from "./session.ts";
+import { saveSnapshot } from "./snapshot.ts";
+
+/** Someone who took this long over a plan may have agreed to one that no longer fits. */
+const PONDERING_MS = 2000;
+
+export interface ConvergeOptions extends Omit<AssessOptions, "preview"> {
+  /** Shown to whoever finds the cluster locked. */
+  readonly command: string;
+  /** Is shown the first plan, if it has steps, and stops the run by throwing. */
+  readonly review?: (plan: Plan) => Promise<void> | void;
+  /** A lock that the caller holds, and releases. */
+  readonly lock?: ClusterLock;
+}
+
+export interface Converged {
+  readonly changed: boolean;
+  /** The last plan. Its `unreachable` machines have not been brought to the file. */
+  readonly plan: Plan;
+  readonly timings: readonly Timing[];
+}
+
+/** Plans and runs until the cluster matches the file and the state. Some work takes several rounds. */
+export async function converge(session: Session, options: ConvergeOptions): Promise<Converged> {
+  session.state.requireUnlocked();
+  const timings: Timing[] = [];
+  const look = (): Promise<Assessment> => timed(timings, "plan", "observe and plan", () => assess(session, options));
+  const rounds = new Set<string>();
+  let lock = options.lock;
+  let assessment = await look();
+  let pondered = false;
+  if (options.review && assessment.plan.steps.length > 0) {
+    const shown = await withFileDiffs(session, assessment);
+    const start = performance.now();
+    await options.review(shown);
+    pondered = performance.now() - start > PONDERING_MS;
+  }
+
+  try {
+    for (; ; assessment = await look()) {
+      const { plan } = assessment;
+      if (plan.steps.length === 0 && plan.later.length === 0) break;
+      refuseRepeat(rounds, plan);
+      const [first] = plan.steps;
+      if (first?.action.kind === "startMachines") {
+        const machines = session.machines.filter(
+          ({ name }) => first.action.kind === "startMachines" && first.action.names.includes(name),
+        );
+        // The cluster's id is saved first, so that whatever an interrupted run has made can be found and removed.
+        await save(session, assessment);
+        await timed(timings, first.id, first.summary, () =>
+          tracked(session.task, first, () => session.platform.start(machines, session.task)),
+        );
+        pondered = false;
+        continue;
+      }
+      if (!lock) {
+        const taken = await timed(timings, "lock", "take the lock", () =>
+          takeLock(session, assessment.observed, options.command),
+        );
+        lock = taken.lock;
+        if (pondered || !taken.undisturbed) assessment = sameAs(plan, await look());
+      }
+      await save(session, assessment);
+      timings.push(...(await runPlan(session, assessment, lock, assessment.plan.steps)));
+      await session.state.save({ record: recordAfter(session, assessment, options) }, session.task);
+      if (plan.later.length > 0) continue;
+      timings.push(...(await runPlan(session, assessment, lock, stateCopySteps(session, assessment))));
+      break;
+    }
+  } finally {
+    if (!options.lock) await lock?.release();
+    await session.releases.save();
+  }
+  return { changed: rounds.size > 0, plan: assessment.plan, timings };
+}
+
+/** Runs steps under the lock, with the one executor. */
+export function runPlan(
+  session: Session,
+  { desired, observed }: Assessment,
+  lock: ClusterLock,
+  steps: readonly Step[],
+): Promise<Timing[]> {
+  const { loaded, access, platform, state, releases } = session;
+  const run = {
+    loaded,
+    desired,
+    observed,
+    access,
+    platform,
+    lock,
+    supply: releases.supply(desired.release),
+    stateCopy: { text: state.exportCopy(), generation: state.generation },
+    backUp: (label: string) => saveSnapshot(session, observed, label),
+  };
+  return runSteps(steps, (step, task) => perform(run, step, task), session.task);
+}
+
+async function save({ state, releases, task }: Session, { trust, record }: Assessment): Promise<void> {
+  await Promise.all([state.save({ trust, record }, task), releases.save()]);
+}
+
+function recordAfter(
+  { state }: Session,
+  { desired, observed, plan }: Assessment,
+  options: ConvergeOptions,
+): ClusterRecord {
+  const { record } = state;
+  const ran = (kind: Step["action"]["kind"]): Step[] => plan.steps.filter((step) => step.action.kind === kind);
+  const removed = new Set(ran("deleteNode").map((step) => step.machine));
+  const { kubernetes, origin, images } = desired.release;
+  const whole =
+    options.only === undefined &&
+    (ran("awaitCluster").length > 0 || (observed.api !== undefined && !options.prepareOnly));
+  return {
+    ...record,
+    machines: record.machines.filter(({ name }) => !removed.has(name)),
+    podRanges: Object.fromEntries(Object.entries(record.podRanges).filter(([name]) => !removed.has(name))),
+    ...(whole && { installed: { kubernetes, origin, etcd: images.etcd.version }, upgradingTo: undefined }),
+  };
+}
+
+/** The run's outcome changed the state once more, after the controllers were given their copies. */
+function stateCopySteps({ state }: Session, { desired, observed, record }: Assessment): Step[] {
+  if (sameRecord(record, state.record)) return [];
+  return controllersOf(desired.configs.map(({ machine }) => machine))
+    .filter(({ name }) => factsOf(observed, name))
+    .map(({ name }) => ({
+      id: `state:${name}`,
+      machine: name,
+      summary: "update its copy of the state",
+      after: [],
+      action: { kind: "record" },
+    }));
+}
+
+function sameAs(agreed: Plan, assessment: Assessment): Assessment {
+  if (assessment.plan.fingerprint === agreed.fingerprint) return assessment;
+  throw new BootkeelError("plan.stale", "the cluster changed between planning and applying", {
+    fix: "Nothing was changed. Run the command again to see the new plan.",
+  });
+}
+
+function refuseRepeat(rounds: Set<string>, plan: Plan): void {
+  const round = JSON.stringify([plan.kubernetes, plan.steps.map(({ id }) => id), plan.later]);
+  if (rounds.has(round)) {
+    throw new BootkeelError("apply.stuck", "the same steps are needed again after they ran", {
+      evidence: [...plan.steps.map(({ machine, summary }) => `${machine ?? "cluster"}: ${summary}`), ...plan.later],
+      fix: "Something keeps undoing them. See `bootkeel status`, and `bootkeel gather` for the logs.",
+    });
+  }
+  rounds.add(round);
+}
+
+async function timed<T>(timings: Timing[], id: string, summary: string, work: () => Promise<T>): Promise<T> {
+  const start = performance.now();
+  const result = await work();
+  timings.push({ id, summary, after: [], start, end: performance.now() });
+  return result;
+}

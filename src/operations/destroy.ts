@@ -1,0 +1,91 @@
+import pLimit from "p-limit";
+import { BootkeelError } from "../base/errors.ts";
+import { tracked } from "../base/events.ts";
+import type { LoadedCluster } from "../config/loaded.ts";
+import { type Machine, machineLabel } from "../config/machine.ts";
+import { refuseIfHeld } from "../plan/lock.ts";
+import { FAN_OUT, observeMachines } from "../plan/observe/index.ts";
+import { resetMachine } from "../plan/reset.ts";
+import { throwAll } from "./guards.ts";
+import { type CommonOptions, knownMachines, type Session, withSession } from "./session.ts";
+
+export interface DestroyOptions extends CommonOptions {
+  /** Is shown the machines that will lose the cluster, and says whether to go on. Without it, they do. */
+  readonly confirm?: (machines: readonly string[]) => Promise<boolean> | boolean;
+}
+
+export interface DestroyResult {
+  /** Empty if there was no cluster. */
+  readonly machines: readonly string[];
+}
+
+/** Removes what Bootkeel made, and only that. The state folder goes last, and only when nothing else is left. */
+export async function destroy(loaded: LoadedCluster, options: DestroyOptions = {}): Promise<DestroyResult> {
+  if (loaded.cluster.deletionProtection) {
+    throw new BootkeelError("destroy.protected", `the cluster ${loaded.cluster.name} has deletionProtection`, {
+      where: loaded.locate(["deletionProtection"]),
+      fix: "If you do mean to destroy it, set that to false first.",
+      badInput: true,
+    });
+  }
+  return withSession(loaded, options, {}, async (session) => {
+    const { state, platform, access, task } = session;
+    if (state.generation === 0) {
+      task.emit({ type: "notice", message: `There is no state in ${state.directory}, so nothing was removed.` });
+      return { machines: [] };
+    }
+    const { ours, errors } = platform.ownsMachines
+      ? { ours: state.record.machines, errors: [] }
+      : await findOurs(session);
+    const names = ours.map(({ name }) => name);
+    if (options.confirm && !(await options.confirm(names))) throw new BootkeelError("declined", "nothing was changed");
+
+    if (!platform.ownsMachines) errors.push(...(await resetAll(session, ours)));
+    throwAll("destroy.incomplete", "machines may still hold the cluster", errors);
+    await access.close();
+    await tracked(task, { id: "platform", summary: "remove what the platform made" }, () => platform.destroy(task));
+    await state.discard();
+    return { machines: names };
+  });
+}
+
+async function findOurs(session: Session): Promise<{ ours: Machine[]; errors: BootkeelError[] }> {
+  const { state, access, loaded, task } = session;
+  const recorded = new Set(state.record.machines.map(({ name }) => name));
+  const machines = knownMachines(session).filter(({ name }) => recorded.has(name));
+  const observed = await observeMachines(access, machines, loaded.cluster.etcd.dataDir, task);
+  const ours: Machine[] = [];
+  const errors: BootkeelError[] = [];
+  for (const machine of machines) {
+    const found = observed[machine.name];
+    if (found?.reachable && found.facts.record?.clusterId === state.clusterId) {
+      refuseIfHeld(found.facts.lock);
+      ours.push(machine);
+    } else if (found && !found.reachable) {
+      errors.push(
+        new BootkeelError("destroy.incomplete", `it may still hold the cluster: ${found.error.message}`, {
+          where: machineLabel(machine),
+          evidence: found.error.evidence,
+          fix: `The state folder is kept. Run \`bootkeel destroy\` again once it answers; if it is gone for good, delete ${state.directory}.`,
+        }),
+      );
+    }
+  }
+  return { ours, errors };
+}
+
+async function resetAll({ access, loaded, task }: Session, machines: readonly Machine[]): Promise<BootkeelError[]> {
+  const reset = async (machine: Machine): Promise<BootkeelError[]> => {
+    const step = { id: `remove:${machine.name}`, machine: machine.name, summary: "remove Kubernetes and its data" };
+    try {
+      await tracked(task, step, () =>
+        resetMachine(access.host(machine), { etcdDataDir: loaded.cluster.etcd.dataDir }, task),
+      );
+      return [];
+    } catch (error) {
+      if (error instanceof BootkeelError) return [error];
+      throw error;
+    }
+  };
+  return (await pLimit(FAN_OUT).map(machines, reset)).flat();
+}

@@ -1,0 +1,53 @@
+import pLimit from "p-limit";
+import { quoteAll } from "../base/shell.ts";
+import { changedLines } from "../plan/line-diff.ts";
+import { FAN_OUT } from "../plan/observe/index.ts";
+import { factsOf } from "../plan/observed.ts";
+import { withBootstrap } from "../plan/planner/machine-diff.ts";
+import type { Plan } from "../plan/step.ts";
+import type { MachineConfig } from "../render/machine-config.ts";
+import type { Assessment } from "./assess.ts";
+import type { Session } from "./session.ts";
+
+const LARGEST_SHOWN = 32_768;
+/** Lines that change whenever anything else does, and say nothing themselves. */
+const REVISION_LINE = /\b[a-z-]+:[0-9a-f]{12,}"?$/;
+
+/** The plan with the changed lines of each file that people can read. It costs one round trip a machine that has any. */
+export async function withFileDiffs({ access, task }: Session, { plan, desired, observed }: Assessment): Promise<Plan> {
+  const linesOn = async ({ machine, components }: MachineConfig): Promise<[string, string[]][]> => {
+    const changed = new Set(
+      plan.steps
+        .filter((step) => step.machine === machine.name)
+        .flatMap((step) => step.differences ?? [])
+        .filter(({ change, secret }) => change === "change" && !secret)
+        .map(({ subject }) => subject),
+    );
+    if (changed.size === 0) return [];
+    const bootstrap = factsOf(observed, machine.name)?.etcdBootstrap;
+    const texts = new Map<string, string>();
+    for (const { path, content } of components.flatMap((component) => withBootstrap(component, bootstrap).files)) {
+      const readable =
+        typeof content === "string" && content.length < LARGEST_SHOWN && !content.startsWith("-----BEGIN");
+      if (readable && changed.has(path)) texts.set(path, content);
+    }
+    if (texts.size === 0) return [];
+    const script = `for path in ${quoteAll([...texts.keys()])}; do head -c ${LARGEST_SHOWN} "$path" | base64 -w 0; echo; done`;
+    const before = (await access.host(machine).run(script, { signal: task.signal })).stdout.split("\n");
+    return Promise.all(
+      [...texts].map(async ([path, text], index): Promise<[string, string[]]> => {
+        const lines = await changedLines(Buffer.from(before[index] ?? "", "base64").toString(), text);
+        return [`${machine.name} ${path}`, lines.filter((line) => !REVISION_LINE.test(line))];
+      }),
+    );
+  };
+  const found = new Map((await pLimit(FAN_OUT).map(desired.configs, linesOn)).flat());
+  const steps = plan.steps.map((step) => {
+    const differences = step.differences?.map((difference) => {
+      const lines = found.get(`${step.machine} ${difference.subject}`);
+      return lines?.length ? { ...difference, lines } : difference;
+    });
+    return differences ? { ...step, differences } : step;
+  });
+  return { ...plan, steps };
+}

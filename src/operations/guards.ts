@@ -1,0 +1,109 @@
+import { isDeepStrictEqual } from "node:util";
+import { sha256 } from "../base/digest.ts";
+import { BootkeelError, ErrorList } from "../base/errors.ts";
+import type { JsonObject } from "../base/json.ts";
+import { BOOTKEEL_VERSION } from "../base/version.ts";
+import { type Cluster, listOf } from "../config/cluster.ts";
+import { etcdMachinesOf, type Machine, machineLabel } from "../config/machine.ts";
+import type { MachineFacts } from "../plan/observed.ts";
+import { isNewer } from "../plan/versions.ts";
+import type { Session } from "./session.ts";
+
+export function throwAll(code: string, summary: string, errors: readonly BootkeelError[]): void {
+  if (errors.length > 1) throw new ErrorList(code, `${errors.length} ${summary}`, errors);
+  if (errors[0]) throw errors[0];
+}
+
+/** The settings that a running cluster has built on, by their place in the file. */
+export function fixedSettings(cluster: Cluster, machines: readonly Machine[]): JsonObject {
+  const { network, etcd, platform, security } = cluster;
+  return {
+    "platform.type": platform.type,
+    "network.provider": network.provider,
+    "network.podCIDR": listOf(network.podCIDR).join(", "),
+    "network.serviceCIDR": listOf(network.serviceCIDR).join(", "),
+    "network.clusterDomain": network.clusterDomain,
+    "network.nodePrefix": `ipv4 ${network.nodePrefix.ipv4}, ipv6 ${network.nodePrefix.ipv6}`,
+    "security.serviceAccountIssuer": security.serviceAccountIssuer ?? "the default",
+    "etcd.dataDir": etcd.dataDir,
+    etcd: etcd.external ? "external" : `on ${etcdMachinesOf(cluster, machines)[0]?.role} machines`,
+  };
+}
+
+/** Refuses, before any write, what cannot be changed in place. */
+export function refuseFixedChanges({ loaded, state }: Session, machines: readonly Machine[]): void {
+  const { fixed = {}, machines: recorded } = state.record;
+  const settings = fixedSettings(loaded.cluster, machines);
+  const errors = Object.entries(fixed)
+    .filter(([key, was]) => key in settings && was !== settings[key])
+    .map(
+      ([key, was]) =>
+        new BootkeelError(
+          "change.fixed",
+          `${key} cannot change from ${was} to ${settings[key]} in a cluster that exists`,
+          {
+            where: loaded.locate(key.split(".")),
+            fix: "Put it back, or make a new cluster with the new value and move the workloads.",
+            badInput: true,
+          },
+        ),
+    );
+  const before = new Map(recorded.map((machine) => [machine.name, machine]));
+  const owners = new Map(recorded.map((machine) => [machine.address, machine.name]));
+  for (const { name, role, address, addresses } of machines) {
+    const old = before.get(name);
+    const owner = owners.get(address) ?? name;
+    const where = loaded.locate(["machines", loaded.cluster.machines.findIndex((entry) => entry.name === name)]);
+    if (owner !== name) {
+      const fix = `Take ${owner} out first with \`bootkeel machine remove ${owner}\`, then apply.`;
+      const message = `${name} has the address ${address}, which still belongs to ${owner}`;
+      errors.push(new BootkeelError("change.machine", message, { where, fix, badInput: true }));
+    } else if (old && (old.role !== role || !isDeepStrictEqual(old.addresses, addresses))) {
+      const message = `${name} cannot change in place from ${old.role} at ${old.addresses.join(", ")} to ${role} at ${addresses.join(", ")}`;
+      const fix = `\`bootkeel machine replace ${name}\` takes the old one out and sets up the new one.`;
+      errors.push(new BootkeelError("change.machine", message, { where, fix, badInput: true }));
+    }
+  }
+  throwAll("change.refused", "changes cannot be made in place", errors);
+}
+
+/** Why this state folder, or this Bootkeel, must not touch the machine. */
+export function identityProblem({ state }: Session, machine: Machine, facts: MachineFacts): BootkeelError | undefined {
+  const { record, stateCopyDigest } = facts;
+  if (!record) return undefined;
+  const problem = (code: string, message: string, fix: string): BootkeelError =>
+    new BootkeelError(code, message, { where: machineLabel(machine), fix });
+  const update = "Pull the latest state folder, or fetch it from the controllers with `bootkeel state rebuild`.";
+  if (record.clusterId !== state.clusterId) {
+    return record.cluster === state.name
+      ? problem(
+          "state.lost",
+          `it already holds a cluster named ${record.cluster}, and ${state.directory} is not that cluster's state`,
+          "Name its state folder with --state, or bring that back with `bootkeel state rebuild`. Nothing was changed.",
+        )
+      : problem(
+          "machine.other-cluster",
+          `it belongs to the cluster ${record.cluster}`,
+          "Remove it from that cluster first, or use another machine. Nothing was changed.",
+        );
+  }
+  if (record.machine !== machine.name) {
+    return problem("machine.other-name", `it is this cluster's ${record.machine}`, "Check its address and ssh.host.");
+  }
+  if (record.bootkeel && isNewer(record.bootkeel, BOOTKEEL_VERSION)) {
+    const message = `Bootkeel ${record.bootkeel} manages it, and this is ${BOOTKEEL_VERSION}`;
+    return problem("machine.newer-bootkeel", message, "Upgrade Bootkeel on this computer.");
+  }
+  if ((record.generation ?? 0) > state.generation) {
+    const message = `it has seen generation ${record.generation} of the state, and the state folder is at ${state.generation}`;
+    return problem("state.stale", message, update);
+  }
+  if (record.generation === state.generation && stateCopyDigest && stateCopyDigest !== sha256(state.exportCopy())) {
+    return problem(
+      "state.stale",
+      "its copy of the state and the state folder have each changed in their own way",
+      update,
+    );
+  }
+  return undefined;
+}

@@ -1,0 +1,51 @@
+import { BootkeelError } from "../base/errors.ts";
+import type { JsonObject } from "../base/json.ts";
+import type { LoadedCluster } from "../config/loaded.ts";
+import { controllersOf, type Machine } from "../config/machine.ts";
+import { hostPort, splitHostPort } from "../net/address.ts";
+import type { Credentials } from "../pki/credentials.ts";
+import { ADMIN_LEAF } from "../pki/trust.ts";
+import { type KubeconfigInput, kubeconfigFor } from "../render/kubeconfig.ts";
+import { PORTS } from "../render/ports.ts";
+import { type CommonOptions, type Session, withSession } from "./session.ts";
+
+/** The administrator's kubeconfig. */
+export function kubeconfig(loaded: LoadedCluster, options: CommonOptions = {}): Promise<JsonObject> {
+  return withSession(loaded, options, { state: true }, async (session) => {
+    session.state.requireUnlocked();
+    const { credentials } = session.access;
+    if (!credentials)
+      throw new BootkeelError("state.missing", "the cluster has no keys yet", { fix: "Run `bootkeel apply`." });
+    const servers = await serversOf(session, (controller) => session.platform.apiAddress(controller));
+    return adminKubeconfig(loaded.cluster.name, servers, credentials);
+  });
+}
+
+export function adminKubeconfig(
+  name: string,
+  servers: KubeconfigInput["servers"],
+  credentials: Credentials,
+): JsonObject {
+  const { cert, key } = credentials.leaf(ADMIN_LEAF);
+  const ca = credentials.authority("kubernetes").bundle;
+  return kubeconfigFor({ name, servers, ca, user: "admin", cert, key: key.reveal() });
+}
+
+/** The endpoint, else the VIP, else every controller. */
+export async function serversOf(
+  { loaded: { cluster }, machines }: Session,
+  addressOf: (controller: Machine) => Promise<string> | string,
+): Promise<KubeconfigInput["servers"]> {
+  const shared = cluster.controlPlane.endpoint ?? cluster.controlPlane.vip;
+  if (shared) {
+    const { host, port = PORTS.api } = splitHostPort(shared);
+    return [{ name: cluster.name, url: `https://${hostPort(host, port)}` }];
+  }
+  const controllers = controllersOf(machines);
+  return Promise.all(
+    controllers.map(async (controller) => ({
+      name: controllers.length === 1 ? cluster.name : `${cluster.name}-${controller.name}`,
+      url: `https://${await addressOf(controller)}`,
+    })),
+  );
+}

@@ -1,0 +1,18 @@
+import type { LoadedCluster } from "../config/loaded.ts";
+import type { Plan } from "../plan/step.ts";
+import { assess } from "./assess.ts";
+import { withFileDiffs } from "./file-diffs.ts";
+import { type CommonOptions, machineNamed, withSession } from "./session.ts";
+
+export interface PlanOptions extends CommonOptions {
+  /** Touch this machine and no other. */
+  readonly only?: string;
+}
+
+/** What `apply` would do. It writes nothing, and needs no key to the state's secrets. */
+export function plan(loaded: LoadedCluster, options: PlanOptions = {}): Promise<Plan> {
+  return withSession(loaded, options, { release: true }, async (session) => {
+    const only = options.only && machineNamed(session, options.only).name;
+    return withFileDiffs(session, await assess(session, { only, preview: true }));
+  });
+}

@@ -1,0 +1,127 @@
+import { join, resolve } from "node:path";
+import { BootkeelError } from "../base/errors.ts";
+import type { ProgressEvent, Task } from "../base/events.ts";
+import { declaredMachines } from "../config/expand.ts";
+import type { LoadedCluster, UserValues } from "../config/loaded.ts";
+import { controllersOf, type Machine } from "../config/machine.ts";
+import { readUserValues } from "../config/values.ts";
+import { credentialsOf, expiries } from "../pki/trust.ts";
+import { Access } from "../plan/access.ts";
+import type { Platform } from "../platforms/platform.ts";
+import { platformFor } from "../platforms/registry.ts";
+import { openReleases, type Releases } from "../release/open.ts";
+import { StateFolder } from "../state/folder.ts";
+
+const DAY_MS = 24 * 60 * 60_000;
+const EXPIRY_WARNING_DAYS = 30;
+
+/** What every operation takes. */
+export interface CommonOptions {
+  /** Defaults to `.bootkeel/<name>` beside the cluster file. */
+  readonly stateDirectory?: string;
+  /** Forbids any change to the lock file. */
+  readonly locked?: boolean;
+  readonly signal?: AbortSignal;
+  readonly onEvent?: (event: ProgressEvent) => void;
+}
+
+/** One cluster, opened for one operation. */
+export interface Session {
+  readonly loaded: LoadedCluster;
+  readonly values: UserValues;
+  /** At generation 0, and on no disk, if there was no state folder. */
+  readonly state: StateFolder;
+  readonly releases: Releases;
+  readonly platform: Platform;
+  readonly access: Access;
+  /** The file's machines, with their addresses. */
+  readonly machines: readonly Machine[];
+  readonly task: Task;
+}
+
+export interface SessionNeeds {
+  /** The release's source must be settled, which may take the network. */
+  readonly release?: boolean;
+  /** The cluster must have a state folder. */
+  readonly state?: boolean;
+}
+
+export function taskOf({ signal, onEvent }: CommonOptions): Task {
+  return { signal: signal ?? new AbortController().signal, emit: onEvent ?? (() => {}) };
+}
+
+export function stateDirectoryOf(loaded: LoadedCluster, options: CommonOptions): string {
+  return resolve(options.stateDirectory ?? join(loaded.directory, ".bootkeel", loaded.cluster.name));
+}
+
+/** Opens the cluster, runs `work`, and closes every connection. */
+export async function withSession<T>(
+  loaded: LoadedCluster,
+  options: CommonOptions,
+  needs: SessionNeeds,
+  work: (session: Session) => Promise<T>,
+): Promise<T> {
+  const task = taskOf(options);
+  const values = readUserValues(loaded);
+  const stateDirectory = stateDirectoryOf(loaded, options);
+  const [state, releases] = await Promise.all([
+    openState(loaded, stateDirectory, needs),
+    openReleases({ loaded, values, locked: options.locked ?? false }),
+  ]);
+  const { origin } = needs.release ? await releases.resolve(undefined, task) : releases.describe();
+  const platform = platformFor({ loaded, values, clusterId: state.clusterId, stateDirectory, origin });
+  const machines = platform.place(declaredMachines(loaded.cluster), state.record.machines);
+  const access = new Access(platform);
+  access.controllers = controllersOf(machines);
+  if (state.trust && state.unlocked) access.credentials = credentialsOf(state.trust);
+  warnOfExpiry(state, task);
+  try {
+    return await work({ loaded, values, state, releases, platform, access, machines, task });
+  } finally {
+    await access.close();
+  }
+}
+
+/** The file's machines, and those that have left it but may still hold the cluster. */
+export function knownMachines({ machines, state }: Session): Machine[] {
+  const names = new Set(machines.map(({ name }) => name));
+  return [...machines, ...state.record.machines.filter(({ name }) => !names.has(name))];
+}
+
+export function machineNamed(session: Session, name: string): Machine {
+  const known = knownMachines(session);
+  const machine = known.find((each) => each.name === name.toLowerCase());
+  if (machine) return machine;
+  const names = known.map((each) => each.name);
+  throw new BootkeelError("machine.unknown", `this cluster has no machine named ${name}`, {
+    fix: `Its machines are ${names.slice(0, 20).join(", ")}${names.length > 20 ? " and more" : ""}.`,
+    badInput: true,
+  });
+}
+
+async function openState(loaded: LoadedCluster, directory: string, needs: SessionNeeds): Promise<StateFolder> {
+  const { name } = loaded.cluster;
+  const state = await StateFolder.open(directory);
+  if (state && state.name !== name) {
+    throw new BootkeelError("state.other-cluster", `it is the state of the cluster ${state.name}, not of ${name}`, {
+      where: directory,
+      fix: "A cluster cannot be renamed. Put its name back, or give --state another folder.",
+      badInput: true,
+    });
+  }
+  if (state || !needs.state) return state ?? StateFolder.create(directory, name);
+  throw new BootkeelError("state.missing", `there is no state for the cluster ${name}`, {
+    where: directory,
+    fix: "Make the cluster with `bootkeel apply`. If it exists, name its folder with --state, or run `bootkeel state rebuild`.",
+  });
+}
+
+function warnOfExpiry({ trust }: StateFolder, task: Task): void {
+  const [first] = trust ? expiries(trust) : [];
+  if (!first) return;
+  const days = (first.notAfter.getTime() - Date.now()) / DAY_MS;
+  if (days > EXPIRY_WARNING_DAYS) return;
+  const when = days <= 0 ? "has expired" : `expires in ${Math.ceil(days)} days`;
+  const command = first.id.startsWith("ca/") ? `rotate ca ${first.id.slice("ca/".length)}` : "apply";
+  task.emit({ type: "warning", message: `The certificate ${first.id} ${when}. \`bootkeel ${command}\` renews it.` });
+}

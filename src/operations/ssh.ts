@@ -1,0 +1,14 @@
+import type { LoadedCluster } from "../config/loaded.ts";
+import { type CommonOptions, machineNamed, withSession } from "./session.ts";
+
+/** Hands the terminal to a shell or a command on a machine, and gives its exit status. */
+export function ssh(
+  loaded: LoadedCluster,
+  machine: string,
+  command: readonly string[],
+  options: CommonOptions = {},
+): Promise<number> {
+  return withSession(loaded, options, {}, (session) =>
+    session.access.host(machineNamed(session, machine)).interactive(command),
+  );
+}

@@ -1,0 +1,104 @@
+import { BootkeelError } from "../base/errors.ts";
+import type { Machine } from "../config/machine.ts";
+import { factsOf } from "../plan/observed.ts";
+import { hopsBetween, minorOf, newest, refuseDowngrade } from "../plan/versions.ts";
+import type { Release } from "../release/release.ts";
+import { etcdUpgradeProblem } from "../release/upgrades.ts";
+import type { Session } from "./session.ts";
+import type { MachineSurvey, ServerSurvey } from "./survey.ts";
+
+export interface NextRelease {
+  /** What this round brings the cluster to. */
+  readonly release: Release;
+  /** The upgrades that follow it. */
+  readonly later: readonly string[];
+}
+
+/**
+ * The control plane moves one minor version at a time, and only from a cluster that is whole: joins, removals and
+ * repairs are done first at the version that it runs. With `hold`, no upgrade begins.
+ */
+export async function nextRelease(
+  session: Session,
+  cluster: MachineSurvey & ServerSurvey & { readonly all: readonly Machine[]; readonly settled: boolean },
+  hold: boolean,
+): Promise<NextRelease> {
+  const { releases, state, loaded, task } = session;
+  const target = await releases.resolve(undefined, task);
+  const { installed, upgradingTo } = state.record;
+  if (!installed) return { release: target, later: [] };
+  if (hold) return { release: await releases.resolve(upgradingTo ?? installed.kubernetes, task), later: [] };
+
+  const servers = cluster.all.filter(({ role }) => role !== "worker");
+  const silent = servers.filter(
+    ({ name, role }) => role === "control-plane" && ![...cluster.serving.keys()].some((each) => each.name === name),
+  );
+  // An API server that does not answer may already be on the version that an interrupted upgrade was going to.
+  const running = newest([installed.kubernetes, ...cluster.serving.values(), (silent.length > 0 && upgradingTo) || ""]);
+  refuseDowngrade(running, target.kubernetes, loaded.locate(["kubernetes", "version"]));
+
+  const hops = await Promise.all(
+    hopsBetween(installed.kubernetes, target.kubernetes).map((hop) => releases.resolve(hop, task)),
+  );
+  const path = [...hops, target];
+  refuseEtcdJumps(session, installed.etcd, path);
+  if (target.kubernetes === installed.kubernetes) return { release: target, later: [] };
+
+  const announce = (some: readonly Release[]): string[] => some.map(({ kubernetes }) => `upgrade to ${kubernetes}`);
+  const [next = target, ...rest] = path;
+  if (upgradingTo !== undefined || (cluster.settled && silent.length === 0))
+    return { release: next, later: announce(rest) };
+  const down = servers.filter(
+    ({ name }) => !factsOf(cluster, name) && session.machines.some((each) => each.name === name),
+  );
+  if (down.length > 0) {
+    throw new BootkeelError(
+      "upgrade.machine-down",
+      `an upgrade needs ${down.map(({ name }) => name).join(", ")} to answer`,
+      {
+        fix: "Bring it back, or replace it with `bootkeel machine replace`, then apply again. Nothing was changed.",
+      },
+    );
+  }
+  return { release: await releases.resolve(installed.kubernetes, task), later: announce(path) };
+}
+
+function refuseEtcdJumps({ loaded }: Session, installed: string, path: readonly Release[]): void {
+  if (loaded.cluster.etcd.external) return;
+  let from = installed;
+  for (const { images } of path) {
+    const problem = etcdUpgradeProblem(from, images.etcd.version);
+    if (problem) {
+      throw new BootkeelError("upgrade.etcd", problem, {
+        where: loaded.locate(["kubernetes"]),
+        fix: "Keep the source that the cluster was installed from, or first apply a version whose etcd lies on the way.",
+        badInput: true,
+      });
+    }
+    from = images.etcd.version;
+  }
+}
+
+/** Each API server counts, since it started, the requests for APIs that are to be removed. */
+export async function removedApisInUse(
+  { access }: Session,
+  controllers: Iterable<Machine>,
+  target: string,
+): Promise<string[]> {
+  const pages = await Promise.all(
+    [...controllers].map(async (controller) => (await access.apiAt(controller)).text("/metrics").catch(() => "")),
+  );
+  return [...new Set(pages.flatMap((page) => removedApisIn(page, target)))];
+}
+
+export function removedApisIn(metrics: string, target: string): string[] {
+  return [...metrics.matchAll(/^apiserver_requested_deprecated_apis\{(.*)\} 1$/gm)].flatMap(([, labels = ""]) => {
+    const label = (name: string): string => new RegExp(`\\b${name}="([^"]*)"`).exec(labels)?.[1] ?? "";
+    const removed = label("removed_release");
+    if (removed === "" || minorOf(removed) > minorOf(target)) return [];
+    const api = [label("group"), label("version")].filter(Boolean).join("/");
+    return [
+      `Something still uses ${label("resource")} of ${api}, which Kubernetes ${removed} removes. The audit log names the client.`,
+    ];
+  });
+}

@@ -1,0 +1,133 @@
+import { BootkeelError } from "../../base/errors.ts";
+import { quoteAll } from "../../base/shell.ts";
+import { listOf } from "../../config/cluster.ts";
+import type { KubeClient } from "../../kube/client.ts";
+import type { KubeObject } from "../../kube/objects.ts";
+import { objectPath } from "../../kube/paths.ts";
+import { isReady, type Node, type Pod } from "../../kube/types.ts";
+import { familyOf } from "../../net/address.ts";
+import { rolloutGap } from "../workloads.ts";
+import { type MachineContext, onMachine, type StepContext } from "./context.ts";
+import { kubeletGap, nodeGap } from "./nodes.ts";
+import { MORE_PATIENCE, waitUntil } from "./waiting.ts";
+
+/** Asks from the machine, with the agent's runtime, until there is an answer or three seconds have passed. */
+const DNS_QUERY = `const [server, name, type] = process.argv.slice(1);
+const resolver = new (require("dns").Resolver)({ timeout: 300, tries: 1 });
+resolver.setServers([server]);
+setTimeout(() => process.exit(1), 3000);
+setInterval(() => resolver.resolve(name, type, (error) => error || process.exit(0)), 50);`;
+
+const FAILED_FOR_GOOD = /ImagePull|InvalidImageName|ErrImageNeverPull|CreateContainerConfigError/;
+const POD_CHECK_MS = 3000;
+
+/** Returns only when the cluster works: Nodes Ready, system workloads rolled out, DNS answering, kubelets reachable. */
+export async function awaitCluster(context: StepContext, names: readonly string[]): Promise<void> {
+  const { desired, access, task } = context;
+  const hasNetwork = desired.cluster.network.provider !== "none";
+  const workloads = desired.objects.filter(({ kind }) => kind === "DaemonSet" || (kind === "Deployment" && hasNetwork));
+  const unreached = new Set(names);
+  let absent = 0;
+  let podsCheckedAt = performance.now();
+
+  const nodesLack = async (client: KubeClient): Promise<string | undefined> => {
+    const nodes = await client.list<Node>("/api/v1/nodes");
+    absent = nodes.filter((node) => !names.includes(node.metadata.name)).length;
+    const byName = new Map(nodes.map((node) => [node.metadata.name, node]));
+    return names.map((name) => nodeGap(name, byName.get(name), hasNetwork)).find(Boolean);
+  };
+  const workloadsLack = async (client: KubeClient): Promise<string | undefined> => {
+    const live = await Promise.all(workloads.map((object) => client.get<KubeObject>(objectPath(object))));
+    const gap = live.map((object) => object && rolloutGap(object, absent)).find(Boolean);
+    if (gap && performance.now() - podsCheckedAt > POD_CHECK_MS) {
+      await failOnBrokenPod(context, client, workloads);
+      podsCheckedAt = performance.now();
+    }
+    return gap;
+  };
+  const kubeletsLack = async (client: KubeClient): Promise<string | undefined> => {
+    for (const name of unreached) {
+      const gap = await kubeletGap(client, name);
+      if (gap) return gap;
+      unreached.delete(name);
+    }
+    return undefined;
+  };
+  const giveUp = async (lack: string, patience: string): Promise<BootkeelError> =>
+    new BootkeelError("cluster.not-ready", `the cluster made no progress in ${patience}: ${lack}`, {
+      evidence: await access.withApi(async (client) => (await unreadyPods(client)).map(describePod)).catch(() => []),
+      fix: `\`bootkeel gather\` collects every machine's logs. ${MORE_PATIENCE}`,
+    });
+
+  for (const lack of [nodesLack, workloadsLack, kubeletsLack]) {
+    await waitUntil(context, () => access.withApi(lack, task.signal), giveUp);
+  }
+  if (!hasNetwork) return;
+  const workers = desired.configs.filter(({ machine }) => machine.role === "worker" && names.includes(machine.name));
+  const asker = onMachine(context, workers[0]?.machine.name ?? names[0]);
+  await waitUntil(context, () => dnsLack(asker), giveUp);
+}
+
+async function dnsLack({ desired, host, machine, task }: MachineContext): Promise<string | undefined> {
+  const { network } = desired.cluster;
+  const service = desired.objects.find(({ kind, metadata }) => kind === "Service" && metadata.name === "kube-dns");
+  const address = (service?.spec as { readonly clusterIP: string } | undefined)?.clusterIP ?? "";
+  const type = familyOf(listOf(network.serviceCIDR)[0] ?? "") === 4 ? "A" : "AAAA";
+  const node = `${desired.release.programs.node.directory}/bin/node`;
+  const query = [node, "-e", DNS_QUERY, address, `kubernetes.default.svc.${network.clusterDomain}`, type];
+  const { code } = await host.run(quoteAll(query), { signal: task.signal });
+  return code === 0
+    ? undefined
+    : `cluster DNS does not answer ${machine.name} on ${address}: check that machines reach each other's pods`;
+}
+
+async function unreadyPods(client: KubeClient): Promise<Pod[]> {
+  const pods = await client.list<Pod>("/api/v1/namespaces/kube-system/pods");
+  return pods.filter((pod) => !isReady(pod) && !pod.metadata.deletionTimestamp);
+}
+
+function describePod({ metadata, spec, status }: Pod): string {
+  const waiting = status?.containerStatuses?.[0]?.state?.waiting;
+  const unmet = status?.conditions?.find((condition) => condition.status !== "True");
+  return `${metadata.name} on ${spec.nodeName ?? "no node"}: ${waiting?.reason ?? status?.phase} ${waiting?.message ?? unmet?.message ?? ""}`.trim();
+}
+
+/** A system pod that keeps crashing, or has no image, ends the wait at once. */
+async function failOnBrokenPod(
+  { loaded }: StepContext,
+  client: KubeClient,
+  workloads: readonly KubeObject[],
+): Promise<void> {
+  for (const pod of await unreadyPods(client)) {
+    const workload = workloads.find(({ metadata }) => pod.metadata.name.startsWith(`${metadata.name}-`));
+    const container = pod.status?.containerStatuses?.[0];
+    const reason = container?.state?.waiting?.reason ?? "";
+    const crashing = reason === "CrashLoopBackOff" && (container?.restartCount ?? 0) >= 2;
+    if (!workload || !(crashing || FAILED_FOR_GOOD.test(reason))) continue;
+    // One that the mended workload is about to replace says nothing about the new configuration.
+    if (!(await isCurrent(client, pod, workload))) continue;
+    const log = await client
+      .text(`/api/v1/namespaces/kube-system/pods/${pod.metadata.name}/log?tailLines=6`)
+      .catch(() => "");
+    const key = workload.kind === "DaemonSet" ? "kubeProxy" : "coreDNS";
+    throw new BootkeelError(
+      crashing ? "component.crashed" : "component.missing-image",
+      `${workload.metadata.name} cannot run`,
+      {
+        where: pod.spec.nodeName,
+        evidence: [describePod(pod), ...log.split("\n").filter(Boolean)],
+        fix: `Check components.${key} (${loaded.locate(["components", key])}); \`bootkeel gather\` collects its full logs.`,
+      },
+    );
+  }
+}
+
+async function isCurrent(client: KubeClient, pod: Pod, workload: KubeObject): Promise<boolean> {
+  type Containers = {
+    readonly containers: readonly { readonly image: string; readonly command?: string[]; readonly args?: string[] }[];
+  };
+  const live = await client.get<{ spec: { template: { spec: Containers } } }>(objectPath(workload));
+  const shape = (spec: Containers | undefined): string =>
+    JSON.stringify(spec?.containers.map(({ image, command, args }) => [image, command, args]));
+  return shape(live?.spec.template.spec) === shape(pod.spec as Pod["spec"] & Containers);
+}

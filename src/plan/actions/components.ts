@@ -1,0 +1,126 @@
+import { posix } from "node:path";
+import { quote, quoteAll } from "../../base/shell.ts";
+import { runChecked } from "../../host/checked.ts";
+import type { Component, MachineFile } from "../../render/machine-config.ts";
+import { PATHS, UNITS } from "../../render/paths.ts";
+import { LEDGER_FUNCTIONS, LEDGER_PATH, ORIGINALS, RUN_DIRECTORY } from "../ledger.ts";
+import { withBootstrap } from "../planner/machine-diff.ts";
+import { FIND_CTR, IMAGE_LABEL, MARKED_FUNCTION, TAKE_TURN } from "../scripts.ts";
+import type { Action, ComponentChange } from "../step.ts";
+import { type MachineContext, wantedComponent } from "./context.ts";
+import { writeFiles } from "./write-files.ts";
+
+export interface Delivery {
+  readonly component: Component;
+  readonly change: ComponentChange;
+  readonly files: readonly MachineFile[];
+}
+
+export function deliveryOf(context: MachineContext, change: ComponentChange): Delivery {
+  const component = withBootstrap(wantedComponent(context, change.name), change.bootstrap);
+  return { component, change, files: component.files.filter((file) => change.paths.includes(file.path)) };
+}
+
+/** Touched when a component is started, so that only later exits count against it. */
+export function startStamp(component: Component): string {
+  return `${RUN_DIRECTORY}/started-${component.name}`;
+}
+
+/** Writes the components' files and starts, restarts or reloads them, in one round trip. `first` runs before any write. */
+export async function deliver(context: MachineContext, deliveries: readonly Delivery[], first = ""): Promise<void> {
+  const files = new Map(deliveries.flatMap((delivery) => delivery.files).map((file) => [file.path, file]));
+  const started = deliveries.filter(({ change }) => change.how !== "update");
+  const script = [
+    TAKE_TURN,
+    LEDGER_FUNCTIONS,
+    MARKED_FUNCTION,
+    first,
+    ...started.map(({ component }) => `: > ${startStamp(component)}`),
+    writeFiles([...files.values()]),
+    activateUnits(deliveries),
+    ...deliveries.map(signalPod),
+    needsNudge(deliveries) ? `systemctl try-restart ${UNITS.kubelet}` : "",
+  ].join("\n");
+  const names = deliveries.map(({ component }) => component.name).join(", ");
+  await runChecked(context.host, script, `set up ${names}`, { signal: context.task.signal });
+}
+
+export function start(context: MachineContext, changes: readonly ComponentChange[]): Promise<void> {
+  return deliver(
+    context,
+    changes.map((change) => deliveryOf(context, change)),
+  );
+}
+
+function activateUnits(deliveries: readonly Delivery[]): string {
+  const units = deliveries.flatMap(({ component: { runtime }, change }) =>
+    runtime.kind === "unit" ? [{ unit: runtime.unit, restarts: change.how !== "update" }] : [],
+  );
+  if (units.length === 0) return "";
+  return [
+    ...units.map(({ unit }) => `note unit ${unit}`),
+    `systemctl enable --quiet --no-reload ${units.map(({ unit }) => unit).join(" ")}`,
+    "systemctl daemon-reload",
+    ...units.filter(({ restarts }) => restarts).map(({ unit }) => restartUnit(unit)),
+  ].join("\n");
+}
+
+export function restartUnit(unit: string): string {
+  const explain = `journalctl -u ${unit} -n 8 -o cat --no-pager >&2`;
+  // A unit that has failed too often refuses to start until that is reset.
+  const retry = `systemctl reset-failed ${unit} && systemctl restart ${unit}`;
+  return `systemctl restart ${unit} 2> /dev/null || { ${retry}; } 2> /dev/null || { ${explain}; exit 1; }`;
+}
+
+/** The kubelet acts on a changed manifest by itself. Where only other files changed, the process must be told. */
+function signalPod({ component, change }: Delivery): string {
+  const { runtime, name, reload } = component;
+  if (runtime.kind !== "staticPod" || change.paths.includes(runtime.manifest)) return "";
+  const signal = { restart: "TERM", update: reload, start: undefined }[change.how];
+  if (!signal) return "";
+  // The main process is the one that its pod's namespace numbers 1.
+  return `marked '${name}:.*' | while read -r pid _; do
+  if grep -qs '^NSpid:.*[[:space:]]1$' "/proc/$pid/status"; then kill -${signal} "$pid" || :; fi
+done`;
+}
+
+/** A pod whose manifest is right but that is not running may be minutes into a back-off, which a new kubelet forgets. */
+function needsNudge(deliveries: readonly Delivery[]): boolean {
+  const stuck = ({ component: { runtime }, change }: Delivery): boolean =>
+    runtime.kind === "staticPod" && change.how === "start" && !change.paths.includes(runtime.manifest);
+  return (
+    deliveries.some(stuck) && !deliveries.some(({ change }) => change.name === "kubelet" && change.how === "start")
+  );
+}
+
+export async function reconnectKubelet({ host, task }: MachineContext): Promise<void> {
+  await runChecked(host, restartUnit(UNITS.kubelet), "restart the kubelet", { signal: task.signal });
+}
+
+/** Removes files that left the configuration, putting back what they replaced, and frees old programs and images. */
+export async function tidy(context: MachineContext, action: Extract<Action, { kind: "tidy" }>): Promise<void> {
+  const units = action.files.filter((path) => posix.dirname(path) === PATHS.units).map((path) => posix.basename(path));
+  const script = [
+    TAKE_TURN,
+    LEDGER_FUNCTIONS,
+    FIND_CTR,
+    ...units.map((unit) => `if noted unit ${quote(unit)}; then systemctl disable --quiet --now ${quote(unit)}; fi`),
+    ...action.files.map((path) => {
+      const original = quote(ORIGINALS + path);
+      return `if [ -e ${original} ] || [ -L ${original} ]; then cp -a --remove-destination ${original} ${quote(path)}; else rm -f ${quote(path)}; fi
+grep -Fvx -e ${quote(`file ${path}`)} ${LEDGER_PATH} > ${LEDGER_PATH}.new; sync ${LEDGER_PATH}.new; mv -f ${LEDGER_PATH}.new ${LEDGER_PATH}
+rm -f ${original}`;
+    }),
+    // Renamed first, so that a half-deleted program is never taken for a whole one.
+    ...action.programs.map((path) => {
+      const doomed = quote(`${posix.dirname(path)}/.retired`);
+      return `rm -rf --one-file-system ${doomed}; mv -T ${quote(path)} ${doomed}; rm -rf --one-file-system ${doomed}`;
+    }),
+    // Pods may still run from them, so they are only handed to the kubelet's own collection.
+    ...action.images.map(
+      (name) =>
+        `"$ctr" -n k8s.io images label ${quoteAll([name, "io.cri-containerd.pinned=", `${IMAGE_LABEL}=`])} > /dev/null`,
+    ),
+  ].join("\n");
+  await runChecked(context.host, script, "remove what it no longer needs", { signal: context.task.signal });
+}

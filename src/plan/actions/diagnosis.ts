@@ -1,0 +1,84 @@
+import { BootkeelError } from "../../base/errors.ts";
+import type { ComponentKey } from "../../config/cluster.ts";
+import type { Component, ComponentName } from "../../render/machine-config.ts";
+import type { MachineContext } from "./context.ts";
+
+/** What a machine shows of one component since it was last started. */
+export interface Inspection {
+  /** Its process, if that has the wanted configuration and is listening. */
+  readonly pid?: string;
+  readonly exits: number;
+  readonly log: readonly string[];
+  /** The kubelet's complaints about its pod. */
+  readonly kubelet: readonly string[];
+}
+
+const KEYS: Partial<Record<ComponentName, ComponentKey>> = {
+  etcd: "etcd",
+  "kube-apiserver": "apiServer",
+  "kube-controller-manager": "controllerManager",
+  "kube-scheduler": "scheduler",
+};
+
+const MISSING_IMAGE = /ErrImagePull|ImagePullBackOff|ErrImageNeverPull|InvalidImageName/;
+const REFUSED_POD = /Could not process manifest|hostPath type check failed|CreateContainerConfigError/;
+const LINE_LENGTH = 400;
+
+/** Whether waiting any longer is pointless. */
+export function isHopeless({ pid, exits, kubelet }: Inspection): boolean {
+  return !pid && (exits >= 2 || kubelet.some((line) => MISSING_IMAGE.test(line) || REFUSED_POD.test(line)));
+}
+
+export function explainFailure(context: MachineContext, { name }: Component, seen: Inspection): BootkeelError {
+  const where = context.host.label;
+  const key = KEYS[name];
+  const settings = key ? `components.${key} (${context.loaded.locate(["components", key])})` : `its settings`;
+  const shortened = (lines: readonly string[]): string[] => lines.map((line) => line.slice(0, LINE_LENGTH));
+  if (seen.kubelet.some((line) => MISSING_IMAGE.test(line))) {
+    return new BootkeelError("component.missing-image", `${name} cannot start: its image is not on the machine`, {
+      where,
+      evidence: shortened(seen.kubelet),
+      fix: `Check the image that ${settings} names. Bootkeel's own images are imported again by \`bootkeel apply\`.`,
+    });
+  }
+  if (seen.exits < 2) {
+    return new BootkeelError("component.refused", `the kubelet cannot start the pod of ${name}`, {
+      where,
+      evidence: shortened(seen.kubelet),
+      fix: `Check the volumes and patches of ${settings}${name === "etcd" ? ", and that etcd's disk is mounted" : ""}.`,
+    });
+  }
+  const flag = blamedFlag(context, name, seen.log);
+  return new BootkeelError("component.crashed", `${name} exited ${seen.exits} times`, {
+    where,
+    evidence: shortened(seen.log.length > 0 ? seen.log : seen.kubelet),
+    fix: flag
+      ? `The flag ${flag.name} comes from ${context.loaded.locate(flag.path)}: correct or remove it.`
+      : `Those are its last log lines. Check ${settings}; \`bootkeel gather\` collects its full logs.`,
+  });
+}
+
+function blamedFlag(
+  { desired: { cluster }, machine }: MachineContext,
+  name: ComponentName,
+  log: readonly string[],
+): { name: string; path: (string | number)[] } | undefined {
+  const key = KEYS[name];
+  const index = cluster.machines.findIndex((entry) => entry.name === machine.name);
+  const sources =
+    name === "kubelet"
+      ? [
+          { flags: cluster.machines[index]?.kubelet?.flags, path: ["machines", index, "kubelet"] },
+          {
+            flags: cluster.groups[machine.group ?? ""]?.kubelet?.flags,
+            path: ["groups", machine.group ?? "", "kubelet"],
+          },
+          { flags: cluster.machineDefaults.kubelet?.flags, path: ["machineDefaults", "kubelet"] },
+        ]
+      : [{ flags: key && cluster.components[key].flags, path: ["components", key ?? ""] }];
+  for (const { flags, path } of sources) {
+    const flag = Object.keys(flags ?? {}).find((each) => log.some((line) => line.includes(`-${each}`)));
+    if (flag) return { name: flag, path: [...path, "flags", flag] };
+  }
+  return undefined;
+}

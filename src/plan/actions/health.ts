@@ -1,0 +1,128 @@
+import { sha256 } from "../../base/digest.ts";
+import { BootkeelError } from "../../base/errors.ts";
+import { quote } from "../../base/shell.ts";
+import { runChecked } from "../../host/checked.ts";
+import type { Component } from "../../render/machine-config.ts";
+import { UNITS } from "../../render/paths.ts";
+import { MARKED_FUNCTION } from "../scripts.ts";
+import { startStamp } from "./components.ts";
+import type { MachineContext } from "./context.ts";
+import { explainFailure, type Inspection, isHopeless } from "./diagnosis.ts";
+import { LISTENS_ON, probe } from "./probes.ts";
+import { MORE_PATIENCE, waitUntil } from "./waiting.ts";
+
+/** How long a process that is up but not yet healthy is probed before the machine is asked whether it still lives. */
+const REINSPECT_MS = 3000;
+
+export interface Expectation {
+  /** Any revision will do: the previous configuration has been put back. */
+  readonly otherRevision?: boolean;
+  /** The process must also have the rendered arguments, because one with the same revision was edited by hand. */
+  readonly exactCommand?: boolean;
+  /** The same process must be healthy twice, this long apart. */
+  readonly holdMs?: number;
+}
+
+/** Waits for the very process that has this configuration to be healthy, and fails as soon as it is clear that it will not be. */
+export async function awaitHealthy(
+  context: MachineContext,
+  component: Component,
+  expect: Expectation = {},
+): Promise<void> {
+  if (component.runtime.kind === "files") return;
+  const { name } = component;
+  let seen: Inspection | undefined;
+  let seenAt = 0;
+  let healthy: { pid: string; since: number } | undefined;
+
+  const lacking = async (): Promise<string | undefined> => {
+    if (!seen?.pid || healthy || performance.now() - seenAt > REINSPECT_MS) {
+      seen = await inspect(context, component, expect);
+      seenAt = performance.now();
+    }
+    if (isHopeless(seen)) throw explainFailure(context, component, seen);
+    const problem = seen.pid ? await probe(context.access, context.machine, name) : "its process has not started";
+    if (problem || !seen.pid) {
+      healthy = undefined;
+      return `${name}: ${problem}`;
+    }
+    if (healthy?.pid !== seen.pid) healthy = { pid: seen.pid, since: performance.now() };
+    return performance.now() - healthy.since >= (expect.holdMs ?? 0) ? undefined : `${name}: healthy, watching it`;
+  };
+  await waitUntil(context, lacking, async (lack, patience) => {
+    const last = await inspect(context, component, expect, true);
+    return new BootkeelError("component.unhealthy", `${name} made no progress in ${patience}`, {
+      where: context.host.label,
+      evidence: [lack, ...last.log, ...last.kubelet.map((line) => `kubelet: ${line}`)],
+      fix: `\`bootkeel gather\` collects its full logs. ${MORE_PATIENCE}`,
+    });
+  });
+}
+
+export async function failIfHopeless(context: MachineContext, component: Component): Promise<void> {
+  const seen = await inspect(context, component, {});
+  if (isHopeless(seen)) throw explainFailure(context, component, seen);
+}
+
+/** Waits on the machine for up to two seconds, which costs less than asking it again and again. */
+async function inspect(
+  context: MachineContext,
+  component: Component,
+  expect: Expectation,
+  withLogs = false,
+): Promise<Inspection> {
+  const { runtime, name, revision } = component;
+  const port = LISTENS_ON[name];
+  const listening = port ? `[ -n "$(ss -Hltn 'sport = :${port}')" ]` : ":";
+  const script = `${MARKED_FUNCTION}
+stamp=${startStamp(component)}; [ -e "$stamp" ] || { mkdir -p "\${stamp%/*}"; : > "$stamp"; }
+wanted() { marked '${name}:.*' | grep ${expect.otherRevision ? "-v " : ""}' ${name}:${revision}$'; }
+${runtime.kind === "unit" ? unitFunctions(runtime.unit) : podFunctions(context, component, expect)}
+tries=0
+until ${listening} && pid=$(find_pid) && [ -n "$pid" ]; do
+  pid=; tries=$((tries + 1))
+  [ $tries -lt 20 ] || break
+  sleep 0.1
+done
+[ -z "$pid" ] || echo "pid $pid"
+${withLogs ? "diagnose" : `[ -n "$pid" ] || diagnose`}
+exit 0`;
+  const output = await runChecked(context.host, script, `look at ${name}`, { signal: context.task.signal });
+  const tagged = (tag: string): string[] =>
+    output.split("\n").flatMap((line) => (line.startsWith(`${tag} `) ? [line.slice(tag.length + 1)] : []));
+  return {
+    pid: tagged("pid")[0],
+    exits: Number(tagged("exits")[0] ?? 0),
+    log: tagged("log"),
+    kubelet: tagged("kubelet"),
+  };
+}
+
+function unitFunctions(unit: string): string {
+  return `value() { systemctl show --value -p "$1" ${unit}; }
+find_pid() { systemctl is-active --quiet ${unit} && value MainPID; }
+diagnose() {
+  if systemctl is-failed --quiet ${unit}; then echo 'exits 3'; else echo "exits $(value NRestarts)"; fi
+  journalctl -u ${unit} --since "@$(stat -c %Y "$stamp")" -o cat --no-pager | grep -v -e '^${unit}: ' -e '^St[a-z]* ${unit}' | tail -n 6 | sed 's/^/log /'
+}`;
+}
+
+function podFunctions({ machine }: MachineContext, { runtime, name }: Component, expect: Expectation): string {
+  const command = runtime.kind === "staticPod" ? runtime.command.map((word) => `${word}\0`).join("") : "";
+  const sameCommand = expect.exactCommand ? `[ "$(sha256sum < "/proc/$pid/cmdline")" = '${sha256(command)}  -' ]` : ":";
+  return `find_pid() { wanted | sort -n | while read -r pid _; do if ${sameCommand}; then echo "$pid"; break; fi; done; }
+diagnose() {
+  folder=$(ls -dt /var/log/pods/kube-system_*${name}-${quote(machine.name)}_*/* 2> /dev/null | head -n 1)
+  if [ -n "$folder" ]; then
+    runs=$(find "$folder" -name '*.log' -newer "$stamp" | wc -l)
+    [ -z "$(wanted)" ] || runs=$((runs - 1))
+    echo "exits $runs"
+    last=$(ls -t "$folder"/*.log 2> /dev/null | head -n 1)
+    # Some programs follow their complaint with pages of usage.
+    [ -z "$last" ] || { grep -a -m 2 -E ' (Error: |flag provided but|invalid value)' "$last" || tail -n 6 "$last"; } | cut -d ' ' -f 4- | sed 's/^/log /'
+  fi
+  systemctl is-active --quiet ${UNITS.kubelet} || echo 'kubelet it is not running'
+  journalctl -u ${UNITS.kubelet} --since "@$(stat -c %Y "$stamp")" -o cat --no-pager | grep -a '^E' |
+    grep -a -E 'pod="kube-system/[a-z-]*${name}-|manifests/[a-z-]*${name}\\.yaml' | grep -av -i 'mirror pod' | tail -n 2 | sed 's/^/kubelet /'
+}`;
+}

@@ -1,0 +1,74 @@
+import type { Task } from "../../base/events.ts";
+import type { Step } from "../step.ts";
+import { awaitCluster } from "./await-cluster.ts";
+import { hook, record } from "./claim.ts";
+import { reconnectKubelet, start, tidy } from "./components.ts";
+import { onMachine, type Run, type StepContext } from "./context.ts";
+import { addLearner, promoteLearner, removeMember, setAsideEtcdData } from "./etcd.ts";
+import { passGate } from "./gate.ts";
+import { awaitNode, deleteNode, drain, removeMachine, uncordon } from "./nodes.ts";
+import { applyObjects, deleteObjects, shapeNodes } from "./objects.ts";
+import { awaitStarted, roll } from "./roll.ts";
+import { importImages, installPrograms } from "./supply.ts";
+
+/** The one executor. Every action is safe to repeat, and to cut short. */
+export async function perform(run: Run, step: Step, task: Task): Promise<void> {
+  const context: StepContext = { ...run, step, task };
+  if (step.disrupts) await passGate(context);
+  const { action } = step;
+  switch (action.kind) {
+    case "startMachines": {
+      const machines = run.desired.configs.map(({ machine }) => machine);
+      return run.platform.start(
+        machines.filter(({ name }) => action.names.includes(name)),
+        task,
+      );
+    }
+    case "record":
+      return record(onMachine(context));
+    case "hook":
+      return hook(onMachine(context), action.when);
+    case "installPrograms":
+      return installPrograms(onMachine(context), action.programs);
+    case "importImages":
+      return importImages(onMachine(context), action.images);
+    case "start":
+      return start(onMachine(context), action.components);
+    case "awaitHealthy":
+      return awaitStarted(onMachine(context), action.components);
+    case "roll":
+      return roll(onMachine(context), action.components);
+    case "reconnectKubelet":
+      return reconnectKubelet(onMachine(context));
+    case "tidy":
+      return tidy(onMachine(context), action);
+    case "addLearner":
+      return addLearner(onMachine(context), action.peerURL);
+    case "promoteLearner":
+      return promoteLearner(onMachine(context), action.peerURL);
+    case "removeMember":
+      return removeMember(context, action.peerURL);
+    case "setAsideEtcdData":
+      return setAsideEtcdData(onMachine(context));
+    case "snapshot":
+      return task.emit({ type: "notice", message: `Saved a backup as ${await run.backUp(action.label, task)}.` });
+    case "applyObjects":
+      return applyObjects(context, action);
+    case "deleteObjects":
+      return deleteObjects(context, action.objects);
+    case "shapeNodes":
+      return shapeNodes(context, action.names);
+    case "drain":
+      return drain(onMachine(context));
+    case "awaitNode":
+      return awaitNode(onMachine(context));
+    case "uncordon":
+      return uncordon(onMachine(context));
+    case "removeMachine":
+      return removeMachine(onMachine(context), action.reachable);
+    case "deleteNode":
+      return deleteNode(onMachine(context));
+    case "awaitCluster":
+      return awaitCluster(context, action.names);
+  }
+}

@@ -1,0 +1,74 @@
+import { durationMs } from "../../base/duration.ts";
+import { BootkeelError } from "../../base/errors.ts";
+import type { KubeClient } from "../../kube/client.ts";
+import { drainNode, uncordonNode } from "../../kube/drain.ts";
+import { conditionOf, isReady, type Node } from "../../kube/types.ts";
+import { resetMachine } from "../reset.ts";
+import type { MachineContext } from "./context.ts";
+import { MORE_PATIENCE, waitUntil } from "./waiting.ts";
+
+export function drain({ access, desired, machine, task }: MachineContext): Promise<void> {
+  const timeoutMs = durationMs(desired.cluster.rollout.drainTimeout);
+  return access.withApi((client) => drainNode(client, machine.name, { timeoutMs, task }), task.signal);
+}
+
+export function uncordon({ access, machine, task }: MachineContext): Promise<void> {
+  return access.withApi((client) => uncordonNode(client, machine.name), task.signal);
+}
+
+/** What keeps a Node from counting as Ready, or undefined. With no pod network installed, none can be. */
+export function nodeGap(name: string, node: Node | undefined, hasNetwork: boolean): string | undefined {
+  const ready = node && conditionOf(node, "Ready");
+  if (!node || !ready || ready.status === "Unknown") return `the kubelet of ${name} is not reporting to the API`;
+  if (isReady(node) || (!hasNetwork && /network/i.test(ready.message ?? ""))) return undefined;
+  return `${name} is not Ready: ${ready.message ?? ready.reason}`;
+}
+
+/** A Node's status outlives its kubelet, so the kubelet itself must also answer through the API. */
+export function awaitNode(context: MachineContext): Promise<void> {
+  const { access, desired, machine, task } = context;
+  const path = `/api/v1/nodes/${machine.name}`;
+  const lacking = (): Promise<string | undefined> =>
+    access.withApi(async (client) => {
+      const node = await client.get<Node>(path);
+      const version = node?.status?.nodeInfo?.kubeletVersion ?? "";
+      const upgraded = context.step.action.kind !== "awaitNode" || version.startsWith(`v${desired.release.kubernetes}`);
+      if (node && !upgraded) return `${machine.name} still reports ${version}`;
+      return (
+        nodeGap(machine.name, node, desired.cluster.network.provider !== "none") ?? kubeletGap(client, machine.name)
+      );
+    }, task.signal);
+  return waitUntil(
+    context,
+    lacking,
+    (lack, patience) => {
+      const fix = `See \`bootkeel ssh ${machine.name} -- sudo journalctl -u kubelet\`. ${MORE_PATIENCE}`;
+      const details = { where: context.host.label, evidence: [lack], fix };
+      return new BootkeelError("node.not-ready", `its Node made no progress in ${patience}`, details);
+    },
+    250,
+  );
+}
+
+/** The API server reaches a kubelet only once that has a serving certificate, which logs and exec need. */
+export function kubeletGap(client: KubeClient, name: string): Promise<string | undefined> {
+  return client.text(`/api/v1/nodes/${name}/proxy/healthz`).then(
+    () => undefined,
+    () => `the API server cannot reach the kubelet of ${name}, or that has no serving certificate yet`,
+  );
+}
+
+export async function removeMachine(context: MachineContext, reachable: boolean): Promise<void> {
+  const { access, platform, machine, desired, task } = context;
+  context.lock.forget(machine);
+  access.controllers = access.controllers.filter(({ name }) => name !== machine.name);
+  if (reachable && !platform.ownsMachines) {
+    await resetMachine(context.host, { etcdDataDir: desired.cluster.etcd.dataDir }, task);
+  }
+  await access.disconnect(machine);
+  await platform.remove([machine], task);
+}
+
+export function deleteNode({ access, machine, task }: MachineContext): Promise<void> {
+  return access.withApi((client) => client.delete(`/api/v1/nodes/${machine.name}`), task.signal);
+}

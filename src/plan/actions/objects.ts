@@ -1,0 +1,82 @@
+import { hasStatus, type KubeClient } from "../../kube/client.ts";
+import { newNode, nodePatch } from "../../kube/node-shape.ts";
+import type { KubeObject } from "../../kube/objects.ts";
+import { objectPath } from "../../kube/paths.ts";
+import type { ConfigMap, Node } from "../../kube/types.ts";
+import { INVENTORY, type Inventory, type InventoryEntry } from "../../render/inventory.ts";
+import { objectKey } from "../desired.ts";
+import { withRevision } from "../observe/objects.ts";
+import { INVENTORY_KEY } from "../planner/objects.ts";
+import type { Action, ObjectReference } from "../step.ts";
+import type { StepContext } from "./context.ts";
+
+type ApplyObjects = Extract<Action, { kind: "applyObjects" }>;
+
+/** Workloads go last, so that their first pods find their accounts, rights and configuration and never back off. */
+const WAVES = [["Namespace", "PriorityClass"], undefined, ["DaemonSet", "Deployment"]] as const;
+
+export function applyObjects(context: StepContext, action: ApplyObjects): Promise<void> {
+  const keys = new Set(action.objects.map(objectKey));
+  const objects = context.desired.objects.filter((object) => keys.has(objectKey(object)));
+  const waveOf = ({ kind }: KubeObject): number => {
+    const named = WAVES.findIndex((kinds) => kinds?.some((each) => each === kind));
+    return named < 0 ? WAVES.indexOf(undefined) : named;
+  };
+  return context.access.withApi(async (client) => {
+    const apply = async (object: KubeObject): Promise<void> => {
+      const isInventory = objectKey(object) === INVENTORY_KEY;
+      await client.apply(withRevision(isInventory ? await mergedInventory(context, client, object, action) : object));
+    };
+    for (const wave of WAVES.keys()) await Promise.all(objects.filter((object) => waveOf(object) === wave).map(apply));
+  }, context.task.signal);
+}
+
+/**
+ * Machines in `keep` are on their way out, and their pods need routes until they are drained. With `inventoryFor`,
+ * only that machine's entry changes, so that nothing else that is pending takes effect.
+ */
+async function mergedInventory(
+  { desired }: StepContext,
+  client: KubeClient,
+  object: KubeObject,
+  { keep, inventoryFor }: ApplyObjects,
+): Promise<KubeObject> {
+  if (keep.length === 0 && inventoryFor === undefined) return object;
+  const text = (await client.get<ConfigMap>(objectPath(object)))?.data?.[INVENTORY.key];
+  if (text === undefined) return object;
+  const isNew = ({ name }: InventoryEntry): boolean => (inventoryFor ?? name) === name && !keep.includes(name);
+  const kept = (JSON.parse(text) as Inventory).machines.filter((entry) => !isNew(entry));
+  const machines = [...desired.inventory.machines.filter(isNew), ...kept];
+  return { ...object, data: { [INVENTORY.key]: JSON.stringify({ ...desired.inventory, machines }) } };
+}
+
+export async function deleteObjects(context: StepContext, objects: readonly ObjectReference[]): Promise<void> {
+  await context.access.withApi(
+    (client) => Promise.all(objects.map((object) => client.delete(objectPath(object)))),
+    context.task.signal,
+  );
+}
+
+export async function shapeNodes(context: StepContext, names: readonly string[]): Promise<void> {
+  const entries = context.desired.inventory.machines.filter((entry) => names.includes(entry.name));
+  await context.access.withApi(
+    (client) => Promise.all(entries.map((entry) => shapeNode(client, entry))),
+    context.task.signal,
+  );
+}
+
+async function shapeNode(client: KubeClient, entry: InventoryEntry): Promise<void> {
+  const fresh = newNode(entry);
+  for (;;) {
+    try {
+      const node = await client.get<Node>(objectPath(fresh));
+      const patch = node && nodePatch(node, entry);
+      if (!node) await client.request("POST", "/api/v1/nodes", { body: fresh });
+      else if (patch) await client.mergePatch(objectPath(fresh), patch);
+      return;
+    } catch (error) {
+      // Its kubelet got there in between.
+      if (!hasStatus(error, 409)) throw error;
+    }
+  }
+}

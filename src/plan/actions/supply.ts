@@ -1,0 +1,78 @@
+import { createReadStream } from "node:fs";
+import { posix } from "node:path";
+import pLimit from "p-limit";
+import { BootkeelError } from "../../base/errors.ts";
+import { quote } from "../../base/shell.ts";
+import { runChecked } from "../../host/checked.ts";
+import type { Arch, Blob, ImageName, ProgramName } from "../../release/release.ts";
+import { MACHINE_HOME } from "../ledger.ts";
+import { factsOf } from "../observed.ts";
+import { FIND_CTR, IMAGE_LABEL, PROGRAMS_HOME } from "../scripts.ts";
+import type { MachineContext } from "./context.ts";
+
+const TRANSFERS_A_MACHINE = 3;
+/** Linked into one folder, for people who log in. */
+const TOOLS: Partial<Record<ProgramName, readonly string[]>> = {
+  kubectl: ["kubectl"],
+  containerd: ["ctr"],
+  "etcd-tools": ["etcdctl", "etcdutl"],
+};
+
+/** A program's folder gets its name only once it is whole and its checksum has matched. */
+export async function installPrograms(context: MachineContext, names: readonly ProgramName[]): Promise<void> {
+  await pLimit(TRANSFERS_A_MACHINE).map(names, async (name) => {
+    const { directory } = context.desired.release.programs[name];
+    const links = (TOOLS[name] ?? []).map(
+      (tool) => `ln -sfn ${quote(`${directory}/bin/${tool}`)} ${PROGRAMS_HOME}/bin/`,
+    );
+    const blob = await context.supply.program(name, archOf(context), context.task);
+    const script = `${receive(blob, posix.dirname(directory), name)}
+mkdir -p -m 755 "$stage/tree" ${PROGRAMS_HOME}/bin
+tar -xf "$stage/blob" --no-same-owner -C "$stage/tree"
+find "$stage/tree" -type f -exec sync {} +
+${links.join("\n")}
+[ -d ${quote(directory)} ] || mv -T "$stage/tree" ${quote(directory)}`;
+    await send(context, script, blob, `install ${name}`);
+  });
+}
+
+/** Images are pinned, so that the kubelet never collects what an air-gapped machine could not get back. */
+export async function importImages(context: MachineContext, names: readonly ImageName[]): Promise<void> {
+  const { host, task } = context;
+  const list = `${FIND_CTR}; "$ctr" -n k8s.io images ls -q 'labels."${IMAGE_LABEL}"==true'`;
+  const present = (await runChecked(host, list, "list its images", { signal: task.signal })).split("\n");
+  await pLimit(TRANSFERS_A_MACHINE).map(names, async (name) => {
+    const { storeName } = context.desired.release.images[name];
+    if (present.includes(storeName)) return;
+    const blob = await context.supply.image(name, archOf(context), task);
+    const script = `${receive(blob, MACHINE_HOME, name)}
+${FIND_CTR}
+"$ctr" -n k8s.io images import "$stage/blob" > /dev/null
+"$ctr" -n k8s.io images label ${quote(storeName)} io.cri-containerd.pinned=pinned ${IMAGE_LABEL}=true > /dev/null`;
+    await send(context, script, blob, `import the image ${name}`);
+  });
+}
+
+/** Stages standard input beside its destination, never under /tmp, and clears what a killed run left there. */
+function receive(blob: Blob, folder: string, name: string): string {
+  const stem = quote(`${folder}/.incoming-${name}`);
+  return `set -eu; umask 022
+mkdir -p ${quote(folder)}; rm -rf ${stem}.*
+stage=$(mktemp -d ${stem}.XXXXXX); trap 'rm -rf "$stage"' EXIT
+cat > "$stage/blob"
+[ "$(sha256sum < "$stage/blob")" = '${blob.sha256}  -' ] || { echo 'what arrived does not match its checksum' >&2; exit 1; }`;
+}
+
+async function send({ host, task }: MachineContext, script: string, blob: Blob, what: string): Promise<void> {
+  const stdin = () => createReadStream(blob.path, { highWaterMark: 1 << 20 });
+  await runChecked(host, script, what, { signal: task.signal, stdin });
+}
+
+function archOf({ observed, machine, host }: MachineContext): Arch {
+  const arch = factsOf(observed, machine.name)?.arch;
+  if (arch) return arch;
+  throw new BootkeelError("machine.architecture", "its processor is neither amd64 nor arm64", {
+    where: host.label,
+    fix: "Use another machine.",
+  });
+}

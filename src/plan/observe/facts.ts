@@ -1,0 +1,127 @@
+import { BootkeelError } from "../../base/errors.ts";
+import { quote } from "../../base/shell.ts";
+import { runChecked } from "../../host/checked.ts";
+import type { Host } from "../../host/host.ts";
+import type { Arch } from "../../release/release.ts";
+import type { EtcdBootstrap } from "../../render/etcd.ts";
+import { REVISION_VARIABLE } from "../../render/machine-config.ts";
+import { PATHS, UNITS } from "../../render/paths.ts";
+import { HOOK_PENDING_PATH, LEDGER_PATH, type MachineRecord, RECORD_PATH, STATE_COPY_PATH } from "../ledger.ts";
+import { LOCK_PATH, parseLockRecord } from "../lock-record.ts";
+import type { MachineFacts, ObservedFile } from "../observed.ts";
+import { FIND_CTR, IMAGE_LABEL, MARKED_FUNCTION, PROGRAMS_HOME } from "../scripts.ts";
+
+const ARCHITECTURES: Readonly<Record<string, Arch>> = { x86_64: "amd64", aarch64: "arm64" };
+
+/** Everything that the planner needs to know of a machine, in one round trip. It changes nothing. */
+export async function gatherFacts(host: Host, etcdDataDir: string, signal: AbortSignal): Promise<MachineFacts> {
+  return parseFacts(await runChecked(host, factsScript(etcdDataDir), "read its state", { signal }), host.label);
+}
+
+function factsScript(etcdDataDir: string): string {
+  return `${MARKED_FUNCTION}
+show() { [ ! -f "$1" ] || while IFS= read -r line || [ -n "$line" ]; do printf '%s\\n' "$line"; done < "$1"; }
+echo '@arch'; uname -m
+echo '@now'; date +%s
+echo '@lock'; show ${LOCK_PATH}
+echo '@record'; show ${RECORD_PATH}
+echo '@flags'
+[ ! -d ${quote(etcdDataDir)}/member/wal ] || echo etcd-data
+[ ! -e ${HOOK_PENDING_PATH} ] || echo hook-pending
+[ -f ${LEDGER_PATH} ] || exit 0
+echo '@bootstrap'; show ${PATHS.etcdBootstrap}
+echo '@ledger'
+set --
+while read -r kind path; do
+  case $kind in
+    version|secret) printf '%s %s\\n' "$kind" "$path";;
+    file) [ ! -f "$path" ] || set -- "$@" "$path";;
+  esac
+done < ${LEDGER_PATH}
+if [ $# -gt 0 ]; then echo '@modes'; stat -c '%a %n' "$@"; fi
+[ ! -f ${STATE_COPY_PATH} ] || set -- "$@" ${STATE_COPY_PATH}
+if [ $# -gt 0 ]; then echo '@digests'; sha256sum -z "$@" | tr '\\0' '\\n'; fi
+echo '@programs'
+for bin in ${PROGRAMS_HOME}/*/*/bin; do [ ! -d "$bin" ] || echo "\${bin%/bin}"; done
+echo '@enabled'
+for link in ${PATHS.units}/*.wants/*; do echo "\${link##*/}"; done
+echo '@units'; systemctl show -p ActiveState -p MainPID -p Environment ${Object.values(UNITS).join(" ")}
+echo '@processes'; marked '.*'
+echo '@images'; ${FIND_CTR}
+[ ! -S ${PATHS.containerdSocket} ] || "$ctr" --connect-timeout 2s -n k8s.io images ls -q 'labels."${IMAGE_LABEL}"==true' 2> /dev/null
+exit 0`;
+}
+
+export function parseFacts(output: string, label: string): MachineFacts {
+  const sections = new Map<string, string>();
+  for (const section of `\n${output}`.split(/\n@(?=\w+(?:\n|$))/).slice(1)) {
+    const [name = ""] = section.split("\n", 1);
+    sections.set(name, section.slice(name.length).trim());
+  }
+  const text = (name: string): string => sections.get(name) ?? "";
+  const lines = (name: string): string[] => text(name).split("\n").filter(Boolean);
+
+  const record = parseJson<MachineRecord>(text("record"), RECORD_PATH, label);
+  if ((record && record.version !== 1) || lines("ledger").some((line) => /^version (?!1$)/.test(line))) {
+    throw new BootkeelError("machine.newer-format", "a newer Bootkeel set it up", {
+      where: label,
+      fix: "Upgrade Bootkeel on this computer.",
+    });
+  }
+  const digests = new Map(lines("digests").map((line) => [line.slice(66), line.slice(0, 64)]));
+  const files = parseFiles(lines("modes"), digests, new Set(lines("ledger")));
+  return {
+    arch: ARCHITECTURES[text("arch")],
+    record,
+    lock: parseLockRecord(text("lock"), Number(text("now"))),
+    files,
+    running: parseRunning(text("units"), lines("processes")),
+    disabledUnits: Object.values(UNITS).filter(
+      (unit) => `${PATHS.units}/${unit}` in files && !lines("enabled").includes(unit),
+    ),
+    programs: lines("programs"),
+    images: lines("images").filter((name) => !name.startsWith("sha256:")),
+    etcdBootstrap: parseJson<EtcdBootstrap>(text("bootstrap"), PATHS.etcdBootstrap, label),
+    hasEtcdData: lines("flags").includes("etcd-data"),
+    stateCopyDigest: digests.get(STATE_COPY_PATH),
+    hookPending: lines("flags").includes("hook-pending"),
+  };
+}
+
+function parseFiles(
+  modes: readonly string[],
+  digests: ReadonlyMap<string, string>,
+  ledger: ReadonlySet<string>,
+): Record<string, ObservedFile> {
+  return Object.fromEntries(
+    modes.map((line) => {
+      const path = line.slice(line.indexOf(" ") + 1);
+      const mode = Number.parseInt(line, 8);
+      return [path, { sha256: digests.get(path) ?? "", mode, secret: ledger.has(`secret ${path}`) }];
+    }),
+  );
+}
+
+/** A unit goes by its main process alone, since containerd's shims keep the revision that they were started under. */
+function parseRunning(units: string, processes: readonly string[]): Record<string, string> {
+  const byPid = new Map(processes.map((line) => line.split(" ") as [string, string]));
+  const markers = [...byPid.values()].filter((marker) => !Object.hasOwn(UNITS, marker.split(":")[0] ?? ""));
+  for (const unit of units.split("\n\n").filter((block) => /^ActiveState=active$/m.test(block))) {
+    const pid = /^MainPID=(\d+)$/m.exec(unit)?.[1] ?? "0";
+    const marker = pid === "0" ? new RegExp(`${REVISION_VARIABLE}=([\\w:-]+)`).exec(unit)?.[1] : byPid.get(pid);
+    if (marker) markers.push(marker);
+  }
+  return Object.fromEntries(markers.map((marker) => marker.split(":")));
+}
+
+function parseJson<T>(text: string, path: string, label: string): T | undefined {
+  if (text === "") return undefined;
+  try {
+    return JSON.parse(text) as T;
+  } catch {
+    throw new BootkeelError("machine.damaged-record", `${path} is not the JSON that Bootkeel wrote`, {
+      where: label,
+      fix: "Put the file back as it was, or set the machine up anew with `bootkeel machine replace`.",
+    });
+  }
+}

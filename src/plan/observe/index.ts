@@ -1,0 +1,119 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import pLimit from "p-limit";
+import { BootkeelError, hasCode, messageOf } from "../../base/errors.ts";
+import type { Task } from "../../base/events.ts";
+import type { Machine } from "../../config/machine.ts";
+import type { KubeObject } from "../../kube/objects.ts";
+import type { Node } from "../../kube/types.ts";
+import type { Access } from "../access.ts";
+import { objectKey } from "../desired.ts";
+import type { ObservedApi, ObservedMachine, ObservedMember } from "../observed.ts";
+import { newest } from "../versions.ts";
+import { rolloutGap } from "../workloads.ts";
+import { gatherFacts } from "./facts.ts";
+import { compareObjects, listOurObjects } from "./objects.ts";
+
+/** How many machines are talked to at once. */
+export const FAN_OUT = 32;
+const SECOND_LOOKS = 10;
+
+export async function observeMachines(
+  access: Access,
+  machines: readonly Machine[],
+  etcdDataDir: string,
+  task: Task,
+): Promise<Record<string, ObservedMachine>> {
+  const observe = async (machine: Machine): Promise<[string, ObservedMachine]> => {
+    try {
+      return [
+        machine.name,
+        { reachable: true, facts: await gatherFacts(access.host(machine), etcdDataDir, task.signal) },
+      ];
+    } catch (error) {
+      if (!(error instanceof BootkeelError)) throw error;
+      return [machine.name, { reachable: false, error }];
+    }
+  };
+  return Object.fromEntries(await pLimit(FAN_OUT).map(machines, observe));
+}
+
+/** Asks the first of `machines` that has a quorum behind it. */
+export async function observeMembers(
+  access: Access,
+  machines: readonly Machine[],
+): Promise<ObservedMember[] | undefined> {
+  for (const machine of machines) {
+    try {
+      const etcd = await access.etcdAt(machine);
+      if (!(await etcd.healthy())) continue;
+      return (await etcd.members()).map(({ name, peerURLs, clientURLs, isLearner }) => ({
+        name,
+        peerURL: peerURLs[0] ?? "",
+        learner: isLearner,
+        started: clientURLs.length > 0,
+      }));
+    } catch (error) {
+      rethrowIfPermanent(error);
+    }
+  }
+  return undefined;
+}
+
+/** The controllers whose API servers are ready, with the version of each. */
+export async function observeApiServers(
+  access: Access,
+  controllers: readonly Machine[],
+  task: Task,
+): Promise<Map<Machine, string>> {
+  for (let look = 0; ; look++) {
+    const serving = new Map<Machine, string>();
+    const failures: string[] = [];
+    const ask = async (controller: Machine): Promise<void> => {
+      try {
+        const client = await access.apiAt(controller);
+        const [version] = await Promise.all([client.get<{ gitVersion: string }>("/version"), client.text("/readyz")]);
+        serving.set(controller, /\d+\.\d+\.\d+/.exec(version?.gitVersion ?? "")?.[0] ?? "");
+      } catch (error) {
+        rethrowIfPermanent(error);
+        failures.push(messageOf(error));
+      }
+    };
+    await Promise.all(controllers.map(ask));
+    // A cluster that is taken to be down is repaired all at once, so a moment's hiccup must not count.
+    const certain = failures.every((failure) => /expired/i.test(failure));
+    if (serving.size > 0 || certain || look === SECOND_LOOKS) return serving;
+    await sleep(500, undefined, { signal: task.signal });
+  }
+}
+
+export function observeApi(
+  access: Access,
+  serving: ReadonlyMap<Machine, string>,
+  desired: { readonly objects: readonly KubeObject[]; readonly absent: number },
+  task: Task,
+): Promise<ObservedApi> {
+  const [first] = serving.keys();
+  if (first) access.prefer(first);
+  return access.withApi(async (client) => {
+    const [live, nodes] = await Promise.all([
+      listOurObjects(client, desired.objects),
+      client.list<Node>("/api/v1/nodes"),
+    ]);
+    const wanted = new Set(desired.objects.map(objectKey));
+    return {
+      differing: await compareObjects(client, desired.objects, live),
+      surplus: live.filter((object) => !wanted.has(objectKey(object))),
+      nodes,
+      settled: live.every((object) => rolloutGap(object, desired.absent) === undefined),
+      serving: [...serving.keys()].map((controller) => controller.name),
+      version: newest([...serving.values()]),
+    };
+  }, task.signal);
+}
+
+/** A machine that forbids forwarding says nothing about whether the cluster is up. */
+function rethrowIfPermanent(error: unknown): void {
+  for (let cause = error; cause instanceof Error; cause = cause.cause) {
+    if (hasCode(cause, "ssh.forwarding-forbidden")) throw cause;
+  }
+}

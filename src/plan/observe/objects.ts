@@ -1,0 +1,80 @@
+import { sha256 } from "../../base/digest.ts";
+import { isJsonObject } from "../../base/json.ts";
+import { hasStatus, type KubeClient } from "../../kube/client.ts";
+import type { KubeObject } from "../../kube/objects.ts";
+import { collectionPath, withQuery } from "../../kube/paths.ts";
+import { objectKey } from "../desired.ts";
+import { changedLines } from "../line-diff.ts";
+import type { ObjectDifference } from "../observed.ts";
+
+const MANAGED = { labelSelector: "app.kubernetes.io/managed-by=bootkeel" };
+/** A digest of the object as rendered. Comparing fields alone would miss those that are no longer rendered. */
+const REVISION = "bootkeel/revision";
+
+export function withRevision(object: KubeObject): KubeObject {
+  const annotations = { ...object.metadata.annotations, [REVISION]: sha256(JSON.stringify(object)).slice(0, 16) };
+  return { ...object, metadata: { ...object.metadata, annotations } };
+}
+
+/** One request a kind. The label alone is not proof: Kubernetes copies labels to objects that it derives. */
+export async function listOurObjects(client: KubeClient, desired: readonly KubeObject[]): Promise<KubeObject[]> {
+  const kinds = new Map(
+    desired.map(({ apiVersion, kind }) => [collectionPath(apiVersion, kind), { apiVersion, kind }]),
+  );
+  const lists = await Promise.all(
+    [...kinds].map(async ([path, type]) =>
+      (await client.list<KubeObject>(withQuery(path, MANAGED))).map((item) => ({ ...item, ...type })),
+    ),
+  );
+  return lists.flat().filter((object) => object.metadata.annotations?.[REVISION] !== undefined);
+}
+
+export async function compareObjects(
+  client: KubeClient,
+  desired: readonly KubeObject[],
+  live: readonly KubeObject[],
+): Promise<Record<string, ObjectDifference>> {
+  const found = new Map(live.map((object) => [objectKey(object), object]));
+  const entries = await Promise.all(
+    desired.map(async (object) => {
+      const difference = await compare(client, withRevision(object), found.get(objectKey(object)));
+      return difference ? [[objectKey(object), difference] as const] : [];
+    }),
+  );
+  return Object.fromEntries(entries.flat());
+}
+
+async function compare(
+  client: KubeClient,
+  wanted: KubeObject,
+  live?: KubeObject,
+): Promise<ObjectDifference | undefined> {
+  if (!live) return { missing: true, drift: false, lines: [] };
+  if (holds(live, wanted)) return undefined;
+  const drift = live.metadata.annotations?.[REVISION] === wanted.metadata.annotations?.[REVISION];
+  // Only the server knows its defaults and spellings, so it has the last word on whether anything differs.
+  const applied = await client.apply(wanted, { dryRun: true }).catch((error: unknown) => {
+    if (hasStatus(error, 400, 422)) return wanted;
+    throw error;
+  });
+  const { toYaml } = await import("../../base/yaml.ts");
+  const lines = await changedLines(toYaml(comparable(live)), toYaml(comparable(applied)));
+  return drift && lines.length === 0 ? undefined : { missing: false, drift, lines };
+}
+
+/** Whether every field of `wanted` is in `live` with the same value. */
+function holds(live: unknown, wanted: unknown): boolean {
+  if (Array.isArray(wanted)) {
+    const items = Array.isArray(live) ? live : [];
+    return items.length === wanted.length && wanted.every((item, index) => holds(items[index], item));
+  }
+  if (!isJsonObject(wanted)) return wanted === undefined || live === wanted;
+  return isJsonObject(live) && Object.entries(wanted).every(([key, value]) => holds(live[key], value));
+}
+
+function comparable({ apiVersion: _version, kind: _kind, status: _status, metadata, ...fields }: KubeObject): object {
+  const annotations = Object.entries(metadata.annotations ?? {}).filter(
+    ([key]) => key !== REVISION && !key.startsWith("deprecated."),
+  );
+  return { labels: metadata.labels, annotations: Object.fromEntries(annotations), ...fields };
+}

@@ -1,0 +1,92 @@
+import type { BootkeelError } from "../base/errors.ts";
+import type { KubeObject } from "../kube/objects.ts";
+import type { Node } from "../kube/types.ts";
+import type { Arch } from "../release/release.ts";
+import type { EtcdBootstrap } from "../render/etcd.ts";
+import type { MachineRecord } from "./ledger.ts";
+import type { LockRecord } from "./lock-record.ts";
+
+export interface ObservedFile {
+  readonly sha256: string;
+  readonly mode: number;
+  /** It holds, or once held, a secret. */
+  readonly secret: boolean;
+}
+
+export interface MachineFacts {
+  /** Undefined for one that Kubernetes is not offered on, which preflight reports. */
+  readonly arch?: Arch;
+  readonly record?: MachineRecord;
+  readonly lock?: LockRecord;
+  /** Bootkeel's files that exist, by path. */
+  readonly files: Readonly<Record<string, ObservedFile>>;
+  /** The revision that each running component was started with, by name. */
+  readonly running: Readonly<Record<string, string>>;
+  /** Units of ours that would not start at boot. */
+  readonly disabledUnits: readonly string[];
+  /** Folders of complete programs. */
+  readonly programs: readonly string[];
+  /** Store names. Empty while containerd is down. */
+  readonly images: readonly string[];
+  readonly etcdBootstrap?: EtcdBootstrap;
+  readonly hasEtcdData: boolean;
+  readonly stateCopyDigest?: string;
+  /** A `before` hook ran and its `after` did not. */
+  readonly hookPending: boolean;
+}
+
+/** Unreachable never means empty. */
+export type ObservedMachine =
+  | { readonly reachable: true; readonly facts: MachineFacts }
+  | { readonly reachable: false; readonly error: BootkeelError };
+
+export interface ObservedMember {
+  readonly name: string;
+  readonly peerURL: string;
+  readonly learner: boolean;
+  /** It has served at least once, so it had data. */
+  readonly started: boolean;
+}
+
+export interface ObservedApi {
+  /** Bootkeel's objects that are not as rendered, by `objectKey`. Those that are missing have no `live`. */
+  readonly differing: Readonly<Record<string, ObjectDifference>>;
+  /** Bootkeel's objects that are no longer rendered. */
+  readonly surplus: readonly KubeObject[];
+  readonly nodes: readonly Node[];
+  /** Whether cluster DNS and kube-proxy have finished rolling out. */
+  readonly settled: boolean;
+  /** The controllers whose API servers are ready. */
+  readonly serving: readonly string[];
+  /** The newest version among the API servers that answered. */
+  readonly version: string;
+}
+
+export interface ObjectDifference {
+  readonly missing: boolean;
+  readonly drift: boolean;
+  readonly lines: readonly string[];
+}
+
+export interface Observed {
+  readonly machines: Readonly<Record<string, ObservedMachine>>;
+  /** Undefined when no member answers. */
+  readonly members?: readonly ObservedMember[];
+  /** Undefined when no API server answers. */
+  readonly api?: ObservedApi;
+}
+
+export const BLANK_FACTS: MachineFacts = {
+  files: {},
+  running: {},
+  disabledUnits: [],
+  programs: [],
+  images: [],
+  hasEtcdData: false,
+  hookPending: false,
+};
+
+export function factsOf(observed: Pick<Observed, "machines">, name: string): MachineFacts | undefined {
+  const machine = observed.machines[name];
+  return machine?.reachable ? machine.facts : undefined;
+}

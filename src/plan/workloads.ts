@@ -1,0 +1,25 @@
+import type { KubeObject } from "../kube/objects.ts";
+import type { DaemonSet, Deployment } from "../kube/types.ts";
+
+/** What a Deployment or DaemonSet still lacks, or undefined once it has rolled out. `absent` nodes are excused. */
+export function rolloutGap(object: KubeObject, absent: number): string | undefined {
+  const { name } = object.metadata;
+  if (object.kind === "Deployment") {
+    const { metadata, spec, status = {} } = object as unknown as Deployment;
+    const wanted = spec.replicas ?? 1;
+    if ((status.observedGeneration ?? 0) < (metadata.generation ?? 0)) return `${name} has not been rolled out`;
+    const old = (status.replicas ?? 0) - (status.updatedReplicas ?? 0);
+    if (old > absent) return `${name} still has ${old} old pods`;
+    const ready = status.readyReplicas ?? 0;
+    return ready >= Math.max(Math.min(1, wanted), wanted - absent)
+      ? undefined
+      : `${name} has ${ready} of ${wanted} pods ready`;
+  }
+  if (object.kind !== "DaemonSet") return undefined;
+  const { metadata, status } = object as unknown as DaemonSet;
+  if (!status || (status.observedGeneration ?? 0) < (metadata.generation ?? 0))
+    return `${name} has not been rolled out`;
+  const ready = Math.min(status.numberReady, absent > 0 ? status.numberReady : (status.updatedNumberScheduled ?? 0));
+  const wanted = status.desiredNumberScheduled - absent;
+  return ready >= Math.max(1, wanted) ? undefined : `${name} has ${ready} of ${wanted} pods ready and up to date`;
+}
