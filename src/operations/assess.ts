@@ -67,9 +67,12 @@ export async function assess(session: Session, options: AssessOptions): Promise<
   const hold = only !== undefined || survey.stopped.length > 0;
   const { release, later } = await nextRelease(session, { ...survey, ...servers, all, settled }, hold);
   const checked = fresh.filter(({ name }) => !survey.missing.includes(name) && (only ?? name) === name);
-  const linkMtu = await measuredMtu(session, { machines, survey, fresh: checked, release });
+  const sharesKernel =
+    session.platform.sharesKernel ||
+    machines.every(({ name }) => factsOf(survey, name)?.sharesKernel ?? state.record.sharesKernel);
+  const linkMtu = await measuredMtu(session, { machines, survey, fresh: checked, release, sharesKernel });
 
-  const input = await renderInputFor(session, { machines, release, trust, linkMtu });
+  const input = await renderInputFor(session, { machines, release, trust, linkMtu, sharesKernel });
   const upgrading = installed !== undefined && installed !== release.kubernetes;
   const recorded = new Set(state.record.machines.map(({ name }) => name));
   const record: ClusterRecord = {
@@ -80,6 +83,7 @@ export async function assess(session: Session, options: AssessOptions): Promise<
     ],
     podRanges: input.podRanges,
     linkMtu,
+    sharesKernel,
     fixed: fixedSettings(cluster, machines),
     upgradingTo: upgrading ? release.kubernetes : state.record.upgradingTo,
   };
@@ -145,17 +149,20 @@ function refuseHalfInstall(
 
 /** Runs preflight for machines that are new to the cluster, which also measures the network. */
 async function measuredMtu(
-  { loaded, access, platform, state, task }: Session,
-  parts: { machines: readonly Machine[]; survey: MachineSurvey; fresh: readonly Machine[]; release: Release },
+  { loaded, access, state, task }: Session,
+  parts: {
+    machines: readonly Machine[];
+    survey: MachineSurvey;
+    fresh: readonly Machine[];
+    release: Release;
+    sharesKernel: boolean;
+  },
 ): Promise<number | undefined> {
-  const { survey, fresh, release } = parts;
+  const { survey, fresh, release, sharesKernel } = parts;
   if (fresh.length === 0) return state.record.linkMtu;
   const machines = parts.machines.filter(({ name }) => factsOf(survey, name) && !survey.missing.includes(name));
   const hostOf = (machine: Machine) => access.host(machine);
-  const { linkMtu } = await preflight(
-    { loaded, machines, fresh, hostOf, release, sharesKernel: platform.sharesKernel },
-    task,
-  );
+  const { linkMtu } = await preflight({ loaded, machines, fresh, hostOf, release, sharesKernel }, task);
   return Math.min(linkMtu, state.record.linkMtu ?? linkMtu);
 }
 

@@ -35,7 +35,7 @@ export async function destroy(loaded: LoadedCluster, options: DestroyOptions = {
       return { machines: [] };
     }
     const { ours, errors } = platform.ownsMachines
-      ? { ours: state.record.machines, errors: [] }
+      ? { ours: state.record.machines, errors: [] as BootkeelError[] }
       : await findOurs(session);
     const names = ours.map(({ name }) => name);
     if (options.confirm && !(await options.confirm(names))) throw new BootkeelError("declined", "nothing was changed");

@@ -22,12 +22,13 @@ export function trustFor(
 
 /** Gathers what render needs. Machines that the state knows keep their pod ranges, even while they leave. */
 export async function renderInputFor(
-  { loaded: { cluster }, values, state, platform }: Session,
+  { loaded: { cluster }, values, state, platform, releases }: Session,
   parts: {
     readonly machines: readonly Machine[];
     readonly release: Release;
     readonly trust: Trust;
     readonly linkMtu?: number;
+    readonly sharesKernel?: boolean;
   },
 ): Promise<RenderInput> {
   const { machines, release, trust } = parts;
@@ -45,7 +46,8 @@ export async function renderInputFor(
       taken,
     ),
     linkMtu: parts.linkMtu ?? state.record.linkMtu ?? ETHERNET_MTU,
-    sharesKernel: platform.sharesKernel,
+    sharesKernel: parts.sharesKernel ?? state.record.sharesKernel ?? platform.sharesKernel,
+    lockText: releases.lockText(),
     agentCode: await agentCode(),
   };
 }

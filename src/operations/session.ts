@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { join, resolve } from "node:path";
 import { BootkeelError } from "../base/errors.ts";
 import type { ProgressEvent, Task } from "../base/events.ts";
@@ -47,7 +48,10 @@ export interface SessionNeeds {
 }
 
 export function taskOf({ signal, onEvent }: CommonOptions): Task {
-  return { signal: signal ?? new AbortController().signal, emit: onEvent ?? (() => {}) };
+  // A signal of our own, since every step of every machine listens to it.
+  const own = AbortSignal.any(signal ? [signal] : []);
+  setMaxListeners(0, own);
+  return { signal: own, emit: onEvent ?? (() => {}) };
 }
 
 export function stateDirectoryOf(loaded: LoadedCluster, options: CommonOptions): string {

@@ -29,6 +29,8 @@ export interface MachineFacts {
   /** Store names. Empty while containerd is down. */
   readonly images: readonly string[];
   readonly etcdBootstrap?: EtcdBootstrap;
+  /** It is a container: kernel-wide settings are read-only. */
+  readonly sharesKernel: boolean;
   readonly hasEtcdData: boolean;
   readonly stateCopyDigest?: string;
   /** A `before` hook ran and its `after` did not. */
@@ -82,6 +84,7 @@ export const BLANK_FACTS: MachineFacts = {
   disabledUnits: [],
   programs: [],
   images: [],
+  sharesKernel: false,
   hasEtcdData: false,
   hookPending: false,
 };

@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import pLimit from "p-limit";
 import { BootkeelError, ErrorList } from "../base/errors.ts";
 import { type Task, tracked } from "../base/events.ts";
@@ -27,6 +28,7 @@ export async function runSteps(
   const limit = pLimit(STEPS_AT_ONCE);
   const failed = new AbortController();
   const waitSignal = AbortSignal.any([task.signal, failed.signal]);
+  setMaxListeners(0, waitSignal);
   const errors: unknown[] = [];
   const timings: Timing[] = [];
   const done = new Map<string, Promise<void>>();

@@ -8,6 +8,8 @@ export interface ClusterRecord {
   /** By machine name, primary family first. */
   readonly podRanges: Readonly<Record<string, readonly string[]>>;
   readonly linkMtu?: number;
+  /** Every machine is a container that cannot change its kernel's settings. */
+  readonly sharesKernel?: boolean;
   /** Settings that cannot change once the cluster is installed. */
   readonly fixed?: JsonObject;
   /** The version of an upgrade that has begun and not finished. */

@@ -26,6 +26,7 @@ echo '@now'; date +%s
 echo '@lock'; show ${LOCK_PATH}
 echo '@record'; show ${RECORD_PATH}
 echo '@flags'
+[ -w /proc/sys/fs/inotify/max_user_watches ] || echo shared-kernel
 [ ! -d ${quote(etcdDataDir)}/member/wal ] || echo etcd-data
 [ ! -e ${HOOK_PENDING_PATH} ] || echo hook-pending
 [ -f ${LEDGER_PATH} ] || exit 0
@@ -82,6 +83,7 @@ export function parseFacts(output: string, label: string): MachineFacts {
     programs: lines("programs"),
     images: lines("images").filter((name) => !name.startsWith("sha256:")),
     etcdBootstrap: parseJson<EtcdBootstrap>(text("bootstrap"), PATHS.etcdBootstrap, label),
+    sharesKernel: lines("flags").includes("shared-kernel"),
     hasEtcdData: lines("flags").includes("etcd-data"),
     stateCopyDigest: digests.get(STATE_COPY_PATH),
     hookPending: lines("flags").includes("hook-pending"),
