@@ -165,10 +165,14 @@ prepare_etcd() {
   install -d -m 700 "$etcd_data"
 }
 
+# A keepalived that is killed leaves its address behind.
+drop_address() { ip addr flush dev "$2" to "$1"; }
+
 find_vip_interface() {
   [ -n "$vrrp_address" ] || return 0
   [ -n "$vip_interface" ] || vip_interface=$(link_of "$vrrp_address")
   [ -n "$vip_interface" ] || fail "no interface holds $vrrp_address; set controlPlane.vipInterface"
+  on_undo network drop_address "$vip" "$vip_interface"
   mkdir -p ${PATHS.keepalivedRuntime}
   echo "interface $vip_interface" >${VIP_INTERFACE_PATH}
 }`;

@@ -64,6 +64,7 @@ function settings(context: Context, machine: Machine): Record<string, string> {
     cni_plugins: sharesPlugins ? `${release.programs.cni.directory}/bin` : "",
     etcd_data: runsEtcd ? cluster.etcd.dataDir : "",
     etcd_mount: (runsEtcd && cluster.etcd.mount) || "",
+    vip: vip ?? "",
     vrrp_address: vip ? vrrpAddress(machine, vip) : "",
     vip_interface: (vip && controlPlane.vipInterface) || "",
   };
