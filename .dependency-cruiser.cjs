@@ -4,6 +4,7 @@ const layers = [
   ["index"],
   ["agent"],
   ["operations"],
+  ["backup"],
   ["plan"],
   ["platforms"],
   ["boot"],

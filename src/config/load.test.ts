@@ -55,6 +55,22 @@ describe("reading", () => {
   });
 
   test.each([
+    ["code fence", `\`\`\`yaml\n${text}\`\`\`\n`],
+    ["no-break space", text.replace("apiVersion: ", "apiVersion:\u00a0")],
+    ["comment", `// exported\n${JSON.stringify(clusterOf(""), null, 2)}`],
+    ["not a whole cluster file", "services: {web: {image: nginx}}\n"],
+  ])("the cause is named: %s", async (cause, content) => {
+    expect(await errorsFrom(() => load(content))).toMatchObject([{ message: expect.stringContaining(cause) }]);
+  });
+
+  test("the order of keys makes no difference", async () => {
+    const [one, other] = ["a: 1, b: 2", "b: 2, a: 1"].map((keys) =>
+      JSON.stringify(clusterOf(`machineDefaults: {kubelet: {flags: {${keys}}, config: {c: {${keys}}}}}`)),
+    );
+    expect(one).toBe(other);
+  });
+
+  test.each([
     ["kubeadm", "apiVersion: kubeadm.k8s.io/v1beta4\nkind: InitConfiguration\n---\nkind: ClusterConfiguration\n"],
     ["k0sctl", "apiVersion: k0sctl.k0sproject.io/v1beta1\nkind: Cluster\n"],
     ["kind", "kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\n"],

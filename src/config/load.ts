@@ -39,6 +39,13 @@ function clusterFromParsed(files: readonly ParsedFile[], directory: string): Loa
     const fix = "To write a cluster file to start from, remove this one and run: bootkeel init";
     throw refusal([inputError("config.empty", tree?.at ?? "-f", "the cluster file is empty", fix)]);
   }
+  const { content } = tree;
+  if (content instanceof Map && ![...content.keys()].some((key) => /apiVersion|platform|machines|pools/i.test(key))) {
+    const message = "this is not a whole cluster file: it has no apiVersion, platform or machines";
+    const fix =
+      "If it adds to another file, give -f for both. For a file to start from, run: bootkeel init -f NEW-FILE";
+    throw refusal([inputError("config.not-a-cluster-file", tree.at, message, fix)]);
+  }
   const errors = files.flatMap((file) => file.errors);
   return checked(plainOf(tree), directory, (path) => locateIn(tree, path), errors);
 }

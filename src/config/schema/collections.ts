@@ -14,7 +14,12 @@ export function isNothing(input: unknown): boolean {
 /** zod would take a Literal for an object. */
 function entriesKept(input: unknown, keep: (value: unknown) => boolean): unknown {
   if (input instanceof Literal) return input.text === "" ? {} : input.text;
-  return isMapping(input) ? Object.fromEntries(Object.entries(input).filter(([, value]) => keep(value))) : input;
+  return isMapping(input) ? Object.fromEntries(sortedEntries(input).filter(([, value]) => keep(value))) : input;
+}
+
+/** Sorted, so that moving a line in the file changes nothing on a machine. */
+function sortedEntries(input: Readonly<Record<string, unknown>>): [string, unknown][] {
+  return Object.entries(input).sort(([a], [b]) => (a < b ? -1 : 1));
 }
 
 /** Known keys only. A key with no value counts as left out. */
@@ -67,7 +72,7 @@ function asJson(input: unknown): Json {
   }
   if (Array.isArray(input)) return input.map(asJson);
   if (!isMapping(input)) return input as Json;
-  return Object.fromEntries(Object.entries(input).map(([key, value]) => [key, asJson(value)]));
+  return Object.fromEntries(sortedEntries(input).map(([key, value]) => [key, asJson(value)]));
 }
 
 /** Another program's settings, passed on unread. */

@@ -22,6 +22,14 @@ const HINTS: Readonly<Record<string, readonly [message: string, fix: string]>> =
   ],
 };
 
+/** What finds its way into a file by pasting or merging, and that the YAML parser cannot name. */
+const STRAY_TEXT: readonly (readonly [RegExp, message: string, fix: string])[] = [
+  [/^<{7} /m, "a merge conflict is left in the file", "Resolve it."],
+  [/^```/m, "a Markdown code fence was pasted with the file", "Remove the lines that start with ```."],
+  [/^ *\/[/*]/m, "this is not how YAML or JSON writes a comment", "Start it with #, or remove it."],
+  [/^[\w "-]*:?\u00a0/m, "this line holds a no-break space, which YAML takes for a letter", "Type a plain space."],
+];
+
 /** Throws at the first syntax error: those after it are mostly its echoes. */
 export function parseSyntax(file: string, text: string): Syntax {
   const lines = new LineCounter();
@@ -55,9 +63,9 @@ export function tooDeep(where: string): BootkeelError {
 }
 
 function syntaxError(error: YAMLError, text: string, at: Syntax["at"]): BootkeelError {
-  const conflict = /^<{7} /m.exec(text);
-  if (conflict) {
-    return inputError("config.syntax", at(conflict.index), "a merge conflict is left in the file", "Resolve it.");
+  for (const [pattern, message, fix] of STRAY_TEXT) {
+    const found = pattern.exec(text);
+    if (found && found.index <= error.pos[1]) return inputError("config.syntax", at(found.index), message, fix);
   }
   const tab = /^ *\t[ \t]*[^\s#]/m.exec(text);
   const byTab = tab !== null && error.pos[1] >= tab.index && error.pos[0] <= tab.index + tab[0].length;
