@@ -26,9 +26,9 @@ export async function installPrograms(context: MachineContext, names: readonly P
       (tool) => `ln -sfn ${quote(`${directory}/bin/${tool}`)} ${PROGRAMS_HOME}/bin/`,
     );
     const blob = await context.supply.program(name, archOf(context), context.task);
-    const script = `${receive(blob, posix.dirname(directory), name)}
+    const script = `${staging(posix.dirname(directory), name)}
 mkdir -p -m 755 "$stage/tree" ${PROGRAMS_HOME}/bin
-tar -xf "$stage/blob" --no-same-owner -C "$stage/tree"
+${verified(blob, 'tar -xf - --no-same-owner -C "$stage/tree"')}
 find "$stage/tree" -type f -exec sync {} +
 ${links.join("\n")}
 [ -d ${quote(directory)} ] || mv -T "$stage/tree" ${quote(directory)}`;
@@ -45,22 +45,30 @@ export async function importImages(context: MachineContext, names: readonly Imag
     const { storeName } = context.desired.release.images[name];
     if (present.includes(storeName)) return;
     const blob = await context.supply.image(name, archOf(context), task);
-    const script = `${receive(blob, MACHINE_HOME, name)}
+    const script = `${staging(MACHINE_HOME, name)}
 ${FIND_CTR}
-"$ctr" -n k8s.io images import "$stage/blob" > /dev/null
+${verified(blob, '"$ctr" -n k8s.io images import - > /dev/null', `"$ctr" -n k8s.io images rm ${quote(storeName)} > /dev/null 2>&1`)}
 "$ctr" -n k8s.io images label ${quote(storeName)} io.cri-containerd.pinned=pinned ${IMAGE_LABEL}=true > /dev/null`;
     await send(context, script, blob, `import the image ${name}`);
   });
 }
 
-/** Stages standard input beside its destination, never under /tmp, and clears what a killed run left there. */
-function receive(blob: Blob, folder: string, name: string): string {
+/** Makes `$stage` beside the destination, never under /tmp, and clears what a killed run left there. */
+function staging(folder: string, name: string): string {
   const stem = quote(`${folder}/.incoming-${name}`);
   return `set -eu; umask 022
 mkdir -p ${quote(folder)}; rm -rf ${stem}.*
-stage=$(mktemp -d ${stem}.XXXXXX); trap 'rm -rf "$stage"' EXIT
-cat > "$stage/blob"
-[ "$(sha256sum < "$stage/blob")" = '${blob.sha256}  -' ] || { echo 'what arrived does not match its checksum' >&2; exit 1; }`;
+stage=$(mktemp -d ${stem}.XXXXXX); trap 'rm -rf "$stage"' EXIT`;
+}
+
+/** Streams standard input into `consumer` and checksums it on the way, so that the archive itself takes no disk. */
+function verified(blob: Blob, consumer: string, undo = ":"): string {
+  return `mkfifo "$stage/copy"
+sha256sum < "$stage/copy" > "$stage/sum" &
+tee "$stage/copy" | { ${consumer}; cat > /dev/null; }
+wait
+read -r sum _ < "$stage/sum"
+[ "$sum" = ${blob.sha256} ] || { ${undo} || :; echo 'what arrived does not match its checksum' >&2; exit 1; }`;
 }
 
 async function send({ host, task }: MachineContext, script: string, blob: Blob, what: string): Promise<void> {

@@ -29,6 +29,8 @@ echo '@flags'
 [ -w /proc/sys/fs/inotify/max_user_watches ] || echo shared-kernel
 [ ! -d ${quote(etcdDataDir)}/member/wal ] || echo etcd-data
 [ ! -e ${HOOK_PENDING_PATH} ] || echo hook-pending
+echo '@programs'
+for bin in ${PROGRAMS_HOME}/*/*/bin; do [ ! -d "$bin" ] || echo "\${bin%/bin}"; done
 [ -f ${LEDGER_PATH} ] || exit 0
 echo '@bootstrap'; show ${PATHS.etcdBootstrap}
 echo '@ledger'
@@ -42,8 +44,6 @@ done < ${LEDGER_PATH}
 if [ $# -gt 0 ]; then echo '@modes'; stat -c '%a %n' "$@"; fi
 [ ! -f ${STATE_COPY_PATH} ] || set -- "$@" ${STATE_COPY_PATH}
 if [ $# -gt 0 ]; then echo '@digests'; sha256sum -z "$@" | tr '\\0' '\\n'; fi
-echo '@programs'
-for bin in ${PROGRAMS_HOME}/*/*/bin; do [ ! -d "$bin" ] || echo "\${bin%/bin}"; done
 echo '@enabled'
 for link in ${PATHS.units}/*.wants/*; do echo "\${link##*/}"; done
 echo '@units'; systemctl show -p ActiveState -p MainPID -p Environment ${Object.values(UNITS).join(" ")}
