@@ -1,4 +1,5 @@
 import type { Command, OptionValues } from "commander";
+import { BootkeelError } from "../base/errors.ts";
 import type { Session } from "./session.ts";
 
 export const EXIT = { done: 0, failed: 1, badInput: 2, changesPending: 3 } as const;
@@ -10,7 +11,10 @@ export interface Action<Options = OptionValues> {
   readonly summary: string;
   /** More for its own `--help`. */
   readonly details?: string;
-  /** Flags as commander takes them, and their help. A value followed by `...` may be given again: `--only <name>...`. */
+  /**
+   * Flags as commander takes them, and their help. One that ends in `...` may be given again (`--to <name>...`),
+   * and one whose help ends in `(required)` must be given.
+   */
   readonly options?: Readonly<Record<string, string>>;
   /** Each a command line and what it does. */
   readonly examples: readonly (readonly [line: string, effect: string])[];
@@ -27,6 +31,10 @@ export interface Group {
 
 export type Runner = (action: Action, command: Command) => Promise<void>;
 
+export function usageError(message: string, fix: string): BootkeelError {
+  return new BootkeelError("usage.invalid", message, { fix, badInput: true });
+}
+
 export function repeatable(value: string, earlier: readonly string[] = []): string[] {
   return [...earlier, value];
 }
@@ -42,6 +50,7 @@ export function register(parent: Command, definition: Action | Group, runner: Ru
   command.description(`${definition.summary}.${definition.details ? ` ${definition.details}` : ""}`);
   for (const [flags, help] of Object.entries(definition.options ?? {})) {
     if (flags.endsWith("...")) command.option(flags.slice(0, -3), `${help}; may be given again`, repeatable);
+    else if (help.endsWith("(required)")) command.requiredOption(flags, help);
     else command.option(flags, help);
   }
   command.addHelpText("after", examplesText(definition.examples)).action(() => runner(definition, command));

@@ -14,6 +14,7 @@ export function createProgram(runner: Runner): Command {
     .description("Turns one cluster file into a secure, highly available Kubernetes cluster.")
     .option("-f, --file <file>", "the cluster file (default: cluster.yaml); later ones merge over earlier", repeatable)
     .option("--state <dir>", "the state folder (default: .bootkeel/NAME beside the file)")
+    .option("--locked", "fail rather than change the lock file")
     .option("--json", "print the result as JSON, and progress as JSON lines on standard error")
     .option("-y, --yes", "go ahead without asking")
     .version(BOOTKEEL_VERSION, "-V, --version", "print the version")

@@ -1,15 +1,17 @@
-import { resolve } from "node:path";
 import type { Command } from "commander";
 import { BootkeelError } from "../base/errors.ts";
 import type { Task } from "../base/events.ts";
 import type { LoadedCluster } from "../config/loaded.ts";
+import type { CommonOptions } from "../operations/session.ts";
+import type { Plan } from "../plan/step.ts";
 import type { Progress } from "./display/progress.ts";
 import { type Paint, paintFor } from "./display/style.ts";
-import { ask, canAsk, cancelled } from "./prompt.ts";
+import { ask, canAsk } from "./prompt.ts";
 
 interface GlobalOptions {
   readonly file?: readonly string[];
   readonly state?: string;
+  readonly locked?: boolean;
   readonly json?: boolean;
   readonly yes?: boolean;
 }
@@ -18,8 +20,8 @@ interface GlobalOptions {
 export interface Session {
   readonly program: Command;
   readonly files: readonly [string, ...string[]];
-  /** From `--state`, as an absolute path. */
-  readonly stateDirectory: string | undefined;
+  /** What every operation takes: `--state`, `--locked`, the signal and the progress display. */
+  readonly common: CommonOptions;
   readonly json: boolean;
   readonly yes: boolean;
   /** Aborted by Ctrl-C. Its events are shown as progress. */
@@ -30,8 +32,10 @@ export interface Session {
   result(value: unknown, text: (paint: Paint) => string): void;
   /** Shows on standard error what is about to happen, such as a plan. */
   show(text: (paint: Paint) => string): void;
-  /** Returns once the user has agreed, or with `--yes`. With no terminal to ask on, it throws. */
-  confirm(question: string): Promise<void>;
+  /** Whether the user agrees, as with `--yes`. With no terminal to ask on, it throws. */
+  confirm(question: string): Promise<boolean>;
+  /** Shows a plan and asks whether to run it: an operation's `confirm`. */
+  confirmPlan(plan: Plan): Promise<boolean>;
   /** Throws if `confirm` would have no terminal to ask on, so that a command can fail before any slow work. */
   requireConfirmable(): void;
 }
@@ -52,10 +56,10 @@ export function openSession(program: Command, progress: Progress, signal: AbortS
       badInput: true,
     });
   };
-  return {
+  const session: Session = {
     program,
     files: [first, ...later],
-    stateDirectory: options.state === undefined ? undefined : resolve(options.state),
+    common: { stateDirectory: options.state, locked: options.locked, signal, onEvent: progress.emit },
     json,
     yes,
     task,
@@ -75,9 +79,14 @@ export function openSession(program: Command, progress: Progress, signal: AbortS
     },
     async confirm(question) {
       requireConfirmable();
-      if (yes) return;
       progress.pause();
-      if (!/^y(es)?$/i.test(await ask(`${question} [y/N]`, signal))) throw cancelled();
+      return yes || /^y(es)?$/i.test(await ask(`${question} [y/N]`, signal));
+    },
+    async confirmPlan(plan) {
+      const { planText } = await import("./display/plan.ts");
+      session.show((paint) => `${planText(plan, paint, true)}\n\n`);
+      return session.confirm("Make these changes?");
     },
   };
+  return session;
 }

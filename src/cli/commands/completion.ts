@@ -1,5 +1,4 @@
-import { BootkeelError } from "../../base/errors.ts";
-import type { Action } from "../command.ts";
+import { type Action, usageError } from "../command.ts";
 import { COMPLETION_SCRIPTS } from "../completion.ts";
 
 export const completion: Action = {
@@ -11,10 +10,7 @@ export const completion: Action = {
   ],
   async run(session, _options, [shell = ""]) {
     const write = COMPLETION_SCRIPTS.get(shell);
-    if (!write) {
-      const details = { fix: "Use bash, zsh or fish.", badInput: true };
-      throw new BootkeelError("usage.invalid", `there is no completion for ${JSON.stringify(shell)}`, details);
-    }
+    if (!write) throw usageError(`there is no completion for ${JSON.stringify(shell)}`, "Use bash, zsh or fish.");
     const script = write(session.program);
     session.result({ shell, script }, () => script);
   },

@@ -1,9 +1,27 @@
 import type { Action, Group } from "../command.ts";
+import { apply } from "./apply.ts";
 import { completion } from "./completion.ts";
+import { destroy } from "./destroy.ts";
 import { explain } from "./explain.ts";
 import { init } from "./init.ts";
+import { kubeconfig } from "./kubeconfig.ts";
+import { plan } from "./plan.ts";
+import { render } from "./render.ts";
 import { schema } from "./schema.ts";
+import { ssh } from "./ssh.ts";
 import { validate } from "./validate.ts";
 
 /** In the order of `--help`. */
-export const COMMANDS: readonly (Action | Group)[] = [init, validate, explain, schema, completion];
+export const COMMANDS: readonly (Action | Group)[] = [
+  init,
+  validate,
+  plan,
+  apply,
+  kubeconfig,
+  ssh,
+  render,
+  destroy,
+  explain,
+  schema,
+  completion,
+];

@@ -1,0 +1,28 @@
+import type { Action } from "../command.ts";
+import { counted } from "../display/style.ts";
+
+export const destroy: Action = {
+  usage: "destroy",
+  summary: "Remove the cluster and its data",
+  details: "It removes only what Bootkeel made. deletionProtection in the file stops it.",
+  examples: [
+    ["bootkeel destroy", "List the machines, ask, and remove the cluster"],
+    ["bootkeel destroy -f test.yaml --yes", "Remove a test cluster from a script"],
+  ],
+  async run(session) {
+    const loaded = await session.load();
+    const { name } = loaded.cluster;
+    session.requireConfirmable();
+    const operation = await import("../../operations/destroy.ts");
+    const confirm = (machines: readonly string[]): Promise<boolean> => {
+      const where = machines.length > 0 ? ` from ${machines.join(", ")}` : "";
+      session.show((paint) => paint("red", `Removes cluster ${name} and its data${where}, and then its state folder.`));
+      return session.confirm("Destroy it?");
+    };
+    const result = await operation.destroy(loaded, { ...session.common, confirm });
+    const { length } = result.machines;
+    session.result(result, () =>
+      length === 0 ? `No machine held cluster ${name}.` : `Removed cluster ${name} from ${counted(length, "machine")}.`,
+    );
+  },
+};

@@ -1,0 +1,21 @@
+import type { Action } from "../command.ts";
+import { counted } from "../display/style.ts";
+
+export const render: Action<{ readonly out: string; readonly includeSecrets?: boolean }> = {
+  usage: "render",
+  summary: "Write every machine's files and the manifests to a folder",
+  details: "It works offline and without root, and makes or reuses the state folder's secrets.",
+  options: {
+    "--out <dir>": "the folder to write to (required)",
+    "--include-secrets": "also write keys and credentials",
+  },
+  examples: [["bootkeel render --out assets", "See what would be on the machines"]],
+  async run(session, options) {
+    const [loaded, operation] = await Promise.all([session.load(), import("../../operations/render.ts")]);
+    const result = await operation.render(loaded, { ...session.common, ...options });
+    const secrets = options.includeSecrets
+      ? "with keys and credentials: keep it private"
+      : "without keys or credentials";
+    session.result(result, () => `Wrote ${counted(result.files, "file")} to ${result.directory}, ${secrets}.`);
+  },
+};

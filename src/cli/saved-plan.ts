@@ -1,0 +1,25 @@
+import { readFile } from "node:fs/promises";
+import { BootkeelError, messageOf } from "../base/errors.ts";
+import { isJsonObject } from "../base/json.ts";
+import type { Plan } from "../plan/step.ts";
+
+const VERSION: Plan["version"] = 1;
+
+/** Only the fingerprint is read: `apply` plans again, and runs only if it arrives at the same plan. */
+export async function readSavedPlan(file: string): Promise<Pick<Plan, "fingerprint">> {
+  const refusal = (code: string, message: string, fix: string): BootkeelError =>
+    new BootkeelError(code, message, { where: file, fix, badInput: true });
+  const saveAgain = "Save one with: bootkeel plan --out FILE";
+  let saved: unknown;
+  try {
+    saved = JSON.parse(await readFile(file, "utf8"));
+  } catch (error) {
+    if (!(error instanceof SyntaxError)) throw refusal("plan.unreadable", messageOf(error), saveAgain);
+  }
+  const { version, fingerprint } = isJsonObject(saved) ? saved : {};
+  if (typeof version === "number" && version > VERSION) {
+    throw refusal("plan.newer-format", "this plan was saved by a newer Bootkeel", "Upgrade Bootkeel, or plan again.");
+  }
+  if (typeof fingerprint === "string") return { fingerprint };
+  throw refusal("plan.unreadable", "this is not a saved plan", saveAgain);
+}
