@@ -3,6 +3,7 @@ import { apply } from "./apply.ts";
 import { completion } from "./completion.ts";
 import { destroy } from "./destroy.ts";
 import { explain } from "./explain.ts";
+import { gather } from "./gather.ts";
 import { init } from "./init.ts";
 import { kubeconfig } from "./kubeconfig.ts";
 import { plan } from "./plan.ts";
@@ -19,6 +20,7 @@ export const COMMANDS: readonly (Action | Group)[] = [
   apply,
   kubeconfig,
   ssh,
+  gather,
   render,
   destroy,
   explain,

@@ -1,0 +1,54 @@
+import { randomUUID } from "node:crypto";
+import { posix } from "node:path";
+import { quote } from "../../base/shell.ts";
+import type { Machine } from "../../config/machine.ts";
+import type { Host } from "../../host/host.ts";
+import { LEDGER_PATH, RECORD_PATH } from "../../plan/ledger.ts";
+import { FIND_CTR } from "../../plan/scripts.ts";
+import { PATHS, UNITS } from "../../render/paths.ts";
+
+export type Entries = readonly (readonly [path: string, text: string])[];
+
+const MAX_BYTES = 2 * 1024 * 1024;
+
+const COMMANDS = {
+  "system.txt": "uname -a; cat /etc/os-release; date; uptime; free -m; cat /proc/swaps; df -hl; df -il",
+  "units.txt": `systemctl --failed --no-pager; systemctl status --no-pager -n 0 ${Object.values(UNITS).join(" ")}`,
+  "network.txt": "ip -d addr; ip route; ip -6 route; ip neigh; ss -lntup; cat /etc/resolv.conf /etc/hosts",
+  "nftables.txt": "nft list ruleset",
+  "mounts.txt": "cat /proc/self/mountinfo",
+  "containerd.txt": `${FIND_CTR}; for what in images containers tasks; do timeout 3 "$ctr" -n k8s.io $what list; done`,
+  "journal/warnings.log": "journalctl --no-pager -b -p warning -n 1000 -o short-iso",
+  ...Object.fromEntries(
+    Object.values(UNITS).map((unit) => [
+      `journal/${unit}.log`,
+      `journalctl --no-pager -u ${unit} -n 5000 -o short-iso-precise`,
+    ]),
+  ),
+};
+
+/**
+ * Collects a machine's state in one round trip. Files that have held a secret, users' own files and the logs of
+ * pods outside kube-system never leave the machine.
+ */
+export async function gatherMachine(host: Host, machine: Machine, signal: AbortSignal): Promise<Entries> {
+  const marker = randomUUID();
+  const skipped = [PATHS.agentCode, ...(machine.settings.files ?? []).map(({ path }) => path)];
+  const script = `part() { printf '\\n${marker} %s\\n' "$1"; tail -c ${MAX_BYTES}; }
+${Object.entries(COMMANDS)
+  .map(([name, command]) => `(${command}) </dev/null 2>&1 | part ${name}`)
+  .join("\n")}
+for path in ${LEDGER_PATH} ${RECORD_PATH}; do [ ! -f "$path" ] || part "files$path" <"$path"; done
+sed -n 's/^file //p' ${LEDGER_PATH} 2>/dev/null | while IFS= read -r path; do
+  case $path in *.key | ${skipped.map(quote).join(" | ")}) continue ;; esac
+  [ ! -f "$path" ] || grep -qxF "secret $path" ${LEDGER_PATH} || part "files$path" <"$path"
+done
+for path in /var/log/pods/kube-system_*/*/*.log; do [ ! -f "$path" ] || part "pods/\${path#/var/log/pods/}" <"$path"; done`;
+  const { stdout } = await host.run(script, { signal });
+  const [, ...parts] = stdout.split(`\n${marker} `);
+  return parts.map((part) => {
+    const end = part.indexOf("\n");
+    // The machine chose the name, and must not lead out of its folder when the archive is unpacked.
+    return [posix.join("/", part.slice(0, end)).slice(1), part.slice(end + 1)];
+  });
+}
