@@ -88,6 +88,7 @@ export async function startBareApi(): Promise<BareApi> {
     "tls-private-key-file": server.key,
     "client-ca-file": caPath,
     "authorization-mode": "Node,RBAC",
+    "allow-privileged": "true",
     "disable-admission-plugins": "ServiceAccount",
     "service-cluster-ip-range": "10.96.0.0/12",
     "service-account-issuer": "bare",
