@@ -37,7 +37,9 @@ test("a host's preparation holds after a reboot, and is taken back whole", async
   await hosts.powerOff("c1");
   await hosts.powerOn("c1");
   await sh("systemctl is-system-running --wait || true; systemctl is-active bootkeel-host");
-  expect(await sh("sysctl -n net.ipv4.ip_forward net.bridge.bridge-nf-call-iptables net.core.somaxconn")).toBe("1\n1\n5000");
+  expect(await sh("sysctl -n net.ipv4.ip_forward net.bridge.bridge-nf-call-iptables net.core.somaxconn")).toBe(
+    "1\n1\n5000",
+  );
   expect(await sh("getent hosts api.example.test")).toMatch(/^172\.31\.0\.100 /);
   expect(await sh("cat /etc/ssl/certs/ca-certificates.crt")).toContain(ca.trim());
   expect(await sh("cat /run/bootkeel/keepalived/interface.conf")).toBe("interface eth0");
@@ -51,15 +53,28 @@ test("a host's preparation holds after a reboot, and is taken back whole", async
   await sh(`ip route delete default; systemctl restart bootkeel-host; ip route get 10.96.0.10
     ip route add default via ${hosts.gateway}`);
 
-  expect(await hosts.exec("c1", "sh /opt/bootkeel/prepare-host undo")).toMatchObject({ code: 0, stderr: expect.not.stringContaining("could not undo") });
+  expect(await hosts.exec("c1", "sh /opt/bootkeel/prepare-host undo")).toMatchObject({
+    code: 0,
+    stderr: expect.not.stringContaining("could not undo"),
+  });
   expect(await sh(STATE)).toBe(before);
 });
 
 test.each([
   ["a plain file is used as it is", "nameserver 192.0.2.53", "", "nameserver 192.0.2.53"],
-  ["systemd-resolved's stub gives way to its upstream", "nameserver 127.0.0.53", "nameserver 192.0.2.54", "nameserver 192.0.2.54"],
+  [
+    "systemd-resolved's stub gives way to its upstream",
+    "nameserver 127.0.0.53",
+    "nameserver 192.0.2.54",
+    "nameserver 192.0.2.54",
+  ],
   ["loopback servers are left out", "nameserver ::1\nnameserver 192.0.2.53", "", "nameserver 192.0.2.53"],
-  ["no server at all leaves the machine itself", "search example.test", "", "search example.test\nnameserver 192.0.2.11"],
+  [
+    "no server at all leaves the machine itself",
+    "search example.test",
+    "",
+    "search example.test\nnameserver 192.0.2.11",
+  ],
 ])("pods' resolver: %s", async (_, own, resolved, expected) => {
   await hosts.writeFile("c1", "/etc/resolv.conf", `${own}\n`);
   await hosts.writeFile("c1", "/run/systemd/resolve/resolv.conf", `${resolved}\n`);

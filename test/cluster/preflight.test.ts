@@ -1,7 +1,7 @@
 import { beforeAll, expect, test } from "vitest";
 import type { JsonObject } from "../../src/base/json.ts";
-import { forSuite, PlainHosts, Project } from "../harness/index.ts";
 import { failuresOf } from "../harness/failures.ts";
+import { forSuite, PlainHosts, Project } from "../harness/index.ts";
 
 let hosts: PlainHosts;
 let project: Project;
@@ -9,7 +9,11 @@ let machines: JsonObject[];
 forSuite(() => project);
 beforeAll(async () => {
   hosts = await PlainHosts.create(["c1", "c2", "w1"]);
-  machines = [hosts.machine("c1", "control-plane"), hosts.machine("c2", "control-plane"), hosts.machine("w1", "worker")];
+  machines = [
+    hosts.machine("c1", "control-plane"),
+    hosts.machine("c2", "control-plane"),
+    hosts.machine("w1", "worker"),
+  ];
   project = new Project({ machines }, hosts);
 });
 
