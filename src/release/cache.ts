@@ -2,11 +2,15 @@ import { createHash, randomUUID } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { mkdir, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import pLimit from "p-limit";
 import { sha256 } from "../base/digest.ts";
 import { cacheDirectory } from "../base/directories.ts";
 import { BootkeelError, hasCode, messageOf } from "../base/errors.ts";
 import { exclusively } from "./exclusive.ts";
 import type { Blob } from "./release.ts";
+
+/** A build holds its files in memory. */
+const fewAtOnce = pLimit(4);
 
 /** The folder carries the cache's format version. */
 export function cachePath(...parts: readonly string[]): string {
@@ -101,7 +105,7 @@ export function cachedBlob(key: string, signal: AbortSignal, build: (path: strin
   return findOrMake(key, signal, find, () =>
     inScratch(async (scratch) => {
       const built = join(scratch, "blob");
-      await build(built);
+      await fewAtOnce(build, built);
       const content = await note(key, { sha256: await digestOfFile(built), size: (await stat(built)).size });
       const path = cachePath("blobs", content.sha256);
       await moveInto(built, path);
@@ -137,7 +141,7 @@ function treePath(key: string): string {
   return cachePath("trees", sha256(key));
 }
 
-async function moveInto(from: string, to: string): Promise<void> {
+export async function moveInto(from: string, to: string): Promise<void> {
   await mkdir(dirname(to), { recursive: true });
   await rename(from, to);
 }

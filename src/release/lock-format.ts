@@ -8,7 +8,7 @@ const HEADER = "# What Bootkeel installs for this cluster. Commit it; `bootkeel 
 
 /** Each table of the lock file, and what its values look like. They end up in paths, URLs and arguments. */
 const VALUE_PATTERNS = {
-  /** `auto`: the source that it chose. `architecture`: the one that `packages` builds for. */
+  /** `auto` and `bundle`: the origin behind each. `architecture`: the one that `packages` builds for. */
   choices: /^(?:upstream|packages|amd64|arm64)$/,
   /** By `<origin>/<minor>`: the Kubernetes patch. */
   versions: /^\d+\.\d+\.\d+$/,

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { BootkeelError, hasCode, messageOf } from "../base/errors.ts";
 import type { LoadedCluster } from "../config/loaded.ts";
 import { replaceFile } from "./cache.ts";
-import { formatLock, isPin, noPins, type Pins, type PinTable, parseLock } from "./lock-format.ts";
+import { formatLock, isPin, noPins, PIN_TABLES, type Pins, type PinTable, parseLock } from "./lock-format.ts";
 
 export const UPDATE_COMMAND = "`bootkeel lock --update`";
 
@@ -56,6 +56,13 @@ export class Lock {
     this.expectChange(key);
     this.#pins[table].set(key, value);
     this.#changed = true;
+  }
+
+  /** A copy to read from, in which `others` fill the gaps. */
+  over(others: Pins): Lock {
+    const merged = noPins();
+    for (const table of PIN_TABLES) merged[table] = new Map([...others[table], ...this.#pins[table]]);
+    return new Lock(this.path, merged, true);
   }
 
   text(): string {

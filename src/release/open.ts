@@ -1,9 +1,11 @@
-import { BootkeelError } from "../base/errors.ts";
 import type { Task } from "../base/events.ts";
 import type { LoadedCluster, UserValues } from "../config/loaded.ts";
-import { readLock } from "./lock.ts";
+import { resolvePath } from "../config/values.ts";
+import { type Lock, readLock } from "./lock.ts";
 import { packagesSource } from "./packages/source.ts";
 import type { Release, Supply } from "./release.ts";
+import type { Source } from "./source.ts";
+import { type UpstreamSource, upstreamSource } from "./upstream/source.ts";
 
 export interface Releases {
   /** Offline and quick, from the table and the lock file. An unsettled `auto` is described as upstream. */
@@ -24,21 +26,54 @@ export interface ReleaseOptions {
   readonly locked: boolean;
 }
 
-export async function openReleases({ loaded, locked }: ReleaseOptions): Promise<Releases> {
-  const { kubernetes } = loaded.cluster;
-  const lock = await readLock(loaded, locked);
-  const source = packagesSource({ lock, afresh: false });
+export async function openReleases({ loaded, values, locked }: ReleaseOptions): Promise<Releases> {
+  return releasesIn(await readLock(loaded, locked), { loaded, values, afresh: false });
+}
+
+/** With `afresh`, new pins come from the sources themselves and not from this computer's recent answers. */
+export async function releasesIn(
+  lock: Lock,
+  options: { readonly loaded: LoadedCluster; readonly values: UserValues; readonly afresh: boolean },
+): Promise<Releases> {
+  const { loaded, values, afresh } = options;
+  const { cluster } = loaded;
+  const { source: name, version: own } = cluster.kubernetes;
+  const upstream = upstreamSource(lock, cluster, values);
+  const packages = packagesSource({ lock, afresh });
+  const source = await (async (): Promise<Source> => {
+    if (name === "upstream") return upstream;
+    if (name === "packages") return packages;
+    if (name === "auto") return autoSource(lock, upstream, packages);
+    return (await import("./bundle/source.ts")).bundleSource(lock, cluster, resolvePath(loaded, name));
+  })();
   return {
-    describe: (version = kubernetes.version) => source.describe(version),
-    resolve: async (version = kubernetes.version, task) => {
-      if (kubernetes.source === "packages") return source.resolve(version, task);
-      throw new BootkeelError("release.unknown-source", `the source ${kubernetes.source} is not available`, {
-        where: loaded.locate(["kubernetes", "source"]),
-        fix: "Use `source: packages`.",
-      });
-    },
+    describe: (version = own) => source.describe(version),
+    resolve: (version, task) => source.resolve(version ?? own, task),
     supply: source.supply,
     save: () => lock.save(),
     lockText: () => lock.text(),
+  };
+}
+
+function autoSource(lock: Lock, upstream: UpstreamSource, packages: Source): Source {
+  const chosen = (): Source => (lock.get("choices", "auto") === "packages" ? packages : upstream);
+  const choose = async (version: string, task: Task): Promise<void> => {
+    lock.expectChange("the choice of `source: auto`");
+    const problem = await upstream.problem(version, task);
+    lock.pin("choices", "auto", problem ? "packages" : "upstream");
+    const message = problem
+      ? `Source: packages from Debian and conda-forge, since upstream does not answer (${problem}).`
+      : "Source: upstream.";
+    task.emit({ type: "notice", message });
+  };
+  let choosing: Promise<void> | undefined;
+  return {
+    describe: (version) => chosen().describe(version),
+    async resolve(version, task) {
+      if (!lock.get("choices", "auto")) choosing ??= choose(version, task);
+      await choosing;
+      return chosen().resolve(version, task);
+    },
+    supply: (release) => chosen().supply(release),
   };
 }

@@ -1,4 +1,5 @@
 import type { Task } from "../base/events.ts";
+import type { Cluster } from "../config/cluster.ts";
 import type { Arch, ImageName, ProgramName, Release, Supply } from "./release.ts";
 
 export const ARCHITECTURES: readonly Arch[] = ["amd64", "arm64"];
@@ -17,6 +18,10 @@ export const IMAGE_NAMES: readonly ImageName[] = [
   "keepalived",
   "probe",
 ];
+
+export function imagesNeededBy(cluster: Cluster): readonly ImageName[] {
+  return IMAGE_NAMES.filter((name) => name !== "keepalived" || cluster.controlPlane.vip !== undefined);
+}
 
 /** One place that releases come from. Versions are `1.34` or `1.34.3`. */
 export interface Source {

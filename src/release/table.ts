@@ -26,11 +26,11 @@ export interface Series {
 }
 
 const SHARED = {
-  containerd: "2.1.5",
-  runc: "1.3.4",
-  cni: "1.8.0",
+  containerd: "2.3.4",
+  runc: "1.4.3",
+  cni: "1.9.1",
   node: "22.22.3",
-  haproxy: "3.2.9",
+  haproxy: "3.2.22",
   keepalived: "2.3.3",
   busybox: "1.37.0",
 };
@@ -48,12 +48,12 @@ export const SERIES: Readonly<Record<string, Series>> = {
     upstream: { ...SHARED, etcd: "3.5.26", coredns: "1.12.0", pause: "3.10" },
   },
   "1.34": {
-    newest: "1.34.10",
+    newest: "1.34.11",
     packaged: "1.34.3",
     upstream: { ...SHARED, etcd: "3.6.5", coredns: "1.12.1", pause: "3.10.1" },
   },
-  "1.35": { newest: "1.35.7", upstream: { ...SHARED, etcd: "3.6.6", coredns: "1.13.1", pause: "3.10.1" } },
-  "1.36": { newest: "1.36.3", upstream: { ...SHARED, etcd: "3.6.8", coredns: "1.14.2", pause: "3.10.2" } },
+  "1.35": { newest: "1.35.8", upstream: { ...SHARED, etcd: "3.6.6", coredns: "1.13.1", pause: "3.10.1" } },
+  "1.36": { newest: "1.36.4", upstream: { ...SHARED, etcd: "3.6.8", coredns: "1.14.2", pause: "3.10.2" } },
   "1.37": { newest: "1.37.0", upstream: { ...SHARED, etcd: "3.7.1", coredns: "1.14.7", pause: "3.10.2" } },
 };
 

@@ -30,12 +30,37 @@ export interface RemovedApi {
   readonly replacement: string;
 }
 
+/** Beta APIs, from their lifecycle in k8s.io/api. Those after 1.32 were served only where a flag turned them on. */
 const REMOVED_APIS: readonly RemovedApi[] = [
   {
     removedIn: "1.32",
     apiVersion: "flowcontrol.apiserver.k8s.io/v1beta3",
     resources: ["flowschemas", "prioritylevelconfigurations"],
     replacement: "flowcontrol.apiserver.k8s.io/v1",
+  },
+  {
+    removedIn: "1.33",
+    apiVersion: "authentication.k8s.io/v1beta1",
+    resources: ["selfsubjectreviews"],
+    replacement: "authentication.k8s.io/v1",
+  },
+  {
+    removedIn: "1.34",
+    apiVersion: "admissionregistration.k8s.io/v1beta1",
+    resources: ["validatingadmissionpolicies", "validatingadmissionpolicybindings"],
+    replacement: "admissionregistration.k8s.io/v1",
+  },
+  {
+    removedIn: "1.37",
+    apiVersion: "networking.k8s.io/v1beta1",
+    resources: ["ipaddresses", "servicecidrs"],
+    replacement: "networking.k8s.io/v1",
+  },
+  {
+    removedIn: "1.37",
+    apiVersion: "storage.k8s.io/v1beta1",
+    resources: ["volumeattributesclasses"],
+    replacement: "storage.k8s.io/v1",
   },
 ];
 

@@ -1,11 +1,13 @@
 import type { Action, Group } from "../command.ts";
 import { apply } from "./apply.ts";
+import { bundle } from "./bundle.ts";
 import { completion } from "./completion.ts";
 import { destroy } from "./destroy.ts";
 import { explain } from "./explain.ts";
 import { gather } from "./gather.ts";
 import { init } from "./init.ts";
 import { kubeconfig } from "./kubeconfig.ts";
+import { lock } from "./lock.ts";
 import { plan } from "./plan.ts";
 import { render } from "./render.ts";
 import { schema } from "./schema.ts";
@@ -23,6 +25,8 @@ export const COMMANDS: readonly (Action | Group)[] = [
   gather,
   render,
   destroy,
+  lock,
+  bundle,
   explain,
   schema,
   completion,

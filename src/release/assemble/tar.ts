@@ -1,5 +1,5 @@
 import { createReadStream, createWriteStream } from "node:fs";
-import { stat } from "node:fs/promises";
+import { open, stat } from "node:fs/promises";
 import { posix } from "node:path";
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
@@ -36,6 +36,43 @@ export function writeTree(destination: string, entries: readonly Entry[]): Promi
   }
   const sorted = [...byPath.values()].sort((left, right) => (left.path < right.path ? -1 : 1));
   return writeTar(destination, sorted);
+}
+
+/** Where a regular file's bytes lie in an archive. */
+export interface Extent {
+  readonly start: number;
+  readonly size: number;
+}
+
+const BLOCK = 512;
+
+/**
+ * Finds the members of an archive that `writeTar` wrote by stepping from header to header, which a streaming reader
+ * cannot do without reading gigabytes. Members that were cut short are left out.
+ */
+export async function extentsOf(path: string): Promise<ReadonlyMap<string, Extent>> {
+  const extents = new Map<string, Extent>();
+  const file = await open(path);
+  try {
+    const { size: end } = await file.stat();
+    const header = Buffer.alloc(BLOCK);
+    const field = (from: number, to: number): string => header.toString("latin1", from, to).replace(/\0.*/s, "");
+    for (let at = 0; (await file.read(header, 0, BLOCK, at)).bytesRead === BLOCK; ) {
+      const size = Number.parseInt(field(124, 136), 8);
+      if (field(257, 262) !== "ustar" || !(size >= 0) || at + BLOCK + size > end) break;
+      extents.set(field(0, 100), { start: at + BLOCK, size });
+      at += BLOCK + Math.ceil(size / BLOCK) * BLOCK;
+    }
+    return extents;
+  } finally {
+    await file.close();
+  }
+}
+
+export function readExtent(path: string, { start, size }: Extent): Readable {
+  return size === 0
+    ? Readable.from([])
+    : createReadStream(path, { start, end: start + size - 1, highWaterMark: 1 << 20 });
 }
 
 async function append(archive: Pack, entry: Entry): Promise<void> {

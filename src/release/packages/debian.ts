@@ -33,21 +33,24 @@ export function findDebianPins(
   });
 }
 
-/** The pinned package, unpacked. apt fetches it, so that its proxy and credential settings apply. */
+/** The pinned package, unpacked. */
 export function debianTree(pin: string, signal: AbortSignal): Promise<string> {
-  const [path = "", digest = ""] = pin.split(" ");
-  return cachedTree(digest, signal, (tree) =>
-    inScratch(async (scratch) => {
-      const { main, security } = await ownMirrors(signal);
-      const url = (path.startsWith("pool/updates/") ? (security ?? main) : main) + path;
-      const file = join(scratch, basename(path));
-      const args = ["-o", "APT::Sandbox::User=root", "download-file", url, file, digest.replace("sha256", "SHA256")];
-      const result = await runTool("/usr/lib/apt/apt-helper", args, { signal });
-      if (!result.ok && /\b404\b/.test(result.lastLines.join())) throw vanishedPin(basename(path), result.lastLines);
-      if (!result.ok) throw aptFailure(`apt could not download ${basename(path)}`, result);
-      await unpackDeb(file, tree, signal);
-    }),
+  return cachedTree(pin.split(" ")[1] ?? pin, signal, (tree) =>
+    inScratch(async (scratch) => unpackDeb(await downloadDeb(pin, scratch, signal), tree, signal)),
   );
+}
+
+/** apt fetches the file and checks its digest, so that its proxy and credential settings apply. */
+export async function downloadDeb(pin: string, directory: string, signal: AbortSignal): Promise<string> {
+  const [path = "", digest = ""] = pin.split(" ");
+  const { main, security } = await ownMirrors(signal);
+  const url = (path.startsWith("pool/updates/") ? (security ?? main) : main) + path;
+  const file = join(directory, basename(path));
+  const args = ["download-file", url, file, digest.replace("sha256", "SHA256")];
+  const result = await runTool("/usr/lib/apt/apt-helper", args, { signal });
+  if (result.ok) return file;
+  if (/\b404\b/.test(result.lastLines.join())) throw vanishedPin(basename(path), result.lastLines);
+  throw aptFailure(`apt could not download ${basename(path)}`, result);
 }
 
 /** apt with this computer's settings for the network, and nothing else of this computer's: it needs no root. */

@@ -22,9 +22,9 @@ import { architectureOf, condaKey, type Pinning, pinPackages, versionInPin } fro
 export function packagesSource(pinning: Pinning): Source {
   const { lock } = pinning;
   return {
-    describe: (version) => describe(lock, version),
-    resolve: async (version, task) => describe(lock, await pinPackages(pinning, version, task)),
-    supply: (release) => supply(pinning, release),
+    describe: (version) => describePackages(lock, version),
+    resolve: async (version, task) => describePackages(lock, await pinPackages(pinning, version, task)),
+    supply: (release) => supply(lock, release),
   };
 }
 
@@ -42,7 +42,7 @@ export async function packagedBinary(
   return join(await condaTree(pin, architectureOf(lock), task.signal), "bin", name);
 }
 
-function describe(lock: Lock, version: string): Release {
+export function describePackages(lock: Lock, version: string): Release {
   const series = seriesOf(version);
   const kubernetes = isExact(version)
     ? version
@@ -83,7 +83,7 @@ function inputsOf(lock: Lock, recipe: Recipe, kubernetes: string): { debian: str
   };
 }
 
-function supply({ lock }: Pinning, release: Release): Supply {
+function supply(lock: Lock, release: Release): Supply {
   const assemble = async (
     part: { name: string; identity: string; recipe: Recipe; arch: Arch; task: Task },
     build: (path: string, trees: readonly string[]) => Promise<void>,

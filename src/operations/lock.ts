@@ -1,0 +1,45 @@
+import type { Task } from "../base/events.ts";
+import type { LoadedCluster } from "../config/loaded.ts";
+import { readUserValues } from "../config/values.ts";
+import { Lock, readLock } from "../release/lock.ts";
+import { noPins, PIN_TABLES, type PinTable } from "../release/lock-format.ts";
+import { releasesIn } from "../release/open.ts";
+import type { Release } from "../release/release.ts";
+
+export interface PinChange {
+  readonly table: PinTable;
+  readonly key: string;
+  readonly before?: string;
+  readonly after?: string;
+}
+
+export interface LockResult {
+  readonly path: string;
+  readonly release: Release;
+  readonly changes: readonly PinChange[];
+}
+
+/**
+ * Pins what the file needs and touches no machine. `update` forgets the old pins first, all but the choice that `auto`
+ * made: a network fault must not move a cluster to another source.
+ */
+export async function lockCluster(
+  loaded: LoadedCluster,
+  options: { readonly update: boolean },
+  task: Task,
+): Promise<LockResult> {
+  const before = await readLock(loaded, true);
+  const lock = options.update ? new Lock(before.path, noPins(), false) : await readLock(loaded, false);
+  const auto = before.get("choices", "auto");
+  if (auto) lock.pin("choices", "auto", auto);
+  const releases = await releasesIn(lock, { loaded, values: readUserValues(loaded), afresh: options.update });
+  const release = await releases.resolve(undefined, task);
+  const changes = PIN_TABLES.flatMap((table) =>
+    [...new Set([...before.entries(table).keys(), ...lock.entries(table).keys()])]
+      .sort()
+      .map((key) => ({ table, key, before: before.get(table, key), after: lock.get(table, key) }))
+      .filter((change) => change.before !== change.after),
+  );
+  if (changes.length > 0) await lock.save();
+  return { path: lock.path, release, changes };
+}

@@ -1,0 +1,53 @@
+import { sha256 } from "../../base/digest.ts";
+import { RECIPE_REVISION } from "../assemble/recipes.ts";
+import type { Lock } from "../lock.ts";
+import type { Image, Release } from "../release.ts";
+import { byName, IMAGE_NAMES, PROGRAM_NAMES } from "../source.ts";
+import { COMPONENT_NAMES, capabilitiesOf, isExact, seriesOf } from "../table.ts";
+import { OFFICIAL_IMAGES, OFFICIAL_PROGRAMS, type OfficialImage, type Versions } from "./catalogue.ts";
+import { keepalivedImage } from "./keepalived.ts";
+
+/** The lock file's versions where it has them, so that a newer Bootkeel's table changes no cluster by itself. */
+export function versionsOf(lock: Lock, version: string): Versions {
+  const series = seriesOf(version);
+  const kubernetes = isExact(version) ? version : (lock.get("versions", `upstream/${version}`) ?? series.newest);
+  const components = byName(
+    COMPONENT_NAMES,
+    (name) => lock.get("components", `${kubernetes}/${name}`) ?? series.upstream[name],
+  );
+  return { ...components, kubernetes };
+}
+
+export function taggedName(image: OfficialImage, versions: Versions): string {
+  return `${image.name}:${image.tag(versions[image.component])}`;
+}
+
+export function describeUpstream(lock: Lock, version: string): Release {
+  const versions = versionsOf(lock, version);
+  const official = (image: OfficialImage): Image => {
+    const tagged = taggedName(image, versions);
+    const digest = lock.get("images", tagged);
+    return {
+      version: versions[image.component],
+      reference: digest ? `${tagged}@${digest}` : tagged,
+      // containerd drops the tag from a reference that has a digest before it looks the image up.
+      storeName: digest ? `${image.name}@${digest}` : tagged,
+      executable: image.executable,
+    };
+  };
+  return {
+    kubernetes: versions.kubernetes,
+    origin: "upstream",
+    capabilities: capabilitiesOf(versions.kubernetes, versions),
+    programs: byName(PROGRAM_NAMES, (name) => {
+      const { components } = OFFICIAL_PROGRAMS[name];
+      const version = versions[components[0]];
+      // Official files never change once released, so their versions stand for their content.
+      const build = sha256(JSON.stringify([RECIPE_REVISION, components.map((each) => versions[each])])).slice(0, 10);
+      return { version, directory: `/opt/bootkeel/${name}/${version}-upstream.${build}` };
+    }),
+    images: byName(IMAGE_NAMES, (name) =>
+      name === "keepalived" ? keepalivedImage(lock, versions.keepalived) : official(OFFICIAL_IMAGES[name]),
+    ),
+  };
+}
