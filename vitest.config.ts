@@ -11,6 +11,7 @@ export default defineConfig({
         test: {
           name: "cluster",
           include: ["test/cluster/**/*.test.ts"],
+          globalSetup: "test/harness/global-setup.ts",
           fileParallelism: false,
           testTimeout: 10 * MINUTE,
           hookTimeout: 15 * MINUTE,
@@ -20,6 +21,7 @@ export default defineConfig({
         test: {
           name: "soak",
           include: ["test/soak/**/*.test.ts"],
+          globalSetup: "test/harness/global-setup.ts",
           fileParallelism: false,
           testTimeout: 60 * MINUTE,
           hookTimeout: 30 * MINUTE,
