@@ -8,8 +8,8 @@ import { factsOf, type Observed } from "../plan/observed.ts";
 import { type Planned, planSteps, type Scope } from "../plan/planner/index.ts";
 import { preflight } from "../plan/preflight/index.ts";
 import type { Plan, Step } from "../plan/step.ts";
-import { refuseKubeletSkew } from "../plan/versions.ts";
 import type { Release } from "../release/release.ts";
+import { refuseKubeletSkew } from "../release/upgrades.ts";
 import { inventoryOf, renderMachines, renderManifests } from "../render/index.ts";
 import { type ClusterRecord, storedRecord } from "../state/record.ts";
 import { fixedSettings, refuseFixedChanges, throwAll } from "./guards.ts";
@@ -21,6 +21,8 @@ import { nextRelease, removedApisInUse } from "./upgrade-path.ts";
 export interface AssessOptions extends Scope {
   /** Plan as though this machine had left the file. */
   readonly without?: string;
+  /** Leave out new machines, and begin no upgrade. `only` does the same, but for its own machine. */
+  readonly asInstalled?: boolean;
   /** Issue nothing, and so need no key. The result cannot be run. */
   readonly preview?: boolean;
 }
@@ -41,17 +43,21 @@ export async function assess(session: Session, options: AssessOptions): Promise<
   const { cluster } = loaded;
   const { only, without, preview = false } = options;
   const installed = state.record.installed?.kubernetes;
-  const machines = session.machines.filter(({ name }) => name !== without);
+  const narrow = only !== undefined || options.asInstalled === true;
+  const recorded = new Set(state.record.machines.map(({ name }) => name));
+  const isPending = (name: string): boolean =>
+    installed !== undefined && narrow && name !== only && !recorded.has(name);
+  const machines = session.machines.filter(({ name }) => name !== without && !isPending(name));
   const names = new Set(machines.map(({ name }) => name));
   const departed = state.record.machines.filter(({ name }) => !names.has(name));
   const leaving = departed.filter(({ name }) => (only ?? name) === name);
   if (installed) refuseFixedChanges(session, machines);
 
   const [survey, { trust, changes }] = await Promise.all([
-    surveyMachines(session, machines, leaving),
+    surveyMachines(session, machines, departed),
     trustFor(session, machines, preview),
   ]);
-  const all = [...machines, ...leaving];
+  const all = [...machines, ...departed];
   const unreachable = machines.filter(({ name }) => !factsOf(survey, name) && !survey.stopped.includes(name));
   if (!installed) refuseHalfInstall(session, machines, survey, unreachable);
   if (!preview) {
@@ -64,7 +70,7 @@ export async function assess(session: Session, options: AssessOptions): Promise<
   const settled =
     leaving.length === 0 &&
     machines.every(({ name }) => factsOf(survey, name)?.running.kubelet ?? !factsOf(survey, name));
-  const hold = only !== undefined || survey.stopped.length > 0;
+  const hold = narrow || survey.stopped.length > 0;
   const { release, later } = await nextRelease(session, { ...survey, ...servers, all, settled }, hold);
   const checked = fresh.filter(({ name }) => !survey.missing.includes(name) && (only ?? name) === name);
   const sharesKernel =
@@ -74,7 +80,6 @@ export async function assess(session: Session, options: AssessOptions): Promise<
 
   const input = await renderInputFor(session, { machines, release, trust, linkMtu, sharesKernel });
   const upgrading = installed !== undefined && installed !== release.kubernetes;
-  const recorded = new Set(state.record.machines.map(({ name }) => name));
   const record: ClusterRecord = {
     ...state.record,
     machines: [
@@ -117,7 +122,7 @@ export async function assess(session: Session, options: AssessOptions): Promise<
     warnings.push(...(await removedApisInUse(session, servers.serving.keys(), cluster.kubernetes.version)));
   }
 
-  const planned = withMachinesStarted(survey, () => planSteps(desired, observed, options));
+  const planned = withMachinesStarted(survey, only, () => planSteps(desired, observed, options));
   const plan: Plan = {
     version: 1,
     cluster: cluster.name,
@@ -167,7 +172,9 @@ async function measuredMtu(
 }
 
 /** What a stopped machine holds is unknown, so nothing can be planned until it runs. */
-function withMachinesStarted({ missing, stopped }: MachineSurvey, plan: () => Planned): Planned {
+function withMachinesStarted(survey: MachineSurvey, only: string | undefined, plan: () => Planned): Planned {
+  const missing = survey.missing.filter((name) => (only ?? name) === name);
+  const stopped = survey.stopped.filter((name) => (only ?? name) === name);
   const names = [...missing, ...stopped];
   if (names.length === 0) return plan();
   const phrases = [
@@ -191,7 +198,9 @@ function withMachinesStarted({ missing, stopped }: MachineSurvey, plan: () => Pl
 function warningsOf(survey: MachineSurvey, unreachable: readonly Machine[], leaving: readonly Machine[]): string[] {
   const reason = (name: string): string | undefined => {
     const machine = survey.machines[name];
-    return machine && !machine.reachable ? machine.error.message : undefined;
+    if (!machine || machine.reachable) return undefined;
+    const { code, message, evidence } = machine.error;
+    return code === "ssh.host-key-changed" ? `${message} (${evidence.join(", ")})` : message;
   };
   return [
     ...unreachable.map(({ name }) => `${name} is left alone: ${reason(name)}.`),

@@ -68,7 +68,7 @@ export async function converge(session: Session, options: ConvergeOptions): Prom
       }
       if (!lock) {
         const taken = await timed(timings, "lock", "take the lock", () =>
-          takeLock(session, assessment.observed, options.command),
+          takeLock(session, assessment.observed, options),
         );
         lock = taken.lock;
         if (pondered || !taken.undisturbed) assessment = sameAs(plan, await look());
@@ -77,7 +77,7 @@ export async function converge(session: Session, options: ConvergeOptions): Prom
       timings.push(...(await runPlan(session, assessment, lock, assessment.plan.steps)));
       await session.state.save({ record: recordAfter(session, assessment, options) }, session.task);
       if (plan.later.length > 0) continue;
-      timings.push(...(await runPlan(session, assessment, lock, stateCopySteps(session, assessment))));
+      timings.push(...(await runPlan(session, assessment, lock, stateCopySteps(session, assessment, options))));
       break;
     }
   } finally {
@@ -133,11 +133,15 @@ function recordAfter(
   };
 }
 
-/** The run's outcome changed the state once more, after the controllers were given their copies. */
-function stateCopySteps({ state }: Session, { desired, observed, record }: Assessment): Step[] {
-  if (sameRecord(record, state.record)) return [];
+/** The run's outcome changed the state after the controllers were given their copies, or it left some of them out. */
+function stateCopySteps(
+  { state }: Session,
+  { desired, observed, record }: Assessment,
+  { only }: ConvergeOptions,
+): Step[] {
+  if (sameRecord(record, state.record) && only === undefined) return [];
   return controllersOf(desired.configs.map(({ machine }) => machine))
-    .filter(({ name }) => factsOf(observed, name))
+    .filter(({ name }) => ((only ?? name) === name ? factsOf(observed, name) : factsOf(observed, name)?.record))
     .map(({ name }) => ({
       id: `state:${name}`,
       machine: name,

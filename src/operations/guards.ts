@@ -6,7 +6,7 @@ import { BOOTKEEL_VERSION } from "../base/version.ts";
 import { type Cluster, listOf } from "../config/cluster.ts";
 import { etcdMachinesOf, type Machine, machineLabel } from "../config/machine.ts";
 import type { MachineFacts } from "../plan/observed.ts";
-import { isNewer } from "../plan/versions.ts";
+import { compareVersions } from "../release/table.ts";
 import type { Session } from "./session.ts";
 
 export function throwAll(code: string, summary: string, errors: readonly BootkeelError[]): void {
@@ -90,7 +90,7 @@ export function identityProblem({ state }: Session, machine: Machine, facts: Mac
   if (record.machine !== machine.name) {
     return problem("machine.other-name", `it is this cluster's ${record.machine}`, "Check its address and ssh.host.");
   }
-  if (record.bootkeel && isNewer(record.bootkeel, BOOTKEEL_VERSION)) {
+  if (record.bootkeel && compareVersions(record.bootkeel, BOOTKEEL_VERSION) > 0) {
     const message = `Bootkeel ${record.bootkeel} manages it, and this is ${BOOTKEEL_VERSION}`;
     return problem("machine.newer-bootkeel", message, "Upgrade Bootkeel on this computer.");
   }
@@ -106,4 +106,12 @@ export function identityProblem({ state }: Session, machine: Machine, facts: Mac
     );
   }
   return undefined;
+}
+
+/** For commands that look after a cluster, and cannot make one. */
+export function requireInstalled({ state }: Session): void {
+  if (state.record.installed) return;
+  throw new BootkeelError("cluster.not-installed", `the install of ${state.name} has not finished`, {
+    fix: "Finish it with `bootkeel apply`, or start again with `bootkeel destroy`.",
+  });
 }

@@ -1,33 +1,66 @@
-import { controllersOf, type Machine } from "../config/machine.ts";
+import { controllersOf, etcdMachinesOf, type Machine } from "../config/machine.ts";
+import { peerURLOf } from "../plan/desired.ts";
 import { ClusterLock } from "../plan/lock.ts";
+import { observeMembers } from "../plan/observe/index.ts";
 import { factsOf, type Observed } from "../plan/observed.ts";
 import { knownMachines, type Session } from "./session.ts";
 import { surveyMachines } from "./survey.ts";
 
+export interface LockPurpose {
+  /** Shown to whoever finds the cluster locked. */
+  readonly command: string;
+  /** A machine that this run takes out, although the file has it. */
+  readonly without?: string;
+}
+
 /** Takes the lock on the controllers that answered. Those that hold the cluster and did not count against it. */
-export function takeLock(
+export async function takeLock(
   session: Session,
   observed: Pick<Observed, "machines">,
-  command: string,
+  { command, without }: LockPurpose,
   machines: readonly Machine[] = knownMachines(session),
 ): ReturnType<typeof ClusterLock.take> {
   const controllers = controllersOf(machines).filter(({ name }) => factsOf(observed, name));
-  const absent = controllersOf(session.state.record.machines).filter(({ name }) => !factsOf(observed, name));
+  const silent = controllersOf(session.state.record.machines).filter(({ name }) => !factsOf(observed, name));
+  const leaving = silent.filter(({ name }) => name === without || !session.machines.some((each) => each.name === name));
+  const gone = await withoutVote(session, leaving, controllers);
+  const absent = silent.filter((machine) => !gone.includes(machine));
   const seen = Object.fromEntries(controllers.map(({ name }) => [name, factsOf(observed, name)?.lock]));
   return ClusterLock.take(session.access, controllers, { command, seen, absent });
+}
+
+/**
+ * Those of `leaving` that have no vote in etcd. If they counted, a removal that was cut short, or a second
+ * controller that died before it joined, would leave a healthy cluster with no majority for ever.
+ */
+async function withoutVote(
+  { loaded, state, access }: Session,
+  leaving: readonly Machine[],
+  answering: readonly Machine[],
+): Promise<readonly Machine[]> {
+  const stacked = etcdMachinesOf(loaded.cluster, state.record.machines)[0]?.role === "control-plane";
+  if (leaving.length === 0 || !stacked) return leaving;
+  const voters = (await observeMembers(access, answering))?.filter(({ learner }) => !learner);
+  return voters ? leaving.filter((machine) => !voters.some(({ peerURL }) => peerURL === peerURLOf(machine))) : [];
 }
 
 /** Holds the lock around work of several parts. Pass it on to `converge`. */
 export async function withLock<T>(
   session: Session,
-  command: string,
+  purpose: string | LockPurpose,
   work: (lock: ClusterLock) => Promise<T>,
 ): Promise<T> {
   const controllers = controllersOf(session.state.record.machines);
   const current = controllers.map(
     (old) => session.machines.find((each) => each.name === old.name && each.address === old.address) ?? old,
   );
-  const { lock } = await takeLock(session, await surveyMachines(session, [], current), command, current);
+  const survey = await surveyMachines(session, [], current);
+  const { lock } = await takeLock(
+    session,
+    survey,
+    typeof purpose === "string" ? { command: purpose } : purpose,
+    current,
+  );
   try {
     return await work(lock);
   } finally {

@@ -1,9 +1,8 @@
 import { BootkeelError } from "../base/errors.ts";
 import type { Machine } from "../config/machine.ts";
 import { factsOf } from "../plan/observed.ts";
-import { hopsBetween, minorOf, newest, refuseDowngrade } from "../plan/versions.ts";
 import type { Release } from "../release/release.ts";
-import { etcdUpgradeProblem } from "../release/upgrades.ts";
+import { etcdUpgradeProblem, hopsBetween, newest, refuseDowngrade, removedApisIn } from "../release/upgrades.ts";
 import type { Session } from "./session.ts";
 import type { MachineSurvey, ServerSurvey } from "./survey.ts";
 
@@ -46,20 +45,18 @@ export async function nextRelease(
 
   const announce = (some: readonly Release[]): string[] => some.map(({ kubernetes }) => `upgrade to ${kubernetes}`);
   const [next = target, ...rest] = path;
-  if (upgradingTo !== undefined || (cluster.settled && silent.length === 0))
-    return { release: next, later: announce(rest) };
   const down = servers.filter(
     ({ name }) => !factsOf(cluster, name) && session.machines.some((each) => each.name === name),
   );
-  if (down.length > 0) {
-    throw new BootkeelError(
-      "upgrade.machine-down",
-      `an upgrade needs ${down.map(({ name }) => name).join(", ")} to answer`,
-      {
-        fix: "Bring it back, or replace it with `bootkeel machine replace`, then apply again. Nothing was changed.",
-      },
-    );
+  // An API that is down is first revived by whoever answers: no machine can be replaced without it.
+  if (down.length > 0 && cluster.serving.size > 0) {
+    const message = `an upgrade needs ${down.map(({ name }) => name).join(", ")} to answer`;
+    throw new BootkeelError("upgrade.machine-down", message, {
+      fix: "Bring it back, or replace it with `bootkeel machine replace`, then apply again. Nothing was changed.",
+    });
   }
+  if (upgradingTo !== undefined || (cluster.settled && silent.length === 0))
+    return { release: next, later: announce(rest) };
   return { release: await releases.resolve(installed.kubernetes, task), later: announce(path) };
 }
 
@@ -89,16 +86,4 @@ export async function removedApisInUse(
     [...controllers].map(async (controller) => (await access.apiAt(controller)).text("/metrics").catch(() => "")),
   );
   return [...new Set(pages.flatMap((page) => removedApisIn(page, target)))];
-}
-
-export function removedApisIn(metrics: string, target: string): string[] {
-  return [...metrics.matchAll(/^apiserver_requested_deprecated_apis\{(.*)\} 1$/gm)].flatMap(([, labels = ""]) => {
-    const label = (name: string): string => new RegExp(`\\b${name}="([^"]*)"`).exec(labels)?.[1] ?? "";
-    const removed = label("removed_release");
-    if (removed === "" || minorOf(removed) > minorOf(target)) return [];
-    const api = [label("group"), label("version")].filter(Boolean).join("/");
-    return [
-      `Something still uses ${label("resource")} of ${api}, which Kubernetes ${removed} removes. The audit log names the client.`,
-    ];
-  });
 }

@@ -129,10 +129,10 @@ else printf '%s\\n%s %s %s\\n' "$now" "$token" "$expiry" "$holder"; fi`);
   }
 }
 
-/** Ends whatever lock a controller holds. The new token tells its holder, if it lives, that it has lost it. */
-export function breakLockScript(): string {
-  const token = randomBytes(12).toString("hex");
-  return guarded(`[ -z "$token" ] || printf '%s 0 %s\\n' ${token} "$holder" > ${LOCK_PATH}`);
+/** Ends this lock, and none that has replaced it. A new token tells its holder, if it lives, that it has lost it. */
+export function breakLockScript({ token }: LockRecord): string {
+  const next = randomBytes(12).toString("hex");
+  return guarded(`[ "$token" != ${quote(token)} ] || printf '%s 0 %s\\n' ${next} "$holder" > ${LOCK_PATH}`);
 }
 
 export function describeHolder({ user, computer, pid, command, since }: LockHolder): string {

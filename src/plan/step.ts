@@ -52,7 +52,12 @@ export type Action =
   | { readonly kind: "deleteObjects"; readonly objects: readonly ObjectReference[] }
   | { readonly kind: "shapeNodes"; readonly names: readonly string[] }
   | { readonly kind: "drain" }
-  | { readonly kind: "awaitNode" }
+  /** `kubernetes` is the version that its kubelet must report. */
+  | { readonly kind: "awaitNode"; readonly kubernetes?: string }
+  | { readonly kind: "runCommand"; readonly command: string }
+  /** Waits for a new boot id, and then for whatever ran before to be healthy. */
+  | { readonly kind: "reboot" }
+  | { readonly kind: "stopServing" }
   | { readonly kind: "uncordon" }
   | { readonly kind: "removeMachine"; readonly reachable: boolean }
   | { readonly kind: "deleteNode" }

@@ -1,5 +1,8 @@
+import { BootkeelError } from "../base/errors.ts";
 import { compareVersions, minorOf } from "./table.ts";
 
+/** The kubelet may be this many minor versions older than the API server. */
+const KUBELET_SKEW = 3;
 /** The oldest patch of a minor from which etcd may go on to the next. */
 const ETCD_STEPPING_STONES: Readonly<Record<string, string>> = { "3.5": "3.5.26" };
 
@@ -21,53 +24,52 @@ export function etcdUpgradeProblem(fromVersion: string, toVersion: string): stri
   return undefined;
 }
 
-export interface RemovedApi {
-  /** The first minor version that no longer serves it. */
-  readonly removedIn: string;
-  readonly apiVersion: string;
-  /** Plural names, as in URLs and in the `apiserver_requested_deprecated_apis` metric. */
-  readonly resources: readonly string[];
-  readonly replacement: string;
+/** How many minor versions `to` is ahead of `from`. Either may be spelled `1.34`, `1.34.3` or `v1.34.3`. */
+export function minorsBetween(from: string, to: string): number {
+  return Number(to.split(".")[1]) - Number(from.split(".")[1]);
 }
 
-/** Beta APIs, from their lifecycle in k8s.io/api. Those after 1.32 were served only where a flag turned them on. */
-const REMOVED_APIS: readonly RemovedApi[] = [
-  {
-    removedIn: "1.32",
-    apiVersion: "flowcontrol.apiserver.k8s.io/v1beta3",
-    resources: ["flowschemas", "prioritylevelconfigurations"],
-    replacement: "flowcontrol.apiserver.k8s.io/v1",
-  },
-  {
-    removedIn: "1.33",
-    apiVersion: "authentication.k8s.io/v1beta1",
-    resources: ["selfsubjectreviews"],
-    replacement: "authentication.k8s.io/v1",
-  },
-  {
-    removedIn: "1.34",
-    apiVersion: "admissionregistration.k8s.io/v1beta1",
-    resources: ["validatingadmissionpolicies", "validatingadmissionpolicybindings"],
-    replacement: "admissionregistration.k8s.io/v1",
-  },
-  {
-    removedIn: "1.37",
-    apiVersion: "networking.k8s.io/v1beta1",
-    resources: ["ipaddresses", "servicecidrs"],
-    replacement: "networking.k8s.io/v1",
-  },
-  {
-    removedIn: "1.37",
-    apiVersion: "storage.k8s.io/v1beta1",
-    resources: ["volumeattributesclasses"],
-    replacement: "storage.k8s.io/v1",
-  },
-];
+export function newest(versions: readonly string[]): string {
+  return [...versions].sort(compareVersions).at(-1) ?? "";
+}
 
-/** The APIs that `fromVersion` can serve and `toVersion` cannot. */
-export function removedApis(fromVersion: string, toVersion: string): readonly RemovedApi[] {
-  return REMOVED_APIS.filter(
-    ({ removedIn }) =>
-      compareVersions(removedIn, minorOf(fromVersion)) > 0 && compareVersions(removedIn, minorOf(toVersion)) <= 0,
-  );
+/** The minor versions between two, as `1.33`: the control plane may not skip any. */
+export function hopsBetween(installed: string, wanted: string): string[] {
+  const [major, minor] = installed.split(".");
+  const length = Math.max(0, minorsBetween(installed, wanted) - 1);
+  return Array.from({ length }, (_, index) => `${major}.${Number(minor) + 1 + index}`);
+}
+
+export function refuseDowngrade(running: string, wanted: string, where: string): void {
+  if (minorsBetween(running, wanted) >= 0) return;
+  const message = `the cluster runs ${running}, and Kubernetes cannot go back to ${wanted}`;
+  throw new BootkeelError("upgrade.downgrade", message, {
+    where,
+    fix: `Set kubernetes.version to ${running} or later, or bring back an earlier backup with \`bootkeel backup restore\`.`,
+    badInput: true,
+  });
+}
+
+/** For kubelets that this run cannot upgrade, because their machines do not answer. */
+export function refuseKubeletSkew(kubelets: Readonly<Record<string, string>>, wanted: string): void {
+  const behind = Object.entries(kubelets).filter(([, version]) => minorsBetween(version, wanted) > KUBELET_SKEW);
+  if (behind.length === 0) return;
+  const message = `${wanted} is more than ${KUBELET_SKEW} minor versions ahead of some kubelets`;
+  throw new BootkeelError("upgrade.skew", message, {
+    evidence: behind.map(([name, version]) => `${name} runs ${version}`),
+    fix: "Bring those machines back and apply the present version first, or remove them.",
+  });
+}
+
+/** A warning for each API that `target` removes and that an API server's metrics show to be in use. */
+export function removedApisIn(metrics: string, target: string): string[] {
+  return [...metrics.matchAll(/^apiserver_requested_deprecated_apis\{(.*)\} 1$/gm)].flatMap(([, labels = ""]) => {
+    const label = (name: string): string => new RegExp(`\\b${name}="([^"]*)"`).exec(labels)?.[1] ?? "";
+    const removed = label("removed_release");
+    if (removed === "" || minorsBetween(removed, target) < 0) return [];
+    const api = [label("group"), label("version")].filter(Boolean).join("/");
+    return [
+      `Something still uses ${label("resource")} of ${api}, which Kubernetes ${removed} removes. The audit log names the client.`,
+    ];
+  });
 }

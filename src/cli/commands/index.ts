@@ -8,10 +8,13 @@ import { gather } from "./gather.ts";
 import { init } from "./init.ts";
 import { kubeconfig } from "./kubeconfig.ts";
 import { lock } from "./lock.ts";
+import { machine } from "./machine.ts";
 import { plan } from "./plan.ts";
+import { reboot } from "./reboot.ts";
 import { render } from "./render.ts";
 import { schema } from "./schema.ts";
 import { ssh } from "./ssh.ts";
+import { unlock } from "./unlock.ts";
 import { validate } from "./validate.ts";
 
 /** In the order of `--help`. */
@@ -23,6 +26,9 @@ export const COMMANDS: readonly (Action | Group)[] = [
   kubeconfig,
   ssh,
   gather,
+  machine,
+  reboot,
+  unlock,
   render,
   destroy,
   lock,

@@ -1,14 +1,10 @@
 import { BootkeelError, messageOf } from "../../base/errors.ts";
-import { quote } from "../../base/shell.ts";
 import { etcdMachinesOf } from "../../config/machine.ts";
 import type { EtcdClient } from "../../etcd/client.ts";
-import { runChecked } from "../../host/checked.ts";
-import { PATHS } from "../../render/paths.ts";
 import { PORTS } from "../../render/ports.ts";
 import { peerURLOf } from "../desired.ts";
 import { factsOf } from "../observed.ts";
-import { MARKED_FUNCTION } from "../scripts.ts";
-import { type MachineContext, type StepContext, wantedComponent } from "./context.ts";
+import { type MachineContext, onMachine, type StepContext, wantedComponent } from "./context.ts";
 import { awaitHealthy, failIfHopeless } from "./health.ts";
 import { MORE_PATIENCE, waitUntil } from "./waiting.ts";
 
@@ -95,22 +91,20 @@ export async function promoteLearner(context: MachineContext, peerURL: string): 
 export function removeMember(context: StepContext, peerURL: string): Promise<void> {
   const remove = async (etcd: EtcdClient): Promise<void> => {
     const member = await memberAt(etcd, peerURL);
-    if (member) await etcd.remove(member.id);
+    if (!member) return;
+    // An election is only slower, so the removal goes ahead whatever comes of this.
+    if (context.step.machine) await stepDown(onMachine(context)).catch(() => {});
+    await etcd.remove(member.id);
   };
   const fix = "etcd removes a member only if a quorum remains: bring the other members back first.";
   return changeMembers(context, `remove the member at ${peerURL}`, () => withEtcd(context, remove, peerURL), fix);
 }
 
-/** The data is renamed and kept, since only its owner can know that it is worthless. */
-export async function setAsideEtcdData({ host, desired, task }: MachineContext): Promise<void> {
-  const member = quote(`${desired.cluster.etcd.dataDir}/member`);
-  const script = `set -eu; ${MARKED_FUNCTION}
-rm -f ${PATHS.manifests}/etcd.yaml
-tries=0
-while [ -n "$(marked 'etcd:.*')" ]; do
-  tries=$((tries + 1)); [ $tries -lt 120 ] || { echo 'etcd is still running' >&2; exit 1; }
-  sleep 0.5
-done
-[ ! -d ${member} ] || mv -T ${member} ${member}".removed-$(date +%Y%m%dT%H%M%S)"`;
-  await runChecked(host, script, "set etcd's old data aside", { signal: task.signal });
+/** A leader that is simply removed leaves the others to notice and elect, and writes wait meanwhile. */
+async function stepDown(context: MachineContext): Promise<void> {
+  const etcd = await context.access.etcdAt(context.machine);
+  const { memberId, leader } = await etcd.status();
+  if (leader !== memberId) return;
+  const successor = await withEtcd(context, (other) => other.status(), peerURLOf(context.machine));
+  await etcd.moveLeader(successor.memberId);
 }

@@ -18,11 +18,13 @@ export async function passGate(context: StepContext): Promise<void> {
   const machines = [...desired.configs.map((config) => config.machine), ...desired.leaving];
   const target = machines.find((machine) => machine.name === step.machine);
   if (!target || step.disrupts === "workloads") return;
+  const etcdMachines = etcdMachinesOf(desired.cluster, machines);
+  // A controller's API server is of no use while its own etcd member is out.
   const checks = [
-    ...(step.disrupts === "etcd"
-      ? [() => quorumProblem(context, target, etcdMachinesOf(desired.cluster, machines))]
+    ...(step.disrupts === "etcd" && etcdMachines.includes(target)
+      ? [() => quorumProblem(context, target, etcdMachines)]
       : []),
-    ...(step.disrupts === "api" ? [() => apiProblem(context, target, controllersOf(machines))] : []),
+    () => apiProblem(context, target, controllersOf(machines)),
   ];
   const refusal = (problem: string): BootkeelError =>
     new BootkeelError("gate.unsafe", `it is not safe to ${step.summary.split(":")[0]}`, {
@@ -50,7 +52,9 @@ async function quorumProblem(
   const well = await healthyAmong(context, voting, "etcd");
   if (!well.includes(target)) return undefined;
   const others = well.length - 1;
-  const remaining = context.step.action.kind === "removeMember" ? voters.length - 1 : voters.length;
+  const leaves = context.desired.leaving.includes(target);
+  const remaining = leaves ? voters.length - 1 : voters.length;
+  if (remaining === 0) return "it is etcd's only member";
   if (others * 2 > remaining || others === voters.length - 1) return undefined;
   return `without it only ${others} of etcd's ${remaining} members would be healthy; ${namesBut(voting, well)} not`;
 }

@@ -4,11 +4,13 @@ import { awaitCluster } from "./await-cluster.ts";
 import { hook, record } from "./claim.ts";
 import { reconnectKubelet, start, tidy } from "./components.ts";
 import { onMachine, type Run, type StepContext } from "./context.ts";
-import { addLearner, promoteLearner, removeMember, setAsideEtcdData } from "./etcd.ts";
+import { addLearner, promoteLearner, removeMember } from "./etcd.ts";
 import { passGate } from "./gate.ts";
 import { awaitNode, deleteNode, drain, removeMachine, uncordon } from "./nodes.ts";
 import { applyObjects, deleteObjects, shapeNodes } from "./objects.ts";
+import { reboot, runCommand } from "./reboot.ts";
 import { awaitStarted, roll } from "./roll.ts";
+import { setAsideEtcdData, stopServing } from "./stop.ts";
 import { importImages, installPrograms } from "./supply.ts";
 
 /** The one executor. Every action is safe to repeat, and to cut short. */
@@ -61,7 +63,13 @@ export async function perform(run: Run, step: Step, task: Task): Promise<void> {
     case "drain":
       return drain(onMachine(context));
     case "awaitNode":
-      return awaitNode(onMachine(context));
+      return awaitNode(onMachine(context), action.kubernetes);
+    case "runCommand":
+      return runCommand(onMachine(context), action.command);
+    case "reboot":
+      return reboot(onMachine(context));
+    case "stopServing":
+      return stopServing(onMachine(context));
     case "uncordon":
       return uncordon(onMachine(context));
     case "removeMachine":

@@ -25,15 +25,15 @@ export function nodeGap(name: string, node: Node | undefined, hasNetwork: boolea
 }
 
 /** A Node's status outlives its kubelet, so the kubelet itself must also answer through the API. */
-export function awaitNode(context: MachineContext): Promise<void> {
+export function awaitNode(context: MachineContext, kubernetes?: string): Promise<void> {
   const { access, desired, machine, task } = context;
   const path = `/api/v1/nodes/${machine.name}`;
   const lacking = (): Promise<string | undefined> =>
     access.withApi(async (client) => {
       const node = await client.get<Node>(path);
       const version = node?.status?.nodeInfo?.kubeletVersion ?? "";
-      const upgraded = context.step.action.kind !== "awaitNode" || version.startsWith(`v${desired.release.kubernetes}`);
-      if (node && !upgraded) return `${machine.name} still reports ${version}`;
+      if (node && kubernetes && !version.startsWith(`v${kubernetes}`))
+        return `${machine.name} still reports ${version}`;
       return (
         nodeGap(machine.name, node, desired.cluster.network.provider !== "none") ?? kubeletGap(client, machine.name)
       );

@@ -1,3 +1,4 @@
+import { BootkeelError } from "../../base/errors.ts";
 import { isReady } from "../../kube/types.ts";
 import type { MachineConfig } from "../../render/machine-config.ts";
 import { PATHS } from "../../render/paths.ts";
@@ -87,12 +88,17 @@ function asEtcdSeesIt({ machine }: MachineConfig, facts: MachineFacts, membershi
 }
 
 /** The API of an installed cluster is down: start every controller before waiting for any, and plan the rest after. */
-function revive({ machines, prepared }: Planning): string[] {
+function revive({ desired, scope, machines, prepared }: Planning): string[] {
   const servers = machines.filter((machine) => machine.diff.config.machine.role !== "worker");
+  if (servers.length === 0) {
+    throw new BootkeelError("api.unreachable", "no API server is ready", {
+      fix: `Bring the control plane back${scope.only ? " with a plain `bootkeel apply`" : ""} first. If most of it is lost, use \`bootkeel backup restore\`.`,
+    });
+  }
   const started = servers.flatMap((machine) =>
     machine.start("foundation", ["balancer", "etcd", "kube-apiserver", "kubelet"], prepared(machine)),
   );
-  const restarted = restartEverything(servers, started);
+  const restarted = restartEverything(servers, isUpgrade(desired), started);
   for (const machine of servers) {
     const components = machine.diff.config.components
       .map(({ name }) => name)
@@ -111,7 +117,7 @@ function converge(planning: Planning): string[] {
   const kubernetes = desired.release.kubernetes;
   const servers = machines.filter((machine) => machine.diff.config.machine.role !== "worker");
   const workers = machines.filter((machine) => !servers.includes(machine));
-  const upgrading = desired.installed !== undefined && desired.installed !== kubernetes;
+  const upgrading = isUpgrade(desired);
 
   const { serving, apiUp } = bringUpServers(planning, servers);
   const names = new Set(machines.map((machine) => machine.name));
@@ -119,11 +125,13 @@ function converge(planning: Planning): string[] {
     ...applyObjects(graph, desired, api, after, scope.only),
     ...shapeNodes(graph, desired, api, names, after),
   ];
-  // In an upgrade the objects hold the new kube-proxy, which may not be newer than any API server.
+  const startWorkers = (after: After): After =>
+    workers.flatMap((machine) => startWorker(machine, [...prepared(machine), ...after]));
+  // In an upgrade the objects hold the new kube-proxy, which like a new kubelet may not be newer than any API server.
   const published = upgrading ? apiUp : publish(apiUp);
   const up = [
     ...servers.flatMap((machine) => startControlLoops(machine, [...(serving.get(machine) ?? []), ...apiUp], !api)),
-    ...workers.flatMap((machine) => startWorker(machine, [...prepared(machine), ...apiUp])),
+    ...(upgrading ? workers.flatMap(prepared) : startWorkers(apiUp)),
     ...published,
   ];
 
@@ -132,8 +140,8 @@ function converge(planning: Planning): string[] {
     const action = { kind: "snapshot", label: `before-${kubernetes}` } as const;
     done = graph.add("snapshot", { summary: "save a snapshot of etcd", after: done, action });
   }
-  done = rollControlPlane(servers, done);
-  if (upgrading) done = publish(done);
+  done = rollControlPlane(servers, api?.serving ?? [], done);
+  if (upgrading) done = [...publish(done), ...startWorkers(done)];
   done = rollNodes(machines, { nodes: api?.nodes ?? [], kubernetes, maxUnavailable }, done);
   const finished = done;
   done = [...finished, ...machines.flatMap((machine) => machine.closeHooks(machine.tidy(finished)))];
@@ -143,11 +151,8 @@ function converge(planning: Planning): string[] {
     const action = { kind: "awaitCluster", names: [...names] } as const;
     done = graph.add("cluster", { summary: "wait until Nodes are Ready and cluster DNS answers", after: done, action });
   }
-  removeMachines(graph, desired.leaving, { observed, dead: membership.dead, maxUnavailable }, done);
-  return [
-    ...membership.waiting.map((machine) => `join ${machine.name}, once etcd answers`),
-    ...(desired.leaving.length > 0 ? ["take the removed machines out of the inventory"] : []),
-  ];
+  removeMachines(graph, desired, { observed, dead: membership.dead, only: scope.only }, done);
+  return membership.waiting.map((machine) => `join ${machine.name}, once etcd answers`);
 }
 
 /** Members that exist start together; new ones join one after another. */
@@ -171,6 +176,10 @@ function bringUpServers(
     serving.set(machine, awaitApiServer(machine, false, startApiServer(machine, voting)));
   }
   return { serving, apiUp: observed.api ? [] : [...serving.values()].flat() };
+}
+
+function isUpgrade({ installed, release }: Desired): boolean {
+  return installed !== undefined && installed !== release.kubernetes;
 }
 
 function changesAnything(graph: Graph): boolean {

@@ -1,8 +1,17 @@
 import type { Machine } from "../../config/machine.ts";
-import { peerURLOf } from "../desired.ts";
+import { type Desired, objectKey, peerURLOf, referenceTo } from "../desired.ts";
 import { factsOf, type Observed, type ObservedMember } from "../observed.ts";
+import type { Step } from "../step.ts";
 import type { After, Graph } from "./graph.ts";
-import { batchesOf } from "./roll.ts";
+import { INVENTORY_KEY } from "./objects.ts";
+import { batchesOf, disruptionOf } from "./roll.ts";
+
+interface Situation {
+  readonly observed: Observed;
+  /** Members that earlier steps remove. */
+  readonly dead: readonly ObservedMember[];
+  readonly only: string | undefined;
+}
 
 export function removeDeadMembers(graph: Graph, dead: readonly ObservedMember[], after: After): After {
   return dead.reduce<After>(
@@ -17,37 +26,47 @@ export function removeDeadMembers(graph: Graph, dead: readonly ObservedMember[],
   );
 }
 
-/** Drain, leave etcd, wipe, and only then delete the Node, which a running kubelet would otherwise make again. */
-export function removeMachines(
-  graph: Graph,
-  leaving: readonly Machine[],
-  cluster: { readonly observed: Observed; readonly dead: readonly ObservedMember[]; readonly maxUnavailable: number },
-  after: After,
-): After {
-  const { observed, dead, maxUnavailable } = cluster;
-  const remove = (machine: Machine, before: After): After => {
-    const add = (name: string, step: Omit<Parameters<Graph["add"]>[1], "machine">): After =>
-      graph.add(name, { ...step, machine: machine.name });
-    const facts = factsOf(observed, machine.name);
-    const member = observed.members?.find(({ peerURL }) => peerURL === peerURLOf(machine));
-    let done = before;
-    if (facts?.running.kubelet !== undefined) {
-      done = add("drain", { summary: "drain it", after: done, disrupts: "workloads", action: { kind: "drain" } });
-    }
-    if (member && !dead.includes(member)) {
-      const action = { kind: "removeMember", peerURL: member.peerURL } as const;
-      done = add("remove-member", { summary: "remove its etcd member", after: done, disrupts: "etcd", action });
-    }
-    done = add("remove", {
-      summary: facts ? "remove Kubernetes and its data from it" : "forget it: it does not answer",
-      after: done,
-      disrupts: "workloads",
-      action: { kind: "removeMachine", reachable: facts !== undefined },
-    });
-    return add("delete-node", { summary: "delete its Node", after: done, action: { kind: "deleteNode" } });
-  };
-  return batchesOf(leaving, (machine) => machine.role === "worker", maxUnavailable).reduce<After>(
-    (done, batch) => batch.flatMap((machine) => remove(machine, done)),
+/** The inventory goes last, since the machines' pods need their routes until they are drained. */
+export function removeMachines(graph: Graph, desired: Desired, situation: Situation, after: After): After {
+  const { leaving, cluster } = desired;
+  if (leaving.length === 0) return after;
+  const removed = batchesOf(leaving, ({ role }) => role === "worker", cluster.rollout.maxUnavailable).reduce<After>(
+    (done, batch) => batch.flatMap((machine) => removeMachine(graph, machine, situation, done)),
     after,
   );
+  const objects = desired.objects.filter((object) => objectKey(object) === INVENTORY_KEY).map(referenceTo);
+  return graph.add("inventory", {
+    summary: `take ${leaving.map(({ name }) => name).join(", ")} out of the inventory`,
+    after: removed,
+    action: { kind: "applyObjects", objects, keep: [], ...(situation.only && { inventoryFor: situation.only }) },
+  });
+}
+
+/** Drain, stop serving, leave etcd, wipe, and only then delete the Node, which a running kubelet would make again. */
+function removeMachine(graph: Graph, machine: Machine, { observed, dead }: Situation, after: After): After {
+  let done = after;
+  const add = (name: string, step: Omit<Step, "id" | "machine" | "after">): void => {
+    done = graph.add(name, { ...step, after: done, machine: machine.name });
+  };
+  const facts = factsOf(observed, machine.name);
+  const member = observed.members?.find(({ peerURL }) => peerURL === peerURLOf(machine));
+  const disrupts = disruptionOf(machine);
+  if (facts?.running.kubelet !== undefined) {
+    add("drain", { summary: "drain it", disrupts, action: { kind: "drain" } });
+    // An API server whose etcd member is taken from under it fails requests until the balancers notice.
+    if (facts.running["kube-apiserver"] !== undefined) {
+      add("stop-serving", { summary: "stop its API server", disrupts, action: { kind: "stopServing" } });
+    }
+  }
+  if (member && !dead.includes(member)) {
+    const action = { kind: "removeMember", peerURL: member.peerURL } as const;
+    add("remove-member", { summary: "remove its etcd member", disrupts: "etcd", action });
+  }
+  add("remove", {
+    summary: facts ? "remove Kubernetes and its data from it" : "forget it: it does not answer",
+    disrupts: "workloads",
+    action: { kind: "removeMachine", reachable: facts !== undefined },
+  });
+  add("delete-node", { summary: "delete its Node", action: { kind: "deleteNode" } });
+  return done;
 }

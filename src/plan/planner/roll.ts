@@ -1,15 +1,21 @@
+import type { Machine } from "../../config/machine.ts";
 import { isCordonedByUs } from "../../kube/drain.ts";
 import type { Node } from "../../kube/types.ts";
-import { minorOf } from "../versions.ts";
+import { minorsBetween } from "../../release/upgrades.ts";
+import type { Step } from "../step.ts";
 import type { After } from "./graph.ts";
 import type { MachineSteps } from "./machine-steps.ts";
 
 const NODE_PARTS = ["host", "containerd", "kubelet", "balancer", "agent"] as const;
 
-/** One machine after another, and on each etcd, then the API server, then what depends on it. */
-export function rollControlPlane(machines: readonly MachineSteps[], after: After): After {
+/**
+ * One machine after another, and on each etcd, then the API server, then what depends on it. Those that are not
+ * `serving` go first: the change may be their cure, and no other can be spared while they are out.
+ */
+export function rollControlPlane(machines: readonly MachineSteps[], serving: readonly string[], after: After): After {
+  const isOut = (machine: MachineSteps): boolean => !serving.includes(machine.name);
   let done = after;
-  for (const machine of machines) {
+  for (const machine of [...machines.filter(isOut), ...machines.filter((each) => !isOut(each))]) {
     const begun = done;
     done = machine.roll("roll-etcd", ["etcd"], done, "etcd");
     done = machine.roll("roll-api", ["kube-apiserver"], done, "api");
@@ -33,6 +39,7 @@ export function rollNodes(
   cluster: { readonly nodes: readonly Node[]; readonly kubernetes: string; readonly maxUnavailable: number },
   after: After,
 ): After {
+  const { kubernetes } = cluster;
   const nodes = new Map(cluster.nodes.map((node) => [node.metadata.name, node]));
   const cordoned = (machine: MachineSteps): boolean => {
     const node = nodes.get(machine.name);
@@ -52,33 +59,56 @@ export function rollNodes(
     done = batch.flatMap((machine) => {
       const version = nodes.get(machine.name)?.status?.nodeInfo?.kubeletVersion;
       // Kubernetes does not support a new minor version of the kubelet under running pods.
-      const drains = machine.restarts(["kubelet"]) && !!version && minorOf(version) !== minorOf(cluster.kubernetes);
-      return rollNode(machine, { drains, uncordons: drains || cordoned(machine) }, done);
+      const newMinor = machine.restarts(["kubelet"]) && !!version && minorsBetween(version, kubernetes) !== 0;
+      const drains = newMinor && canDrain(cluster.nodes);
+      return rollNode(machine, { drains, uncordons: drains || cordoned(machine), kubernetes }, done);
     });
   }
   return done;
 }
 
-function rollNode(machine: MachineSteps, how: { drains: boolean; uncordons: boolean }, after: After): After {
+/** The pods of a cluster's only Node have nowhere to go, and their disruption budgets would never let them. */
+export function canDrain(nodes: readonly Node[]): boolean {
+  return nodes.length > 1;
+}
+
+function rollNode(
+  machine: MachineSteps,
+  how: { drains: boolean; uncordons: boolean; kubernetes: string },
+  after: After,
+): After {
   let done = after;
   if (how.drains) {
     const summary = "drain it: the kubelet moves to another minor version";
     done = machine.add("drain", { summary, after: done, disrupts: "workloads", action: { kind: "drain" } });
   }
   done = machine.roll("roll-node", NODE_PARTS, done, "workloads");
-  done = machine.add("ready", { summary: "wait for its Node", after: done, action: { kind: "awaitNode" } });
+  const action = { kind: "awaitNode", kubernetes: how.kubernetes } as const;
+  done = machine.add("ready", { summary: "wait for its Node", after: done, action });
   done = machine.closeHooks(done);
   if (!how.uncordons) return done;
   return machine.add("uncordon", { summary: "uncordon it", after: done, action: { kind: "uncordon" } });
 }
 
-/** With the API down there is no service to keep up, and no member can get well alone, so all restart together. */
-export function restartEverything(machines: readonly MachineSteps[], after: After): After {
+/**
+ * With the API down there is no service to keep up, and no member can get well alone, so all restart together.
+ * In an upgrade the kubelets wait for their drains, which need the API.
+ */
+export function restartEverything(machines: readonly MachineSteps[], upgrading: boolean, after: After): After {
   const each = (name: string, parts: Parameters<MachineSteps["roll"]>[1], before: After): After => [
     ...before,
     ...machines.flatMap((machine) => machine.roll(name, parts, before, undefined)),
   ];
-  const runtime = each("roll-runtime", ["host", "containerd", "kubelet", "balancer"], after);
+  const runtime = each(
+    "roll-runtime",
+    ["host", "containerd", ...(upgrading ? [] : ["kubelet" as const]), "balancer"],
+    after,
+  );
   const api = each("roll-api", ["kube-apiserver"], each("roll-etcd", ["etcd"], runtime));
   return each("roll-loops", ["kube-controller-manager", "kube-scheduler", "keepalived", "agent"], api);
+}
+
+/** For steps that take a whole machine out. Its drain is gated too, so that a refusal leaves it untouched. */
+export function disruptionOf({ role }: Machine): Step["disrupts"] {
+  return role === "worker" ? "workloads" : "etcd";
 }

@@ -1,0 +1,96 @@
+import { BootkeelError } from "../base/errors.ts";
+import type { LoadedCluster } from "../config/loaded.ts";
+import type { Machine } from "../config/machine.ts";
+import type { Plan } from "../plan/step.ts";
+import { type Confirm, confirmed } from "./apply.ts";
+import { converge } from "./converge.ts";
+import { requireInstalled } from "./guards.ts";
+import { withLock } from "./locking.ts";
+import { type CommonOptions, machineNamed, type Session, withSession } from "./session.ts";
+
+export interface MachineOptions extends CommonOptions {
+  /** Without it, the plan is run. */
+  readonly confirm?: Confirm;
+}
+
+export interface MachineResult {
+  readonly machine: string;
+  readonly changed: boolean;
+}
+
+/** Takes one machine out of the cluster, alive or dead, and does nothing else that is pending. */
+export function removeMachine(
+  loaded: LoadedCluster,
+  name: string,
+  options: MachineOptions = {},
+): Promise<MachineResult> {
+  return withSession(loaded, options, { release: true, state: true }, async (session) => {
+    const { name: machine } = machineNamed(session, name);
+    const old = removable(session, machine);
+    if (!old) return { machine, changed: false };
+    const review = (plan: Plan): Promise<void> => confirmed(options.confirm, plan);
+    await converge(session, { command: `machine remove ${machine}`, only: machine, without: machine, review });
+    if (isInFile(session, machine)) {
+      const remedy = old.pool ? `Lower the count of the pool ${old.pool}` : `Take ${machine} out of the cluster file`;
+      session.task.emit({ type: "notice", message: `${remedy}, or the next apply sets ${machine} up again.` });
+    }
+    return { machine, changed: true };
+  });
+}
+
+/** Takes one machine out, and sets up the one that the file now describes under its name. */
+export function replaceMachine(
+  loaded: LoadedCluster,
+  name: string,
+  options: MachineOptions = {},
+): Promise<MachineResult> {
+  return withSession(loaded, options, { release: true, state: true }, async (session) => {
+    const { name: machine } = machineNamed(session, name);
+    if (!isInFile(session, machine)) {
+      throw new BootkeelError("machine.not-in-file", `the cluster file has no ${machine} to take its place`, {
+        fix: `Put it back in the file, or use \`bootkeel machine remove ${machine}\`.`,
+        badInput: true,
+      });
+    }
+    const old = removable(session, machine);
+    const command = `machine replace ${machine}`;
+    const review = (plan: Plan): Promise<void> => confirmed(options.confirm, plan);
+    const later = [`set up ${machine} anew, trusting the SSH host key that it then offers`];
+    await withLock(session, { command, without: machine }, async (lock) => {
+      const scope = { command, lock, only: machine };
+      if (old) await converge(session, { ...scope, without: machine, review: (plan) => review({ ...plan, later }) });
+      const { plan } = await converge(session, { ...scope, review: old ? undefined : review });
+      if (plan.unreachable.includes(machine)) throw notThereYet(machine, plan);
+    });
+    return { machine, changed: true };
+  });
+}
+
+function isInFile({ machines }: Session, name: string): boolean {
+  return machines.some((machine) => machine.name === name);
+}
+
+/** The machine as the cluster has it, if it does. One of its kind must stay: in the cluster, and in the file. */
+function removable(session: Session, name: string): Machine | undefined {
+  requireInstalled(session);
+  const { machines } = session.state.record;
+  const old = machines.find((machine) => machine.name === name);
+  const stays = (other: Machine): boolean => other !== old && other.role === old?.role && isInFile(session, other.name);
+  if (!old || old.role === "worker" || machines.some(stays)) return old;
+  const kind = old.role === "etcd" ? "etcd machine" : "controller";
+  throw new BootkeelError("machine.last", `${name} is the cluster's last ${kind}`, {
+    fix: `Add another ${kind} and apply first. If ${name} is dead, use \`bootkeel backup restore\`; to end the cluster, \`bootkeel destroy\`.`,
+    badInput: true,
+  });
+}
+
+function notThereYet(name: string, { warnings }: Plan): BootkeelError {
+  return new BootkeelError(
+    "machine.no-replacement",
+    `the old ${name} is out of the cluster, but the new one does not answer`,
+    {
+      evidence: warnings.filter((warning) => warning.startsWith(`${name} `)),
+      fix: `Once it takes SSH connections, run \`bootkeel machine replace ${name}\` again.`,
+    },
+  );
+}

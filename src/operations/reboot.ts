@@ -1,0 +1,123 @@
+import pLimit from "p-limit";
+import { BootkeelError } from "../base/errors.ts";
+import type { LoadedCluster } from "../config/loaded.ts";
+import { controllersOf, etcdMachinesOf } from "../config/machine.ts";
+import { needsReboot } from "../plan/actions/reboot.ts";
+import { FAN_OUT } from "../plan/observe/index.ts";
+import { factsOf } from "../plan/observed.ts";
+import { planCommands, planReboots } from "../plan/planner/reboot.ts";
+import type { Step } from "../plan/step.ts";
+import { type Confirm, confirmed } from "./apply.ts";
+import { type Assessment, assess } from "./assess.ts";
+import { runPlan } from "./converge.ts";
+import { requireInstalled } from "./guards.ts";
+import { withLock } from "./locking.ts";
+import { type CommonOptions, machineNamed, type Session, withSession } from "./session.ts";
+
+export interface RebootOptions extends CommonOptions {
+  /** With neither these nor `group`, every machine. */
+  readonly machines?: readonly string[];
+  /** The machines of this group or pool. */
+  readonly group?: string;
+  /** Runs as root on each machine before its reboot. */
+  readonly command?: string;
+  /** Reboots only the machines whose system asks for it, after `command` has run on all. */
+  readonly ifRequired?: boolean;
+  /** Without it, the plan is run. */
+  readonly confirm?: Confirm;
+}
+
+export interface RebootResult {
+  readonly rebooted: readonly string[];
+}
+
+/** Reboots machines in turn, each drained, and only while the rest can carry the cluster. It applies nothing. */
+export function reboot(loaded: LoadedCluster, options: RebootOptions = {}): Promise<RebootResult> {
+  return withSession(loaded, options, { release: true, state: true }, (session) => {
+    requireInstalled(session);
+    const chosen = chosenMachines(session, options);
+    return withLock(session, "reboot", async (lock) => {
+      const assessment = await assess(session, { asInstalled: true, preview: true });
+      const { desired, observed } = assessment;
+      const answering = chosen.filter((name) => factsOf(observed, name)?.record);
+      const { command, ifRequired } = options;
+      const review = (steps: readonly Step[], later: readonly string[]): Promise<void> =>
+        confirmed(options.confirm, { ...assessment.plan, steps, later, ...notesFor(assessment, chosen) });
+      refuseWithoutApi(assessment);
+
+      const commandFirst = ifRequired && command !== undefined;
+      if (commandFirst) {
+        const steps = planCommands(desired, observed, answering, command);
+        await review(steps, ["drain, reboot and uncordon those that then require it"]);
+        await runPlan(session, assessment, lock, steps);
+      }
+      const rebooting = ifRequired ? await requiring(session, answering) : answering;
+      const request = { chosen: answering, rebooting, command: commandFirst ? undefined : command };
+      const steps = planReboots(desired, observed, request);
+      if (!commandFirst && steps.length > 0) await review(steps, []);
+      await runPlan(session, assessment, lock, steps);
+      refuseSkipped(chosen.filter((name) => !answering.includes(name)));
+      return { rebooted: rebooting };
+    });
+  });
+}
+
+function chosenMachines(session: Session, { machines: names = [], group }: RebootOptions): string[] {
+  const recorded = new Set(session.state.record.machines.map(({ name }) => name));
+  const members = session.machines.filter(({ name }) => recorded.has(name));
+  const named = names.map((name) => machineNamed(session, name).name);
+  const outsider = named.find((name) => !members.some((machine) => machine.name === name));
+  if (outsider) {
+    throw new BootkeelError("machine.pending", `${outsider} is yet to be added or removed`, {
+      fix: "Run `bootkeel apply` first.",
+      badInput: true,
+    });
+  }
+  const grouped = members.filter((machine) => group !== undefined && [machine.group, machine.pool].includes(group));
+  if (group !== undefined && grouped.length === 0) {
+    const groups = [...new Set(members.flatMap((machine) => [machine.group ?? [], machine.pool ?? []].flat()))];
+    throw new BootkeelError("machine.unknown-group", `no machine of the cluster is in a group or pool named ${group}`, {
+      fix: groups.length > 0 ? `There are ${groups.join(", ")}.` : "Name the machines instead.",
+      badInput: true,
+    });
+  }
+  const everyone = named.length === 0 && group === undefined;
+  return members
+    .filter((each) => everyone || named.includes(each.name) || grouped.includes(each))
+    .map(({ name }) => name);
+}
+
+async function requiring({ access, machines, task }: Session, names: readonly string[]): Promise<string[]> {
+  const asked = machines.filter(({ name }) => names.includes(name));
+  const answers = await pLimit(FAN_OUT).map(asked, (machine) => needsReboot(access.host(machine), task.signal));
+  return asked.filter((_, index) => answers[index]).map(({ name }) => name);
+}
+
+function notesFor(
+  { desired, observed }: Assessment,
+  chosen: readonly string[],
+): { removes: string[]; unreachable: string[]; warnings: string[] } {
+  const machines = desired.configs.map(({ machine }) => machine);
+  const [controllers, members] = [controllersOf(machines), etcdMachinesOf(desired.cluster, machines)];
+  const vital = [...(controllers.length === 1 ? controllers : []), ...(members.length < 3 ? members : [])];
+  const names = chosen.filter((name) => vital.some((machine) => machine.name === name));
+  return {
+    removes: [],
+    unreachable: chosen.filter((name) => !factsOf(observed, name)),
+    warnings: names.map((name) => `The API is down while ${name} reboots: the cluster cannot spare it.`),
+  };
+}
+
+function refuseWithoutApi({ observed }: Assessment): void {
+  if (observed.api) return;
+  throw new BootkeelError("api.unreachable", "no API server is ready, so no machine can be drained", {
+    fix: "Repair the cluster with `bootkeel apply`, or reboot one machine by hand with `bootkeel ssh`.",
+  });
+}
+
+function refuseSkipped(names: readonly string[]): void {
+  if (names.length === 0) return;
+  throw new BootkeelError("reboot.incomplete", `${names.join(", ")} did not answer`, {
+    fix: `The others are done. Bring it back, then run \`bootkeel reboot ${names.join(" ")}\`.`,
+  });
+}

@@ -1,0 +1,51 @@
+import { BootkeelError } from "../base/errors.ts";
+import type { LoadedCluster } from "../config/loaded.ts";
+import { controllersOf } from "../config/machine.ts";
+import { runChecked } from "../host/checked.ts";
+import { breakLockScript, describeHolder, isHeld } from "../plan/lock.ts";
+import { observeMachines } from "../plan/observe/index.ts";
+import { factsOf } from "../plan/observed.ts";
+import { type CommonOptions, knownMachines, withSession } from "./session.ts";
+
+export interface UnlockOptions extends CommonOptions {
+  /** Is told who holds the lock, and says whether to break it. Without it, it is broken. */
+  readonly confirm?: (holders: readonly string[]) => Promise<boolean> | boolean;
+}
+
+export interface UnlockResult {
+  /** Whose lock was broken. Empty if nobody held it. */
+  readonly holders: readonly string[];
+}
+
+/** Breaks the cluster's lock. A holder that still runs stops before its next disruptive step. It needs no state. */
+export function unlock(loaded: LoadedCluster, options: UnlockOptions = {}): Promise<UnlockResult> {
+  return withSession(loaded, options, {}, async (session) => {
+    const { access, task } = session;
+    const controllers = controllersOf(knownMachines(session));
+    const machines = await observeMachines(access, controllers, loaded.cluster.etcd.dataDir, task);
+    const silent = Object.entries(machines).flatMap(([name, found]) =>
+      found.reachable ? [] : [`${name} was not asked: ${found.error.message}.`],
+    );
+    if (silent.length === controllers.length) {
+      const details = { evidence: silent, fix: "Check that you can reach them with `bootkeel ssh`." };
+      throw new BootkeelError("machines.unreachable", "no controller answers", details);
+    }
+    for (const message of silent) task.emit({ type: "warning", message });
+
+    const held = controllers.flatMap((controller) => {
+      const { lock, record } = factsOf({ machines }, controller.name) ?? {};
+      const isOurs = (record?.cluster ?? loaded.cluster.name) === loaded.cluster.name;
+      return isOurs && isHeld(lock) ? [{ controller, lock }] : [];
+    });
+    const holders = [...new Set(held.map(({ lock }) => describeHolder(lock.holder)))];
+    if (holders.length > 0 && options.confirm && !(await options.confirm(holders))) {
+      throw new BootkeelError("declined", "nothing was changed");
+    }
+    await Promise.all(
+      held.map(({ controller, lock }) =>
+        runChecked(access.host(controller), breakLockScript(lock), "break the lock", { signal: task.signal }),
+      ),
+    );
+    return { holders };
+  });
+}

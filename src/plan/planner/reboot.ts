@@ -1,0 +1,78 @@
+import { isCordonedByUs } from "../../kube/drain.ts";
+import type { Desired } from "../desired.ts";
+import { factsOf, type Observed } from "../observed.ts";
+import type { Step } from "../step.ts";
+import { type After, Graph } from "./graph.ts";
+import { diffMachine } from "./machine-diff.ts";
+import { MachineSteps } from "./machine-steps.ts";
+import { batchesOf, canDrain, disruptionOf } from "./roll.ts";
+
+export interface RebootRequest {
+  /** Every machine that was asked for. One that an earlier run left cordoned is put back even if it needs no reboot. */
+  readonly chosen: readonly string[];
+  readonly rebooting: readonly string[];
+  /** Runs on each, once it is drained. */
+  readonly command?: string;
+}
+
+/** The control plane singly and then workers in batches, after any that an earlier run left out of service. */
+export function planReboots(desired: Desired, observed: Observed, request: RebootRequest): Step[] {
+  const graph = new Graph();
+  const nodes = observed.api?.nodes ?? [];
+  const cordoned = new Set(nodes.filter(isCordonedByUs).map((node) => node.metadata.name));
+  const machines = stepsFor(graph, desired, observed, request.chosen);
+  const pending = machines.filter(({ name }) => request.rebooting.includes(name) && !cordoned.has(name));
+  const leftOut = machines.filter(({ name }) => cordoned.has(name));
+
+  const reboot = (machine: MachineSteps, after: After): After => {
+    const disrupts = disruptionOf(machine.diff.config.machine);
+    const drains = canDrain(nodes);
+    let done = after;
+    if (request.rebooting.includes(machine.name)) {
+      if (drains)
+        done = machine.add("drain", { summary: "drain it", after: done, disrupts, action: { kind: "drain" } });
+      done = machine.openHooks(done);
+      if (request.command !== undefined) done = runCommand(machine, request.command, done);
+      done = machine.add("reboot", { summary: "reboot it", after: done, disrupts, action: { kind: "reboot" } });
+    }
+    done = machine.add("ready", { summary: "wait for its Node", after: done, action: { kind: "awaitNode" } });
+    done = machine.closeHooks(done);
+    if (!drains && !cordoned.has(machine.name)) return done;
+    return machine.add("uncordon", { summary: "uncordon it", after: done, action: { kind: "uncordon" } });
+  };
+  inTurn([...inBatches(desired, leftOut), ...inBatches(desired, pending)], reboot);
+  return graph.steps;
+}
+
+/** A command by itself, on machines that stay in service. It may restart anything, so it is gated like a reboot. */
+export function planCommands(desired: Desired, observed: Observed, names: readonly string[], command: string): Step[] {
+  const graph = new Graph();
+  const batches = inBatches(desired, stepsFor(graph, desired, observed, names));
+  inTurn(batches, (machine, after) => runCommand(machine, command, after));
+  return graph.steps;
+}
+
+function runCommand(machine: MachineSteps, command: string, after: After): After {
+  const disrupts = disruptionOf(machine.diff.config.machine);
+  return machine.add("command", {
+    summary: "run the command",
+    after,
+    disrupts,
+    action: { kind: "runCommand", command },
+  });
+}
+
+function stepsFor(graph: Graph, desired: Desired, observed: Observed, names: readonly string[]): MachineSteps[] {
+  return desired.configs.flatMap((config) => {
+    const facts = names.includes(config.machine.name) && factsOf(observed, config.machine.name);
+    return facts ? [new MachineSteps(graph, desired, diffMachine(desired, config, facts))] : [];
+  });
+}
+
+function inBatches({ cluster }: Desired, machines: readonly MachineSteps[]): MachineSteps[][] {
+  return batchesOf(machines, ({ diff }) => diff.config.machine.role === "worker", cluster.rollout.maxUnavailable);
+}
+
+function inTurn(batches: readonly MachineSteps[][], each: (machine: MachineSteps, after: After) => After): void {
+  batches.reduce<After>((done, batch) => batch.flatMap((machine) => each(machine, done)), []);
+}
