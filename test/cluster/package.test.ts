@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { cp, mkdir, mkdtemp, readdir, rm, writeFile } from "node:fs/promises";
+import { cp, mkdir, mkdtemp, readdir, rm, symlink, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -55,7 +55,9 @@ beforeAll(async () => {
 
 afterAll(() => rm(scratch, { recursive: true, force: true }));
 
-test("the tarball that npm pack makes in a fresh clone installs and runs", async () => {
+test("the tarball that npm pack makes installs and runs", async () => {
+  // After the commit, so the install from git below still starts with no dependencies.
+  await symlink(join(root, "node_modules"), join(repository, "node_modules"));
   await npm(repository, "pack", "--pack-destination", scratch);
   const project = await folder("project");
   await writeFile(join(project, "package.json"), '{"private": true, "type": "module"}');

@@ -6,8 +6,9 @@ import { afterEach, beforeEach, describe, expect, test } from "vitest";
 import { parse } from "yaml";
 import * as z from "zod";
 import { loadCluster } from "../../src/config/load.ts";
+import type { RunResult } from "../../src/host/host.ts";
 import { completed } from "../harness/cluster-file.ts";
-import { BUILT_COMMAND, type Outcome, runOffline, runOnTerminal } from "../harness/offline-command.ts";
+import { BUILT_COMMAND, runOffline, runOnTerminal } from "../harness/offline-command.ts";
 
 let folder: string;
 beforeEach(async () => {
@@ -15,7 +16,7 @@ beforeEach(async () => {
 });
 afterEach(() => rm(folder, { recursive: true }));
 
-const bootkeel = (...args: string[]): Promise<Outcome> => runOffline(folder, ...args);
+const bootkeel = (...args: string[]): Promise<RunResult> => runOffline(folder, ...args);
 const write = (text: string): Promise<void> => writeFile(join(folder, "cluster.yaml"), text);
 const read = (name: string): Promise<string> => readFile(join(folder, name), "utf8");
 const onLinux = test.skipIf(process.platform !== "linux");
@@ -24,7 +25,7 @@ describe("init", () => {
   test.each(["sandbox", "ssh"])(
     "its %s file suits the editor's schema, render, and being uncommented",
     async (type) => {
-      expect(await bootkeel("init", "--platform", type)).toMatchObject({ status: 0, stderr: "" });
+      expect(await bootkeel("init", "--platform", type)).toMatchObject({ code: 0, stderr: "" });
       const text = await read("cluster.yaml");
       const schema = z.fromJSONSchema(JSON.parse(await read(/\$schema=(.*)/.exec(text)?.[1] ?? "")));
       const uncommented = text.replace(/^#(?! \S)/gm, "");
@@ -33,31 +34,31 @@ describe("init", () => {
 
       await write(uncommented);
       const rendered = await bootkeel("render", "--out", "assets");
-      expect(rendered.status, rendered.stderr).toBe(0);
+      expect(rendered.code, rendered.stderr).toBe(0);
       expect(await readdir(join(folder, "assets/machines/c1"))).toEqual(["config.ign", "root"]);
     },
   );
 
   test("it overwrites nothing", async () => {
     await write("mine");
-    expect(await bootkeel("init")).toMatchObject({ status: 2, stderr: expect.stringContaining("already exists") });
+    expect(await bootkeel("init")).toMatchObject({ code: 2, stderr: expect.stringContaining("already exists") });
     expect([await read("cluster.yaml"), await readdir(folder)]).toEqual(["mine", ["cluster.yaml"]]);
   });
 
   onLinux("on a terminal it asks, and asks again after a wrong answer", async () => {
-    const { status, screen } = await runOnTerminal(
+    const { code, stdout: screen } = await runOnTerminal(
       folder,
       ["init"],
       [
-        ["Cluster name", "my cluster\n"],
-        ["Cluster name", "Prod\n"],
-        ["Platform", "ssh\n"],
-        ["SSH user", "\n"],
-        ["Controllers'", "192.0.2.1, 192.0.2.2 192.0.2.3\n"],
-        ["Workers'", "\n"],
+        [/Cluster name/, "my cluster\n"],
+        [/valid name.*Cluster name/s, "Prod\n"],
+        [/Platform/, "ssh\n"],
+        [/SSH user/, "\n"],
+        [/Controllers'/, "192.0.2.1, 192.0.2.2 192.0.2.3\n"],
+        [/Workers'/, "\n"],
       ],
     );
-    expect([status, screen]).toEqual([0, expect.stringContaining("is not a valid name")]);
+    expect([code, screen]).toEqual([0, expect.stringContaining("is not a valid name")]);
     const { cluster } = await loadCluster([join(folder, "cluster.yaml")]);
     expect([cluster.name, ...cluster.machines.map(({ address }) => address)].join(" ")).toBe(
       "prod 192.0.2.1 192.0.2.2 192.0.2.3",
@@ -65,7 +66,7 @@ describe("init", () => {
   });
 
   onLinux("Ctrl-C at a question writes nothing", async () => {
-    expect(await runOnTerminal(folder, ["init"], [["Cluster name", "\u0003"]])).toMatchObject({ status: 1 });
+    expect(await runOnTerminal(folder, ["init"], [[/Cluster name/, "\u0003"]])).toMatchObject({ code: 1 });
     expect(await readdir(folder)).toEqual([]);
   });
 });
@@ -74,7 +75,7 @@ describe("errors", () => {
   test("an error gives the place, the cause and the way out, on standard error", async () => {
     await write(completed("network:\n  podCDIR: 10.2.0.0/16"));
     expect(await bootkeel("validate")).toEqual({
-      status: 2,
+      code: 2,
       stdout: "",
       stderr: "cluster.yaml:2:3  network.podCDIR is not a known key\n  Did you mean podCIDR?\n",
     });
@@ -82,25 +83,25 @@ describe("errors", () => {
 
   test("with --json they have codes, usage errors too", async () => {
     const [missing, misused] = await Promise.all([bootkeel("--json", "validate"), bootkeel("aply", "--json")]);
-    expect([missing.status, misused.status]).toEqual([2, 2]);
+    expect([missing.code, misused.code]).toEqual([2, 2]);
     expect(JSON.parse(missing.stderr)).toMatchObject({ type: "error", errors: [{ code: "config.not-found" }] });
     expect(JSON.parse(misused.stderr)).toMatchObject({ code: "usage.invalid", evidence: ["Did you mean apply?"] });
   });
 
   test.each(["apply", "destroy"])("%s with no terminal and no --yes fails before it does anything", async (command) => {
     await write(completed("platform: sandbox\nkubernetes: {source: packages}\nmachines: [{name: c, role: master}]"));
-    expect(await bootkeel(command)).toMatchObject({ status: 2, stderr: expect.stringContaining("--yes") });
+    expect(await bootkeel(command)).toMatchObject({ code: 2, stderr: expect.stringContaining("--yes") });
     expect(await readdir(folder)).toEqual(["cluster.yaml"]);
   });
 
   test("a remote command's flags are not taken for ours in silence", async () => {
     const outcome = await bootkeel("ssh", "c1", "apt", "install", "-y", "jq");
-    expect(outcome).toMatchObject({ status: 2, stderr: expect.stringContaining("Put -- before") });
+    expect(outcome).toMatchObject({ code: 2, stderr: expect.stringContaining("Put -- before") });
   });
 
   onLinux("a terminal gets colour, unless NO_COLOR is set", async () => {
-    expect((await runOnTerminal(folder, ["validate"])).screen).toContain("\u001b[31m");
-    expect((await runOnTerminal(folder, ["validate"], [], { NO_COLOR: "1" })).screen).not.toContain("\u001b");
+    expect((await runOnTerminal(folder, ["validate"])).stdout).toContain("\u001b[31m");
+    expect((await runOnTerminal(folder, ["validate"], [], { NO_COLOR: "1" })).stdout).not.toContain("\u001b");
   });
 });
 
@@ -112,7 +113,7 @@ describe("help", () => {
     const libraries = [entry, ...parts].join("\n").matchAll(/^\/\/ .*node_modules\/([^/]+)/gm);
     expect(new Set([...libraries].map(([, name]) => name))).toEqual(new Set(["commander"]));
     expect(await bootkeel("apply", "--help")).toMatchObject({
-      status: 0,
+      code: 0,
       stdout: expect.stringContaining("Examples:"),
     });
   });
@@ -123,7 +124,7 @@ describe("help", () => {
       bootkeel("explain", "podcidr"),
     ]);
     expect(JSON.parse(found.stdout)).toMatchObject({ name: "machines[].ssh.port", type: "1 to 65535" });
-    expect(slip).toMatchObject({ status: 2, stderr: expect.stringContaining("Did you mean network.podCIDR?") });
+    expect(slip).toMatchObject({ code: 2, stderr: expect.stringContaining("Did you mean network.podCIDR?") });
   });
 
   test("bash completes commands and their flags, and leaves file names to the shell", async () => {

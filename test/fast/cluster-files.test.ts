@@ -24,8 +24,8 @@ test("every refused file exits with 2, and its message has the line and the caus
   const [, ...rows] = readFileSync(join(refused, "expected.tsv"), "utf8").trim().split("\n");
   expect(rows).toHaveLength(before.length - 1);
   for (const [file = "", lines = "", words = ""] of rows.map((row) => row.split("\t"))) {
-    const { status, stdout, stderr } = await runOffline(refused, "validate", "-f", file);
-    expect([status, stdout], file).toEqual([2, ""]);
+    const { code, stdout, stderr } = await runOffline(refused, "validate", "-f", file);
+    expect([code, stdout], file).toEqual([2, ""]);
     if (lines !== "-") expect(stderr).toMatch(new RegExp(`${file}:(${lines}):`));
     for (const word of words.split(" ")) expect(stderr.toLowerCase()).toContain(word.toLowerCase());
   }
