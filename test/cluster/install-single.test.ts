@@ -1,0 +1,162 @@
+import { execFileSync } from "node:child_process";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { eventually, forSuite, Project } from "../harness/index.ts";
+import { expectLogsAndPortForward, expectTraffic, probeImage, readyNodes, startWorkload } from "../harness/workload.ts";
+
+const cluster = { machines: [{ name: "c1", role: "control-plane" }] };
+const project = forSuite(new Project(cluster));
+const PKI = "/etc/kubernetes/pki";
+const ETCDCTL = `/opt/bootkeel/bin/etcdctl --endpoints https://127.0.0.1:2379 --cacert ${PKI}/etcd/ca.crt --command-timeout 2s`;
+
+const outside = (script: string) => execFileSync("sh", ["-c", script], { encoding: "utf8" });
+const lines = (script: string) => outside(script).split("\n").filter(Boolean);
+const namespacesInUse = () => lines("readlink /proc/[0-9]*/ns/net /proc/[0-9]*/ns/pid 2> /dev/null | sort -u");
+const machineWide = () => ({
+  network: outside("ip -o link | cut -d : -f 2; ip route; ip -6 route; nft list ruleset 2> /dev/null; true"),
+  // Less the counters and random values that move by themselves.
+  settings: outside(
+    "sysctl -a 2> /dev/null | grep -Ev '^(fs.(dentry-|inode-|file-nr|aio-nr|quota)|kernel.(random|ns_last_pid|pty.nr|perf_event_max_sample)|net.netfilter.nf_conntrack_count)'",
+  ),
+});
+const before = machineWide();
+
+async function containerIds(): Promise<Record<string, string>> {
+  const list = "/opt/bootkeel/bin/ctr -n k8s.io";
+  const script = `for id in $(${list} tasks ls | awk '$3 == "RUNNING" { print $1 }'); do
+    echo "$id $(${list} containers info $id | sed -n 's/.*"io.kubernetes.container.name": "\\(.*\\)".*/\\1/p')"; done
+    for unit in kubelet containerd bootkeel-agent; do echo "$(systemctl show --value -p InvocationID $unit) $unit"; done`;
+  const rows = (await project.hosts.sh("c1", script)).split("\n").map((line) => line.split(" "));
+  return Object.fromEntries(rows.filter(([, name]) => name).map(([id, name]) => [name, id]));
+}
+
+describe("one machine", () => {
+  test("an apply that is killed midway finishes when it is run again", async () => {
+    const first = await project.start("apply", "--yes", "--json");
+    await first.prints(/"type":"started","id":"api:c1"/);
+    await first.kill();
+    await project.apply();
+    expect(await readyNodes(project)).toEqual(["c1"]);
+  });
+
+  test("its controller runs pods, which reach each other by name; logs, exec and port-forward work", async () => {
+    await startWorkload(project, "c1", "c1");
+    await expectTraffic(project);
+    await expectLogsAndPortForward(project);
+  });
+
+  test("a second apply changes nothing and restarts nothing", async () => {
+    const ids = await containerIds();
+    const state = readFileSync(join(project.stateDirectory, "state.json"), "utf8");
+    expect((await project.bootkeel("plan", "--exit-code")).code).toBe(0);
+    expect(JSON.parse((await project.apply("--json")).stdout)).toMatchObject({ changed: false });
+    expect(Object.keys(ids)).toEqual(expect.arrayContaining(["etcd", "kube-apiserver", "web", "kubelet"]));
+    expect(await containerIds()).toEqual(ids);
+    expect(readFileSync(join(project.stateDirectory, "state.json"), "utf8")).toBe(state);
+  });
+
+  test("apply repairs a hand-edited manifest and a deleted DaemonSet, and every other container stays", async () => {
+    const manifest = "/etc/kubernetes/manifests/kube-scheduler.yaml";
+    const rendered = await project.hosts.sh("c1", `cat ${manifest}`);
+    const ids = await containerIds();
+    await project.hosts.writeFile("c1", manifest, rendered.replace("--profiling=false", "--profiling=true"));
+    await project.kubectl("delete", "daemonset", "kube-proxy", "-n", "kube-system");
+    await eventually(() => project.hosts.sh("c1", "pgrep -f '[k]ube-scheduler.*--profiling=true'"));
+
+    const plan = await project.must("plan");
+    expect(plan).toContain("kube-scheduler.yaml changed by hand");
+    expect(plan).toContain("DaemonSet kube-system/kube-proxy");
+    await project.apply();
+
+    expect(await project.hosts.sh("c1", `cat ${manifest}`)).toBe(rendered);
+    await project.hosts.sh("c1", "pgrep -f '[k]ube-scheduler.*--profiling=false'");
+    const now = await containerIds();
+    const changed = Object.keys(ids).filter((name) => now[name] !== ids[name]);
+    expect(changed.sort()).toEqual(["kube-proxy", "kube-scheduler"]);
+    expect(Object.keys(now).sort()).toEqual(Object.keys(ids).sort());
+  });
+
+  test("a Secret read straight from etcd is ciphertext", async () => {
+    await project.kubectl("create", "secret", "generic", "marker", "--from-literal=word=swordfish");
+    const client = `--cert ${PKI}/etcd/healthcheck-client.crt --key ${PKI}/etcd/healthcheck-client.key`;
+    const stored = await project.hosts.sh("c1", `${ETCDCTL} ${client} get /registry/secrets/default/marker`);
+    expect(stored).toContain("k8s:enc:");
+    expect(stored).not.toContain("swordfish");
+  });
+
+  test("etcd refuses a Kubernetes client certificate", async () => {
+    const client = `--cert ${PKI}/installer.crt --key ${PKI}/installer.key`;
+    const result = await project.hosts.exec("c1", `${ETCDCTL} ${client} get /registry/secrets/default/marker`);
+    expect(result.code).not.toBe(0);
+    expect(result.stdout).toBe("");
+    const rejections = "grep -h 'rejected connection' /var/log/pods/*etcd*/*/*.log";
+    expect(await project.hosts.sh("c1", rejections)).toMatch(/unknown authority|provide a certificate/);
+  });
+
+  test("anonymous requests get nothing but health", async () => {
+    const status = (url: string) => project.hosts.sh("c1", `curl -sk -o /dev/null -w '%{http_code}' ${url}`);
+    for (const path of ["healthz", "livez", "readyz"])
+      expect(await status(`https://127.0.0.1:6443/${path}`)).toBe("200");
+    for (const path of ["", "version", "api", "metrics", "api/v1/namespaces/kube-public/configmaps"]) {
+      expect(await status(`https://127.0.0.1:6443/${path}`)).toBe("401");
+    }
+    expect(await status("https://127.0.0.1:10250/pods")).toBe("401");
+  });
+
+  test("a privileged pod in default is refused", async () => {
+    const image = await probeImage(project, "c1");
+    await expect(project.kubectl("run", "root", `--image=${image}`, "--privileged")).rejects.toThrow(
+      /violates PodSecurity "baseline/,
+    );
+  });
+
+  test("the state folder holds no private key in the clear", async () => {
+    const caKey = (await project.hosts.sh("c1", `cat ${PKI}/ca.key`)).split("\n")[1] ?? "";
+    const files = readdirSync(project.stateDirectory, { recursive: true, withFileTypes: true }).filter((e) =>
+      e.isFile(),
+    );
+    expect(files.map(({ name }) => name)).toContain("state.json");
+    for (const file of files) {
+      const text = readFileSync(join(file.parentPath, file.name), "utf8");
+      expect(text).not.toMatch(/PRIVATE KEY|AGE-SECRET-KEY/);
+      expect(text).not.toContain(caKey);
+    }
+  });
+
+  test("ssh runs a command on the machine, and gives its exit status", async () => {
+    expect(await project.must("ssh", "c1", "--", "hostname")).toBe("c1\n");
+    expect((await project.bootkeel("ssh", "c1", "--", "false")).code).toBe(1);
+  });
+
+  test("a change to the Service range is refused", async () => {
+    project.write({ ...cluster, network: { serviceCIDR: "10.112.0.0/16" } });
+    const refused = await project.bootkeel("apply", "--yes");
+    project.write(cluster);
+    expect(refused.code).toBe(2);
+    expect(refused.stderr).toContain("network.serviceCIDR cannot change");
+  });
+
+  test("destroy leaves no process, mount, link, namespace or cgroup, and no kernel setting changed", async () => {
+    const { id, directory, runtime } = project.hosts.sandbox;
+    project.write({ ...cluster, deletionProtection: true });
+    expect((await project.bootkeel("destroy", "--yes")).stderr).toContain("deletionProtection");
+    project.write(cluster);
+    const namespaces = [
+      ...(await project.hosts.sh("c1", "readlink /proc/[0-9]*/ns/net /proc/[0-9]*/ns/pid || true")).split("\n"),
+      (await project.spawn(project.hosts.onNetwork(["readlink", "/proc/self/ns/net"])).succeeds()).trim(),
+    ];
+    const remains = () => ({
+      processes: namespacesInUse().filter((namespace) => namespaces.includes(namespace)),
+      mounts: lines("cat /proc/self/mountinfo").filter((line) => line.includes(id)),
+      cgroups: lines(`find /sys/fs/cgroup -type d -name '*${id}*' -prune 2> /dev/null || true`),
+    });
+    for (const found of Object.values(remains())) expect(found).not.toEqual([]);
+    await project.must("destroy", "--yes");
+    expect(remains()).toEqual({ processes: [], mounts: [], cgroups: [] });
+    expect(machineWide()).toEqual(before);
+    expect(existsSync(runtime)).toBe(false);
+    expect(existsSync(directory)).toBe(false);
+    expect(existsSync(project.stateDirectory)).toBe(false);
+  });
+});

@@ -1,0 +1,112 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { condaPrograms } from "../harness/conda.ts";
+import { eventually, forTest, Project } from "../harness/index.ts";
+import { expectLogsAndPortForward, expectTraffic, readyNodes, startWorkload } from "../harness/workload.ts";
+
+test("dual stack, across two subnets, with etcd on a machine of its own", async () => {
+  const project = forTest(
+    new Project({
+      platform: {
+        type: "sandbox",
+        sandbox: { subnets: ["172.30.0.0/24", "172.30.1.0/24", "fd30::/64", "fd30:1::/64"] },
+      },
+      network: { podCIDR: ["10.244.0.0/16", "fd44::/56"] },
+      machines: [
+        { name: "c1", role: "control-plane", address: ["172.30.0.11", "fd30::11"] },
+        { name: "e1", role: "etcd", address: ["172.30.0.12", "fd30::12"] },
+        { name: "w1", role: "worker", address: ["172.30.0.21", "fd30::21"] },
+        { name: "w2", role: "worker", address: ["172.30.1.22", "fd30:1::22"] },
+      ],
+    }),
+  );
+  await project.apply();
+  expect(await readyNodes(project)).toEqual(["c1", "e1", "w1", "w2"]);
+  expect((await project.hosts.exec("c1", "pgrep -x etcd")).code).toBe(1);
+  await project.hosts.sh("e1", "pgrep -x etcd");
+
+  await startWorkload(project, "w1", "w2");
+  expect(await project.hosts.sh("w1", "ip route; ip -6 route")).toMatch(/dev bootkeel-vx[\s\S]*dev bootkeel-vx/);
+  await expectTraffic(project);
+  const [v4, v6] = JSON.parse(await project.kubectl("get", "service", "web", "-o", "jsonpath={.spec.clusterIPs}"));
+  await expectTraffic(project, v4);
+  await expectTraffic(project, `[${v6}]`);
+  await expectLogsAndPortForward(project);
+  await project.must("plan", "--exit-code");
+});
+
+test("IPv6 alone, with RSA keys", async () => {
+  const project = forTest(
+    new Project({
+      network: { podCIDR: "fd44::/56" },
+      security: { keyAlgorithm: "rsa" },
+      machines: [
+        { name: "c1", role: "control-plane" },
+        { name: "w1", role: "worker", labels: { rack: "a" } },
+        { name: "w2", role: "worker" },
+      ],
+    }),
+  );
+  await project.apply();
+  expect(await readyNodes(project, "--selector=rack=a")).toEqual(["w1"]);
+  expect(await project.hosts.sh("c1", "openssl x509 -noout -text < /etc/kubernetes/pki/apiserver.crt")).toContain(
+    "rsaEncryption",
+  );
+  await startWorkload(project, "w1", "w2");
+  await expectTraffic(project);
+  await expectLogsAndPortForward(project);
+});
+
+test("the user's own etcd", async () => {
+  const machines = [
+    { name: "c1", role: "control-plane" },
+    { name: "w1", role: "worker" },
+    { name: "w2", role: "worker" },
+  ];
+  const external = {
+    endpoints: ["https://172.30.0.1:2379"],
+    ca: { file: "etcd.crt" },
+    cert: { file: "etcd.crt" },
+    key: { file: "etcd.key" },
+  };
+  const project = forTest(new Project({ machines, etcd: { external } }));
+  const subject = [
+    "-subj",
+    "/CN=etcd",
+    "-addext",
+    "subjectAltName=IP:172.30.0.1",
+    "-keyout",
+    "etcd.key",
+    "-out",
+    "etcd.crt",
+  ];
+  await project.spawn(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", ...subject]).succeeds();
+  await project.apply("--prepare-only");
+
+  const [cert, key, data] = ["etcd.crt", "etcd.key", "etcd-data"].map((name) => join(project.directory, name));
+  const etcd = project.spawn(
+    project.hosts.onNetwork([
+      join(await condaPrograms("kubernetes-server=1.34.3", "etcd"), "etcd"),
+      `--data-dir=${data}`,
+      `--listen-client-urls=${external.endpoints}`,
+      `--advertise-client-urls=${external.endpoints}`,
+      `--cert-file=${cert}`,
+      `--key-file=${key}`,
+      `--trusted-ca-file=${cert}`,
+      "--client-cert-auth",
+    ]),
+  );
+  await etcd.prints(/ready to serve client requests/);
+
+  await project.apply();
+  expect(await readyNodes(project)).toEqual(["c1", "w1", "w2"]);
+  expect((await project.hosts.exec("c1", "pgrep -x etcd")).code).toBe(1);
+  await startWorkload(project, "w1", "w2");
+  await expectTraffic(project);
+  await expectLogsAndPortForward(project);
+  await eventually(() =>
+    expect(readFileSync(join(data, "member/snap/db"), "latin1")).toContain("/registry/deployments/default/web"),
+  );
+  await project.must("plan", "--exit-code");
+});
