@@ -37,11 +37,13 @@ export function apply(loaded: LoadedCluster, options: ApplyOptions = {}): Promis
       refuseRemovals(session, plan, options.allowRemove ?? []);
       await confirmed(options.confirm, plan);
     };
+    const onStepFailure = async (): Promise<void> => (await import("./gather/index.ts")).gatherAfterFailure(session);
     const { changed, plan, timings } = await converge(session, {
       command: "apply",
       only,
       prepareOnly: options.prepareOnly,
       review,
+      onStepFailure,
     });
     refuseUnreached(plan, only);
     if (isNew && !options.prepareOnly) explainAccess(session);

@@ -21,6 +21,8 @@ export interface ConvergeOptions extends Omit<AssessOptions, "preview"> {
   readonly command: string;
   /** Is shown the first plan, if it has steps, and stops the run by throwing. */
   readonly review?: (plan: Plan) => Promise<void> | void;
+  /** Runs while the machines are still as the failure left them. */
+  readonly onStepFailure?: () => Promise<void>;
   /** A lock that the caller holds, and releases. */
   readonly lock?: ClusterLock;
 }
@@ -74,7 +76,12 @@ export async function converge(session: Session, options: ConvergeOptions): Prom
         if (pondered || !taken.undisturbed) assessment = sameAs(plan, await look());
       }
       await save(session, assessment);
-      timings.push(...(await runPlan(session, assessment, lock, assessment.plan.steps)));
+      try {
+        timings.push(...(await runPlan(session, assessment, lock, assessment.plan.steps)));
+      } catch (error) {
+        await options.onStepFailure?.();
+        throw error;
+      }
       await session.state.save({ record: recordAfter(session, assessment, options) }, session.task);
       if (plan.later.length > 0) continue;
       timings.push(...(await runPlan(session, assessment, lock, stateCopySteps(session, assessment, options))));
