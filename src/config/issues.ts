@@ -114,6 +114,7 @@ function unknownKey(parent: Path, key: string): Problem {
   if (/[\u00a0\u2000-\u200d\u3000\ufeff]/.test(key)) {
     return { ...problem, fix: "It holds a no-break or invisible space, as pasted text often does. Type it again." };
   }
+  if (/[:= ]/.test(key)) return { ...problem, fix: "Write key: value, with a colon and a space." };
   const guess = meantKey(key, known);
   if (guess) return { ...problem, fix: `Did you mean ${guess}?` };
   const wanted = bare(OTHER_NAMES.get(bare(key)) ?? key);

@@ -93,6 +93,8 @@ describe("refusals", () => {
     ["apiVersion: bootkeel/v2", "newer Bootkeel"],
     ["network: {podcidr: 10.2.0.0/16}", "Did you mean podCIDR?"],
     ["network: {podSubnet: 10.2.0.0/16}", "Did you mean podCIDR?"],
+    ["platform: {type: ssh, ssh: {user:admin}}", "a colon and a space"],
+    ["netwrok:", "Did you mean network?"],
     ["podCIDR: 10.2.0.0/16", "there is network.podCIDR"],
     ["network: {podCIDR: 10.2.0.1/16}", "Did you mean 10.2.0.0/16?"],
     ["network: {podCIDR: 10.0.0.0/8}", "serviceCIDR 10.96.0.0/12 lies inside network.podCIDR 10.0.0.0/8"],

@@ -12,9 +12,9 @@ export function isNothing(input: unknown): boolean {
 }
 
 /** zod would take a Literal for an object. */
-function entriesKept(input: unknown, keep: (value: unknown) => boolean): unknown {
+function entriesKept(input: unknown, keep: (value: unknown, key: string) => boolean): unknown {
   if (input instanceof Literal) return input.text === "" ? {} : input.text;
-  return isMapping(input) ? Object.fromEntries(sortedEntries(input).filter(([, value]) => keep(value))) : input;
+  return isMapping(input) ? Object.fromEntries(sortedEntries(input).filter(([key, value]) => keep(value, key))) : input;
 }
 
 /** Sorted, so that moving a line in the file changes nothing on a machine. */
@@ -22,9 +22,11 @@ function sortedEntries(input: Readonly<Record<string, unknown>>): [string, unkno
   return Object.entries(input).sort(([a], [b]) => (a < b ? -1 : 1));
 }
 
-/** Known keys only. A key with no value counts as left out. */
+/** Known keys only. One with no value counts as left out. */
 export function mapping<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.output<z.ZodObject<Shape>>> {
-  return z.preprocess((input) => entriesKept(input, (value) => !isNothing(value)), z.strictObject(shape));
+  // An unknown key stays to be refused: `{user:admin}` is one, with no value.
+  const isKept = (value: unknown, key: string): boolean => !isNothing(value) || !Object.hasOwn(shape, key);
+  return z.preprocess((input) => entriesKept(input, isKept), z.strictObject(shape));
 }
 
 /** Keys of the user's choosing. `null` takes out an earlier file's entry, while an empty value is a value. */
