@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { mkdir, readFile, rm, stat, utimes, writeFile } from "node:fs/promises";
 import { hostname } from "node:os";
 import { dirname } from "node:path";
@@ -13,6 +14,8 @@ const POLL_MS = 50;
  * over the same dead lock, so `work` must still publish its result atomically.
  */
 export async function exclusively<T>(path: string, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+  // Dozens of builds and their waiters share one signal, which Node.js would take for a leak.
+  setMaxListeners(0, signal);
   await mkdir(dirname(path), { recursive: true });
   while (!(await take(path))) {
     if (await isAbandoned(path)) await rm(path, { force: true });

@@ -4,6 +4,7 @@ import { IMAGE_RECIPES, PROGRAM_RECIPES } from "../assemble/recipes.ts";
 import { cachedAnswer } from "../cache.ts";
 import type { Lock } from "../lock.ts";
 import type { Arch } from "../release.ts";
+import { allInOrder } from "../source.ts";
 import { isExact, PACKAGED, seriesOf } from "../table.ts";
 
 /** New projects on one computer share answers for this long, so that they start without apt or conda. */
@@ -69,7 +70,7 @@ export async function pinPackages(pinning: Pinning, version: string, task: Task)
     for (const name of DEBIAN_PACKAGES) pinIfNew(lock, "debian", name, pins[name]);
   };
 
-  const [exact] = await Promise.all([allFromConda(), fromDebian()]);
+  const [exact] = await allInOrder([allFromConda(), fromDebian()]);
   lock.pin("choices", "architecture", arch);
   if (!isExact(version)) lock.pin("versions", `packages/${version}`, exact);
   return exact;

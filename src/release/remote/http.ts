@@ -1,7 +1,8 @@
+import { setMaxListeners } from "node:events";
 import { readFileSync } from "node:fs";
 import type { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
-import { rootCertificates } from "node:tls";
+import { createSecureContext, rootCertificates } from "node:tls";
 import { Agent, type Dispatcher, ProxyAgent, request } from "undici";
 import { durationMs } from "../../base/duration.ts";
 import { BootkeelError } from "../../base/errors.ts";
@@ -80,6 +81,7 @@ export function openHttp(cluster: Cluster, values: UserValues): Http {
   };
 
   return async (wanted) => {
+    setMaxListeners(0, wanted.signal);
     const first = new URL(wanted.url);
     const authorization = wanted.authorization ?? credentialsIn(first);
     for (let url = first, hops = 0; ; hops++) {
@@ -157,7 +159,9 @@ export async function retrying<T>(
 }
 
 function dispatcherFor(proxy: URL | undefined, extraCAs: readonly string[]): Dispatcher {
-  const tls = extraCAs.length > 0 ? { ca: [...rootCertificates, ...environmentCAs(), ...extraCAs] } : {};
+  // One context for all connections, since reading the usual CAs is slow.
+  const ca = [...rootCertificates, ...environmentCAs(), ...extraCAs];
+  const tls = extraCAs.length > 0 ? { secureContext: createSecureContext({ ca }) } : {};
   if (!proxy) return new Agent({ connect: tls });
   // Proxies commonly allow CONNECT to port 443 only, so plain HTTP is not tunnelled.
   return new ProxyAgent({

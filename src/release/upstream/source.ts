@@ -5,7 +5,7 @@ import type { UserValues } from "../../config/loaded.ts";
 import { cachedBlob } from "../cache.ts";
 import type { Lock } from "../lock.ts";
 import type { Release, Supply } from "../release.ts";
-import { ARCHITECTURES, imagesNeededBy, type Source } from "../source.ts";
+import { ARCHITECTURES, allInOrder, imagesNeededBy, type Source } from "../source.ts";
 import { COMPONENT_NAMES, isExact } from "../table.ts";
 import { type Download, OFFICIAL_IMAGES, OFFICIAL_PROGRAMS, type OfficialProgram, type Versions } from "./catalogue.ts";
 import { describeUpstream, taggedName, versionsOf } from "./describe.ts";
@@ -97,14 +97,6 @@ async function pinFile({ lock, online }: Context, file: Download, task: Task): P
   const digest = await publishedDigest(remote, file, task.signal);
   lock.pin("files", file.url, digest);
   return { ...file, digest };
-}
-
-/** Like `Promise.all`, but the same failures always give the same error, and nothing is left running. */
-async function allInOrder<T>(work: readonly Promise<T>[]): Promise<T[]> {
-  return (await Promise.allSettled(work)).map((result) => {
-    if (result.status === "rejected") throw result.reason;
-    return result.value;
-  });
 }
 
 function supply(context: Context, release: Release): Supply {

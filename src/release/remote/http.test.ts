@@ -1,0 +1,120 @@
+import { readFileSync } from "node:fs";
+import { createServer, type RequestListener } from "node:http";
+import { beforeEach, expect, onTestFinished, test, vi } from "vitest";
+import { clusterOf } from "../../../test/harness/cluster-file.ts";
+import { listen } from "../../../test/harness/loopback.ts";
+import { scratchFolder } from "../../../test/harness/trust.ts";
+import { sha256 } from "../../base/digest.ts";
+import { quietTask } from "../../base/events.ts";
+import { Secret } from "../../base/secret.ts";
+import { download } from "./download.ts";
+import { documentOf, followed, openHttp } from "./http.ts";
+import { authorizationFor, parseChallenge } from "./registry-auth.ts";
+import { openRepository } from "./repository.ts";
+
+const { signal } = quietTask;
+const http = openHttp(clusterOf(""), { text: String, secret: (value) => Secret.of(String(value)) });
+
+beforeEach(() => void vi.stubEnv("XDG_CACHE_HOME", scratchFolder()));
+
+async function serve(listener: RequestListener): Promise<string> {
+  const server = createServer(listener);
+  onTestFinished(() => server.close().closeAllConnections());
+  return `127.0.0.1:${await listen(server)}`;
+}
+
+async function fetchContent(host: string): Promise<string> {
+  const url = `http://${host}/file`;
+  const wanted = { url, digest: `sha256:${sha256("content")}`, progress: { id: "", detail: "" } };
+  return readFileSync(
+    await download({ ...wanted, get: (headers) => http({ url, headers, signal }) }, quietTask),
+    "utf8",
+  );
+}
+
+test("a mirror's credentials go to it, and not to where it redirects", async () => {
+  const storage = await serve((request, response) => response.end(`got ${request.headers.authorization}`));
+  const mirror = await serve((request, response) => {
+    const known = request.headers.authorization === `Basic ${btoa("me:p@ss")}`;
+    response.writeHead(known ? 307 : 401, { location: `http://${storage}/blob` }).end();
+  });
+  expect(`${await documentOf(await http({ url: `http://me:p%40ss@${mirror}/`, signal }))}`).toBe("got undefined");
+});
+
+test("a redirect may neither drop TLS nor go on for ever", async () => {
+  expect(() => followed(new URL("https://a.test/"), "http://a.test/")).toThrow(/not HTTPS/);
+  const host = await serve((_request, response) => response.writeHead(302, { location: "/" }).end());
+  await expect(http({ url: `http://${host}/`, signal })).rejects.toThrow(/in a circle/);
+});
+
+test("a server that is down is named", async () => {
+  const server = createServer();
+  const port = await listen(server);
+  await new Promise((resolve) => server.close(resolve));
+  await expect(fetchContent(`127.0.0.1:${port}`)).rejects.toMatchObject({ code: "release.unreachable" });
+});
+
+test("a busy server is asked again, but not for ever", async () => {
+  let asked = 0;
+  expect(
+    await fetchContent(await serve((_request, response) => response.writeHead(asked++ ? 200 : 503).end("content"))),
+  ).toBe("content");
+  vi.stubEnv("XDG_CACHE_HOME", scratchFolder());
+  const limited = await serve((_request, response) => response.writeHead(429).end());
+  await expect(fetchContent(limited)).rejects.toMatchObject({ fix: expect.stringContaining("limits") });
+});
+
+test("a server that ignores ranges starts the file again", async () => {
+  const host = await serve((request, response) => {
+    if (request.headers.range) response.end("content");
+    else response.writeHead(200, { "content-length": 7 }).write("con", () => setTimeout(() => response.destroy(), 100));
+  });
+  expect(await fetchContent(host)).toBe("content");
+});
+
+test("a bad part left by an earlier run is thrown away", async () => {
+  const broken = await serve((request, response) => {
+    if (request.headers.range) response.writeHead(403).end();
+    else response.writeHead(200, { "content-length": 7 }).write("XXX", () => setTimeout(() => response.destroy(), 100));
+  });
+  await expect(fetchContent(broken)).rejects.toMatchObject({ code: "release.denied" });
+  const sound = await serve(({ headers }, response) =>
+    response.writeHead(headers.range ? 206 : 200).end(headers.range ? "tent" : "content"),
+  );
+  expect(await fetchContent(sound)).toBe("content");
+});
+
+test("a registry with basic authentication gets the pull secret only once it asks", async () => {
+  const seen: unknown[] = [];
+  const host = await serve(({ headers }, response) => {
+    seen.push(headers.authorization);
+    response.writeHead(headers.authorization ? 200 : 401, { "www-authenticate": 'Basic realm="x"' }).end();
+  });
+  const pullSecret = Secret.of(JSON.stringify({ auths: { [host]: { username: "me", password: "pass" } } }));
+  const repository = openRepository(http, {
+    url: `http://${host}/v2/pause`,
+    ca: undefined,
+    pullSecret,
+    access: "pull",
+  });
+  for (const url of ["manifests/a", "manifests/b"]) await documentOf(await repository.send({ url, signal }));
+  expect(seen).toEqual([undefined, `Basic ${btoa("me:pass")}`, `Basic ${btoa("me:pass")}`]);
+});
+
+test("a pull secret's entry is for one host, under any of Docker Hub's names", () => {
+  const secret = Secret.of(JSON.stringify({ auths: { "https://index.docker.io/v1/": { auth: "aHVi" } } }));
+  expect(authorizationFor("registry-1.docker.io", secret)).toBe("Basic aHVi");
+  expect(authorizationFor("registry.k8s.io", secret)).toBeUndefined();
+  expect(() => authorizationFor("a.test", Secret.of("hunter2"))).toThrow(
+    /^pullSecret is not a Docker config.json with an `auths` section$/,
+  );
+});
+
+test("a challenge's values may hold commas", () => {
+  expect(parseChallenge('Bearer realm="https://a.test/token",service=hub, scope="repository:a:pull,push"')).toEqual({
+    scheme: "bearer",
+    parameters: new Map(
+      Object.entries({ realm: "https://a.test/token", service: "hub", scope: "repository:a:pull,push" }),
+    ),
+  });
+});
