@@ -9,7 +9,8 @@ const SERVE = `echo serving; echo hello > /tmp/index.html; yes 0123456789abcde |
 
 /** The BusyBox that every node holds. */
 export async function probeImage(project: Project, machine: string): Promise<string> {
-  return (await project.hosts.sh(machine, "/opt/bootkeel/bin/ctr -n k8s.io images ls -q | grep /probe:")).trim();
+  const list = "/opt/bootkeel/bin/ctr -n k8s.io images ls -q";
+  return (await project.hosts.sh(machine, `${list} | grep -e /probe: -e /busybox@`)).trim();
 }
 
 /** A Deployment that serves `/` and `/large`, and its Service. */
