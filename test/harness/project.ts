@@ -4,11 +4,14 @@ import { join } from "node:path";
 import { quietTask } from "../../src/base/events.ts";
 import { isJsonObject, type JsonObject } from "../../src/base/json.ts";
 import { toYaml } from "../../src/base/yaml.ts";
+import { declaredMachines } from "../../src/config/expand.ts";
 import { loadCluster } from "../../src/config/load.ts";
 import { readUserValues } from "../../src/config/values.ts";
 import type { RunResult } from "../../src/host/host.ts";
+import type { Plan } from "../../src/plan/step.ts";
 import { platformFor } from "../../src/platforms/registry.ts";
-import { findSandbox } from "../../src/platforms/sandbox/record.ts";
+import { diskOf } from "../../src/platforms/sandbox/disk.ts";
+import { findSandbox, updateRecord } from "../../src/platforms/sandbox/record.ts";
 import { openReleases } from "../../src/release/open.ts";
 import { IMAGE_NAMES, PROGRAM_NAMES } from "../../src/release/source.ts";
 import { StateFolder } from "../../src/state/folder.ts";
@@ -17,6 +20,10 @@ import { condaPrograms } from "./conda.ts";
 import { Hosts } from "./hosts.ts";
 import type { PlainHosts } from "./plain-hosts.ts";
 import { repositoryFile, scratchDirectory } from "./scratch.ts";
+import { ARCH, seedDisks } from "./warm.ts";
+
+/** With these, `apply` may not do what a plain `plan` says. */
+const OWN_INPUTS = ["-f", "--file", "--state", "--plan", "--prepare-only"];
 
 /** A user's folder with a cluster file, and the commands that they would run in it. */
 export class Project {
@@ -31,6 +38,8 @@ export class Project {
     BOOTKEEL_KEY_FILE: undefined,
     SSH_AUTH_SOCK: undefined,
   };
+  /** Whether a sandbox's new hosts already hold their programs and images. Turn it off to test the uploads. */
+  warm = true;
   readonly #plain: PlainHosts | undefined;
   readonly #commands: Command[] = [];
   #name = "";
@@ -72,6 +81,7 @@ export class Project {
   /** Starts Bootkeel, to be watched with `prints` and killed midway with `kill`. */
   async start(...args: readonly string[]): Promise<Command> {
     if (this.#mustFetch) await this.fetchRelease();
+    if (this.warm && args[0] === "apply" && !args.some((arg) => OWN_INPUTS.includes(arg))) await this.#seed();
     return this.spawn([process.execPath, repositoryFile("dist/bootkeel.js"), ...args]);
   }
 
@@ -117,9 +127,8 @@ export class Project {
     const loaded = await loadCluster([this.file]);
     const releases = await openReleases({ loaded, values: readUserValues(loaded), locked: false });
     const supply = releases.supply(await releases.resolve(undefined, quietTask));
-    const arch = process.arch === "arm64" ? "arm64" : "amd64";
-    await Promise.all(PROGRAM_NAMES.map((name) => supply.program(name, arch, quietTask)));
-    await Promise.all(IMAGE_NAMES.map((name) => supply.image(name, arch, quietTask)));
+    await Promise.all(PROGRAM_NAMES.map((name) => supply.program(name, ARCH, quietTask)));
+    await Promise.all(IMAGE_NAMES.map((name) => supply.image(name, ARCH, quietTask)));
     await releases.save();
     this.#mustFetch = false;
   }
@@ -142,6 +151,21 @@ export class Project {
   async destroy(): Promise<void> {
     for (const { child } of this.#commands) child.kill("SIGKILL");
     await this.hosts.destroy();
+  }
+
+  /** A file that `plan` refuses is left for `apply` to report. */
+  async #seed(): Promise<void> {
+    const loaded = await loadCluster([this.file]).catch(() => undefined);
+    if (loaded?.cluster.platform.type !== "sandbox" || loaded.cluster.kubernetes.source !== "packages") return;
+    const { sandbox } = this.hosts;
+    if (declaredMachines(loaded.cluster).every(({ name }) => existsSync(diskOf(sandbox, name)))) return;
+    const { code, stdout } = await this.bootkeel("plan", "--json");
+    if (code !== 0) return;
+    const plan: Plan = JSON.parse(stdout);
+    const releases = await openReleases({ loaded, values: readUserValues(loaded), locked: false });
+    const release = await releases.resolve(plan.kubernetes, quietTask);
+    updateRecord(sandbox, { stateDirectory: this.stateDirectory });
+    await seedDisks(sandbox, plan, release, releases.supply(release));
   }
 
   async #boot(names: readonly string[]): Promise<void> {

@@ -12,7 +12,7 @@ import type { MachineContext } from "./context.ts";
 
 const TRANSFERS_A_MACHINE = 3;
 /** Linked into one folder, for people who log in. */
-const TOOLS: Partial<Record<ProgramName, readonly string[]>> = {
+export const TOOLS: Partial<Record<ProgramName, readonly string[]>> = {
   kubectl: ["kubectl"],
   containerd: ["ctr"],
   "etcd-tools": ["etcdctl", "etcdutl"],
