@@ -6,6 +6,7 @@ const PACKAGES = {
   ip: "iproute2",
   nft: "nftables",
   ps: "procps",
+  pasta: "passt",
   script: "bsdutils",
   "qemu-system-x86_64": "qemu-system-x86",
   "mkfs.ext4": "e2fsprogs",

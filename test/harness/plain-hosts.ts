@@ -33,7 +33,7 @@ export class PlainHosts extends Hosts {
     const sandbox = findSandbox(directory, directory);
     super(sandbox, (wanted) => {
       const hosts = wanted.map((name) => ({ name, addresses: [this.address(name)], ports: [], memoryMiB: 4096 }));
-      return startHosts(sandbox, { subnets: [SUBNET], internet: false }, hosts, () => {}, quietTask);
+      return startHosts(sandbox, { network: { subnets: [SUBNET], internet: false }, hosts }, quietTask);
     });
     this.identityFile = join(directory, "admin_key");
     this.jumpIdentityFile = join(directory, "hop_key");

@@ -11,7 +11,8 @@ import { platformFor } from "../../src/platforms/registry.ts";
 const [file = "", clusterId = "", ...actions] = process.argv.slice(2);
 const loaded = await loadCluster([file]);
 const stateDirectory = join(loaded.directory, ".bootkeel", loaded.cluster.name);
-const platform = platformFor({ loaded, values: readUserValues(loaded), clusterId, stateDirectory, origin: "packages" });
+const origin = loaded.cluster.kubernetes.source === "upstream" ? "upstream" : "packages";
+const platform = platformFor({ loaded, values: readUserValues(loaded), clusterId, stateDirectory, origin });
 const machines = platform.place(declaredMachines(loaded.cluster), []);
 const task: Task = { signal: new AbortController().signal, emit: (event) => console.error(JSON.stringify(event)) };
 

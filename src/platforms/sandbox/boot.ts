@@ -4,14 +4,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import { lastLines } from "../../host/checked.ts";
-import { hostPort } from "../../net/address.ts";
+import { familyOf, hostPort } from "../../net/address.ts";
 import { SSH_PORT } from "../ports.ts";
 import { gatewayOf, subnetOf } from "./addresses.ts";
 import { bundleOf, deleteScript, isRunning, launchScript, lockScript } from "./containers.ts";
 import { createDiskScript, diskOf, type Layers, mountRootScript } from "./disk.ts";
 import { attachScript, networkFile } from "./network.ts";
 import { hostSpec, relaySpec } from "./oci.ts";
-import { listeningPorts, reservePort, type Sandbox } from "./record.ts";
+import { listeningPorts, recordedPort, reservePort, type Sandbox } from "./record.ts";
 import { asRoot } from "./root.ts";
 
 /** Generous, for emulated computers. A host that dies is noticed at once. */
@@ -34,8 +34,10 @@ function relayContainer(name: string): string {
   return `relay.${name}`;
 }
 
-export function isUp(sandbox: Sandbox, name: string): boolean {
-  return isRunning(sandbox, hostContainer(name)) && isRunning(sandbox, relayContainer(name));
+/** Whether a host runs, with these ports published. A worker that became a controller lacks one. */
+export function isUp(sandbox: Sandbox, { name, ports }: Pick<SandboxHost, "name" | "ports">): boolean {
+  const running = isRunning(sandbox, hostContainer(name)) && isRunning(sandbox, relayContainer(name));
+  return running && ports.every((port) => recordedPort(sandbox, name, port) !== undefined);
 }
 
 /** Starts what is not running of a host and its relay, and returns when its sshd answers. */
@@ -50,10 +52,10 @@ export async function bootHost(
   const [id, address] = [hostContainer(name), String(addresses[0])];
   const ports = [SSH_PORT, ...host.ports];
   const sshPort = reservePort(sandbox, name, SSH_PORT);
-  if (isRunning(sandbox, id) && isRunning(sandbox, relayContainer(name))) return awaitSsh(sandbox, name, sshPort, task);
+  if (isUp(sandbox, host)) return awaitSsh(sandbox, name, sshPort, task);
 
   // The way to the internet is IPv4.
-  const resolving = addresses.find((candidate) => !candidate.includes(":")) ?? address;
+  const resolving = addresses.find((candidate) => familyOf(candidate) === 4) ?? address;
   const script = `${lockScript(sandbox, id)}
     ${createDiskScript(sandbox, name, gatewayOf(subnetOf(subnets, resolving, name)))}
     ${launchScript(sandbox, {
@@ -71,7 +73,7 @@ export async function bootHost(
 }
 
 /** Publishes ports of an address in the sandbox on this computer's loopback, recorded under `name`. */
-export async function publish(
+async function publish(
   sandbox: Sandbox,
   tree: string,
   name: string,

@@ -5,9 +5,9 @@ import { BootkeelError } from "../../base/errors.ts";
 import { quote } from "../../base/shell.ts";
 import { lastLines } from "../../host/checked.ts";
 import { runLocal } from "../../host/local.ts";
+import { writeFilesScript } from "./layer.ts";
 import { PLAIN_FOLDERS } from "./oci.ts";
 import { hostDirectory, keyFile, type Sandbox } from "./record.ts";
-import { writeFilesScript } from "./system-layer.ts";
 
 /** The read-only folders beneath a host's own files. */
 export interface Layers {

@@ -10,11 +10,11 @@ import { familyOf } from "../../net/address.ts";
 import type { Platform, PlatformContext } from "../platform.ts";
 import { API_PORT } from "../ports.ts";
 import { placeMachines } from "./addresses.ts";
-import { isUp } from "./boot.ts";
+import { isUp, type SandboxHost } from "./boot.ts";
 import { diskOf } from "./disk.ts";
 import { hasUplink } from "./network.ts";
 import { findSandbox, publishedPort, type Sandbox, updateRecord } from "./record.ts";
-import { destroySandbox, loginOf, removeHosts, startHosts } from "./sandbox.ts";
+import { destroySandbox, loginOf, removeHosts, type StartOptions, startHosts } from "./sandbox.ts";
 
 /** Hosts under runc on this computer, reached over SSH like real machines. */
 export function sandboxPlatform(context: PlatformContext, settings: SandboxSettings["sandbox"]): Platform {
@@ -22,31 +22,38 @@ export function sandboxPlatform(context: PlatformContext, settings: SandboxSetti
   const { subnets, memoryMiB } = settings;
   const sandbox = findSandbox(context.clusterId, stateDirectory);
   const file = knownHostsFile(stateDirectory);
-  const internet = settings.internet === "auto" ? context.origin === "upstream" : settings.internet;
+  // A bundle has upstream's origin too, but is for where upstream is out of reach.
+  const online = context.origin === "upstream" && ["upstream", "auto"].includes(loaded.cluster.kubernetes.source);
+  const internet = settings.internet === "auto" ? online : settings.internet;
   const { vip } = loaded.cluster.controlPlane;
   const families = listOf(loaded.cluster.network.podCIDR).map(familyOf);
+  const hostOf = ({ name, addresses, role }: Machine): SandboxHost => {
+    return { name, addresses, memoryMiB, ports: role === "control-plane" ? [API_PORT] : [] };
+  };
 
   return {
     sharesKernel: true,
     ownsMachines: true,
     place: (machines, previous) => placeMachines({ subnets, families, reserved: vip ? [vip] : [] }, machines, previous),
     survey: async (machines) => {
-      const names = machines.map(({ name }) => name);
-      const made = names.filter((name) => existsSync(diskOf(sandbox, name)));
+      const made = machines.filter(({ name }) => existsSync(diskOf(sandbox, name)));
       // Starting a host that runs does it no harm, and brings its network in line with the file.
       const networkMatches = hasUplink(sandbox) === internet;
       return {
-        missing: names.filter((name) => !made.includes(name)),
-        stopped: made.filter((name) => !networkMatches || !isUp(sandbox, name)),
+        missing: machines.filter((machine) => !made.includes(machine)).map(({ name }) => name),
+        stopped: made.filter((machine) => !networkMatches || !isUp(sandbox, hostOf(machine))).map(({ name }) => name),
       };
     },
     start: async (machines, task) => {
       if (machines.length === 0) return;
       updateRecord(sandbox, { stateDirectory });
-      const hosts = machines.map(({ name, addresses, role }) => {
-        return { name, addresses, memoryMiB, ports: role === "control-plane" ? [API_PORT] : [] };
-      });
-      await startHosts(sandbox, { subnets, internet }, hosts, (name, key) => pinKey({ file, name }, key), task);
+      const options: StartOptions = {
+        network: { subnets, internet },
+        hosts: machines.map(hostOf),
+        onHostKey: (name, key) => pinKey({ file, name }, key),
+        upstream: online ? context : undefined,
+      };
+      await startHosts(sandbox, options, task);
     },
     remove: async (machines) => {
       const names = machines.map(({ name }) => name);
@@ -67,7 +74,7 @@ function connect(sandbox: Sandbox, machine: Machine, file: string): Host {
   return sshHost({
     label,
     endpoint: () => {
-      const login = isUp(sandbox, machine.name) && loginOf(sandbox, machine.name);
+      const login = isUp(sandbox, { name: machine.name, ports: [] }) && loginOf(sandbox, machine.name);
       if (login) return { ...login, pin: { file, name: machine.name } };
       throw new BootkeelError("host.unreachable", "the host is not running", {
         where: label,

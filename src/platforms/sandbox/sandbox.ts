@@ -1,6 +1,7 @@
 import { existsSync, readdirSync } from "node:fs";
 import { type Task, tracked } from "../../base/events.ts";
 import type { Endpoint } from "../../host/ssh/endpoint.ts";
+import type { PlatformContext } from "../platform.ts";
 import { SSH_PORT } from "../ports.ts";
 import { baseTree } from "./base-tree.ts";
 import { bootHost, type SandboxHost, stopHost } from "./boot.ts";
@@ -20,17 +21,21 @@ async function allOf(work: readonly Promise<unknown>[]): Promise<void> {
   for (const result of await Promise.allSettled(work)) if (result.status === "rejected") throw result.reason;
 }
 
-/** Makes or starts hosts, all at once. `onHostKey` hears each one's public key before it boots. */
-export async function startHosts(
-  sandbox: Sandbox,
-  network: SandboxNetwork,
-  hosts: readonly SandboxHost[],
-  onHostKey: (name: string, key: string) => void,
-  task: Task,
-): Promise<void> {
+export interface StartOptions {
+  readonly network: SandboxNetwork;
+  readonly hosts: readonly SandboxHost[];
+  /** Hears each host's public key before it boots. */
+  readonly onHostKey?: (name: string, key: string) => void;
+  /** Given where the cluster's source reaches registries. */
+  readonly upstream?: Pick<PlatformContext, "loaded" | "values">;
+}
+
+/** Makes or starts hosts, all at once. */
+export async function startHosts(sandbox: Sandbox, options: StartOptions, task: Task): Promise<void> {
+  const { network, hosts, onHostKey = () => {}, upstream } = options;
   requirePrograms(["runc", "unshare", "nsenter", "flock", "ssh", "ssh-keygen"]);
   await requireRoot();
-  const layers = { tree: await baseTree(task), system: await systemLayer(task) };
+  const layers = { tree: await baseTree(task, upstream), system: await systemLayer(task) };
   await allOf([
     ensureKey(keyFile(sandbox)),
     ensureNetwork(sandbox, layers.tree, network, task),

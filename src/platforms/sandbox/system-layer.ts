@@ -1,8 +1,6 @@
 import { existsSync } from "node:fs";
-import { dirname } from "node:path";
 import type { Task } from "../../base/events.ts";
-import { quote } from "../../base/shell.ts";
-import { buildLayer, cachedLayer } from "./base-tree.ts";
+import { buildLayer, cachedLayer, writeFilesScript } from "./layer.ts";
 
 /** These would change the kernel that a host shares with this computer, or reach for its hardware. */
 const UNSAFE_UNITS = [
@@ -58,15 +56,6 @@ const FILES: Readonly<Record<string, string>> = {
   "/etc/ssh/sshd_config.d/50-sandbox.conf":
     "HostKey /etc/ssh/ssh_host_ed25519_key\nUsePAM no\nPasswordAuthentication no\nPerSourcePenalties no\n",
 };
-
-/** Shell commands that write files under the current folder. */
-export function writeFilesScript(files: Readonly<Record<string, string>>): string {
-  const entries = Object.entries(files);
-  return [
-    `mkdir -p ${entries.map(([path]) => quote(`.${dirname(path)}`)).join(" ")}`,
-    ...entries.map(([path, text]) => `printf %s ${quote(text)} >${quote(`.${path}`)}`),
-  ].join("\n");
-}
 
 /** What turns the plain Debian tree into a safe guest. It lies between that tree and each host's own files. */
 export async function systemLayer(task: Task): Promise<string> {
