@@ -6,7 +6,8 @@ import { declaredMachines } from "../config/expand.ts";
 import type { LoadedCluster, UserValues } from "../config/loaded.ts";
 import { controllersOf, type Machine } from "../config/machine.ts";
 import { readUserValues } from "../config/values.ts";
-import { credentialsOf, expiries } from "../pki/trust.ts";
+import { lostAuthorities } from "../pki/salvage.ts";
+import { credentialsOf, expiries, type Trust } from "../pki/trust.ts";
 import { Access } from "../plan/access.ts";
 import type { Platform } from "../platforms/platform.ts";
 import { platformFor } from "../platforms/registry.ts";
@@ -45,6 +46,8 @@ export interface SessionNeeds {
   readonly release?: boolean;
   /** The cluster must have a state folder. */
   readonly state?: boolean;
+  /** It is a rotation, and so needs no reminder of one. */
+  readonly rotating?: boolean;
 }
 
 export function taskOf({ signal, onEvent }: CommonOptions): Task {
@@ -79,11 +82,17 @@ export async function withSession<T>(
   access.controllers = controllersOf(machines);
   if (state.trust && state.unlocked) access.credentials = credentialsOf(state.trust);
   warnOfExpiry(state, task);
+  if (state.trust && !needs.rotating) warnOfRotation(state.trust, task);
   try {
     return await work({ loaded, values, state, releases, platform, access, machines, task });
   } finally {
     await access.close();
   }
+}
+
+export function trustOf({ state }: Session): Trust {
+  if (state.trust) return state.trust;
+  throw new BootkeelError("state.missing", "the cluster has no keys yet", { fix: "Run `bootkeel apply`." });
 }
 
 /** The file's machines, and those that have left it but may still hold the cluster. */
@@ -128,4 +137,14 @@ function warnOfExpiry({ trust }: StateFolder, task: Task): void {
   const when = days <= 0 ? "has expired" : `expires in ${Math.ceil(days)} days`;
   const command = first.id.startsWith("ca/") ? `rotate ca ${first.id.slice("ca/".length)}` : "apply";
   task.emit({ type: "warning", message: `The certificate ${first.id} ${when}. \`bootkeel ${command}\` renews it.` });
+}
+
+function warnOfRotation(trust: Trust, task: Task): void {
+  const lost = lostAuthorities(trust);
+  if (trust.rotation) {
+    task.emit({ type: "warning", message: "A rotation is unfinished. `bootkeel rotate resume` finishes it." });
+  } else if (lost.length > 0) {
+    const message = `Some CAs' keys are lost. \`bootkeel rotate ca ${lost.join(" ")}\` replaces them.`;
+    task.emit({ type: "warning", message });
+  }
 }

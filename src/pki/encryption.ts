@@ -6,6 +6,12 @@ export function createEncryptionKey(): EncryptionKey {
   return { name: `key-${randomBytes(4).toString("hex")}`, key: Secret.of(randomBytes(32).toString("base64")) };
 }
 
+/** The keys in what `encryptionConfigOf` wrote. */
+export function encryptionKeysIn(config: Secret): Secret[] {
+  const keys: { secret: string }[] = JSON.parse(config.reveal()).resources[0].providers[0].secretbox.keys;
+  return keys.map(({ secret }) => Secret.of(secret));
+}
+
 /**
  * The API server writes with the first key and reads with any. secretbox is authenticated, unlike aescbc, and
  * has no limit on writes with one key, unlike aesgcm.

@@ -4,6 +4,7 @@ import { CA_NAMES } from "../config/cluster.ts";
 import type { LeafRequest } from "./credentials.ts";
 import { type Maker, previewMaker, realMaker, type TrustSettings } from "./maker.ts";
 import { canonicalRequest, reasonToIssue } from "./renewal.ts";
+import { isLost, lostKeyError } from "./salvage.ts";
 import { ADMIN_LEAF, type Leaf, type Trust, trusted } from "./trust.ts";
 import { checkSeparate, firstCertificate } from "./user-authority.ts";
 
@@ -41,6 +42,7 @@ export async function reconcileTrust(
     const reason = existing ? reasonToIssue(existing, { request, signer, now, ...terms }) : "is new";
     if (reason) changes.push({ id, reason });
     else if (existing) return [id, existing];
+    if (isLost(signer.key)) throw lostKeyError(id, request.ca);
     const certificate = await maker.leaf(signer, { id, ...request }, terms.lifetimeMs);
     return [id, { ...certificate, request, signer: signer.key.digest, issued: now.toISOString(), ...terms }];
   });

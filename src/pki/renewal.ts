@@ -1,5 +1,6 @@
 import type { LeafRequest } from "./credentials.ts";
 import { BACKDATE_MS } from "./issue.ts";
+import { isLost } from "./salvage.ts";
 import type { Certificate, Leaf } from "./trust.ts";
 
 /** Order and repeats mean nothing in a request, so they must not cause a new certificate. */
@@ -26,6 +27,8 @@ export function reasonToIssue(leaf: Leaf, wanted: WantedLeaf): string | undefine
   if (leaf.request.commonName !== request.commonName) return `now names ${request.commonName}`;
   const difference = listDifference(leaf.request, request);
   if (difference) return difference;
+  // What can wait does so until the CA has been rotated.
+  if (isLost(signer.key)) return undefined;
   if (leaf.algorithm !== algorithm) return `changes to an ${algorithm.toUpperCase()} key`;
   if (leaf.lifetimeMs !== lifetimeMs) return "takes the new certificate lifetime";
   return reasonOfAge(leaf, wanted);

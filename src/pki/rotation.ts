@@ -3,6 +3,7 @@ import { CA_NAMES, type CaName } from "../config/cluster.ts";
 import { encryptionConfigOf } from "./encryption.ts";
 import { realMaker, type TrustSettings } from "./maker.ts";
 import { reconcileTrust } from "./reconcile.ts";
+import { isLost } from "./salvage.ts";
 import { type Certificate, type KeyName, type Rotating, type Trust, trusted } from "./trust.ts";
 import { checkSeparate } from "./user-authority.ts";
 
@@ -14,8 +15,7 @@ export async function beginRotation(trust: Trust, keys: readonly KeyName[], sett
     const { current } = authorities[name];
     const next = await maker.authority(name);
     checkSuccessor(name, next, authorities);
-    // Nothing can be issued by an expired CA, and nothing accepts it, so there is no overlap to keep.
-    authorities[name] = new Date(current.notAfter) <= settings.now ? { current: next } : { current, next };
+    authorities[name] = canBridge(trust, name, settings.now) ? { current, next } : { current: next };
   }
   const { serviceAccount, encryption } = trust;
   return withEncryption(
@@ -53,6 +53,14 @@ export async function renewLeaves(trust: Trust, settings: TrustSettings): Promis
 /** Names a new admin user. The next reconcile issues its certificate. */
 export function replaceAdmin(trust: Trust, settings: TrustSettings): Trust {
   return { ...trust, adminUser: realMaker(settings).adminUser() };
+}
+
+/** Whether the old CA can keep the cluster working while its successor is being trusted. */
+function canBridge({ authorities, leaves }: Trust, name: CaName, now: Date): boolean {
+  const expired = ({ notAfter }: Certificate): boolean => new Date(notAfter) <= now;
+  const { current } = authorities[name];
+  if (expired(current)) return false;
+  return !isLost(current.key) || !Object.values(leaves).some((leaf) => leaf.request.ca === name && expired(leaf));
 }
 
 function useNew<T>(key: Rotating<T>): Rotating<T> {

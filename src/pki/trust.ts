@@ -52,6 +52,8 @@ export interface Rotation {
   readonly stage: "trust-both" | "use-new" | "drop-old";
   /** When every machine was first seen to have this stage. Pods made since then have it too. */
   readonly reached?: string;
+  /** This stage is complete, and the operator chose to stop after it. */
+  readonly paused?: boolean;
 }
 
 /** Every key and certificate of one cluster. */
@@ -69,6 +71,10 @@ export interface Trust {
 /** Oldest first, so that a change of signer leaves a bundle's text as it was. */
 export function trusted<T>({ previous, current, next }: Rotating<T>): T[] {
   return [previous, current, next].filter((key) => key !== undefined);
+}
+
+export function isCaName(name: string): name is CaName {
+  return CA_NAMES.some((each) => each === name);
 }
 
 export function adminUser(trust: Trust): string {

@@ -11,7 +11,7 @@ import { PORTS } from "./ports.ts";
 import { staticPodComponent } from "./static-pod.ts";
 
 // A signer's file must hold one certificate, while ca.crt holds two during a rotation.
-const CLIENT_SIGNER = { cert: `${PATHS.pki}/ca-signer.crt`, key: `${PATHS.pki}/ca.key` };
+export const CLIENT_SIGNER = { cert: `${PATHS.pki}/ca-signer.crt`, key: `${PATHS.pki}/ca.key` };
 const SERVING_SIGNER = {
   cert: `${PATHS.pki}/kubelet-serving-ca-signer.crt`,
   key: `${PATHS.pki}/kubelet-serving-ca.key`,

@@ -100,6 +100,11 @@ export class StateFolder {
     return saved;
   }
 
+  /** For a state whose every key is lost: replaces its secrets with these, encrypted to this user alone. */
+  async rekey(trust: Trust, task: Task): Promise<void> {
+    await this.#store({ trust, record: this.record, recipients: [await firstRecipient(task)] });
+  }
+
   /** The whole state, its secrets still encrypted. */
   exportCopy(): string {
     if (!this.#saved) throw new BootkeelError("state.unsaved", "the state has not been saved yet");
@@ -123,8 +128,7 @@ export class StateFolder {
     const trust = next.trust ?? this.trust;
     const record = storedRecord(next.record ?? this.record);
     const recipients = [...new Set(next.recipients ?? before?.file.recipients ?? [await firstRecipient(task)])];
-    const { stored, secrets } = trust ? splitTrust(trust) : { stored: undefined, secrets: [] };
-    const contents = { recipients, record, trust: stored };
+    const contents = { recipients, record, trust: trust && splitTrust(trust).stored };
     if (before && canonical({ ...before.file, ...contents }) === canonical(before.file)) return;
     this.requireUnlocked();
     if (recipients.length === 0) {
@@ -133,7 +137,12 @@ export class StateFolder {
         badInput: true,
       });
     }
+    await this.#store({ trust, record, recipients });
+  }
 
+  async #store({ trust, record, recipients }: Required<Omit<StateChange, "trust">> & StateChange): Promise<void> {
+    const before = this.#saved;
+    const { stored, secrets } = trust ? splitTrust(trust) : { stored: undefined, secrets: [] };
     const values = Object.fromEntries(secrets.map((secret) => [secret.digest, secret.reveal()]));
     // Encryption is random, so it is kept while it can be: a diff then shows only what changed.
     const { vault, sealed } =
@@ -142,7 +151,7 @@ export class StateFolder {
         : await sealVault(values, recipients);
     const { name, clusterId, generation } = this;
     const header = { version: STATE_VERSION, name, clusterId, generation: generation + 1 } as const;
-    const unsigned = { ...header, ...contents, secrets: sealed };
+    const unsigned = { ...header, recipients, record, trust: stored, secrets: sealed };
     const file = { ...unsigned, mac: macOf(unsigned, vault.macKey) };
     await this.#write({ text: formatStateFile(file), file, vault, trust });
   }

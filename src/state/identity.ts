@@ -40,10 +40,16 @@ export async function ownRecipient(): Promise<{ recipient: string; created: bool
       if (!hasCode(error, "EEXIST")) throw error;
     }
   }
-  const [identity = ""] = await readIdentities();
-  const age = await import("age-encryption");
+  const [recipient] = await heldRecipients();
+  if (!recipient) throw badIdentityFile();
+  return { recipient, created: false };
+}
+
+/** The public keys of this user's identities. */
+export async function heldRecipients(): Promise<string[]> {
+  const [identities, age] = await Promise.all([readIdentities(), import("age-encryption")]);
   try {
-    return { recipient: await age.identityToRecipient(identity), created: false };
+    return await Promise.all(identities.map((identity) => age.identityToRecipient(identity)));
   } catch {
     // The library's error may quote the key.
     throw badIdentityFile();

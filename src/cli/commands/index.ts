@@ -12,9 +12,11 @@ import { machine } from "./machine.ts";
 import { plan } from "./plan.ts";
 import { reboot } from "./reboot.ts";
 import { render } from "./render.ts";
+import { rotate } from "./rotate.ts";
 import { schema } from "./schema.ts";
 import { ssh } from "./ssh.ts";
 import { unlock } from "./unlock.ts";
+import { state } from "./state.ts";
 import { validate } from "./validate.ts";
 
 /** In the order of `--help`. */
@@ -29,6 +31,8 @@ export const COMMANDS: readonly (Action | Group)[] = [
   machine,
   reboot,
   unlock,
+  rotate,
+  state,
   render,
   destroy,
   lock,

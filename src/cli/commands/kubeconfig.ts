@@ -1,20 +1,35 @@
+import { BootkeelError } from "../../base/errors.ts";
+import type { JsonObject } from "../../base/json.ts";
+import type { LoadedCluster } from "../../config/loaded.ts";
+import type { CommonOptions } from "../../operations/session.ts";
 import type { Action } from "../command.ts";
 
-export const kubeconfig: Action<{ readonly merge?: boolean }> = {
+interface Options {
+  readonly merge?: boolean;
+  readonly user?: string;
+  readonly group?: readonly string[];
+  readonly ttl?: string;
+  readonly breakGlass?: boolean;
+}
+
+export const kubeconfig: Action<Options> = {
   usage: "kubeconfig",
-  summary: "Print the administrator's credentials for kubectl",
-  options: { "--merge": "add them to $KUBECONFIG or ~/.kube/config, leaving the other contexts as they are" },
+  summary: "Print credentials for kubectl: the administrator's, or short-lived ones",
+  options: {
+    "--merge": "add them to $KUBECONFIG or ~/.kube/config, leaving the other contexts as they are",
+    "--user <name>": "issue a short-lived certificate for this user",
+    "--group <name>...": "a group of that user",
+    "--ttl <duration>": "how long it lasts (default: 8h, or 1h with --break-glass)",
+    "--break-glass": "issue an all-powerful certificate by SSH alone, with no state folder or key",
+  },
   examples: [
     ["bootkeel kubeconfig --merge", "Add the cluster to your kubeconfig"],
     ["(umask 077; bootkeel kubeconfig > admin.conf)", "Keep it in a private file of its own"],
+    ["bootkeel kubeconfig --user ada --group developers --ttl 8h", "Issue one that can do only what RBAC grants it"],
   ],
-  async run(session, { merge }) {
-    const [loaded, operation, { toYaml }] = await Promise.all([
-      session.load(),
-      import("../../operations/kubeconfig.ts"),
-      import("../../base/yaml.ts"),
-    ]);
-    const credentials = await operation.kubeconfig(loaded, session.common);
+  async run(session, { merge, ...options }) {
+    const [loaded, { toYaml }] = await Promise.all([session.load(), import("../../base/yaml.ts")]);
+    const credentials = await credentialsFor(loaded, options, session.common);
     if (!merge) return session.result(credentials, () => toYaml(credentials));
     const { mergeKubeconfig, userKubeconfigs } = await import("../merge-kubeconfig.ts");
     const merged = await mergeKubeconfig(credentials, loaded.directory, userKubeconfigs());
@@ -24,3 +39,17 @@ export const kubeconfig: Action<{ readonly merge?: boolean }> = {
     session.result(merged, () => `Merged ${merged.contexts.join(", ")} into ${merged.file}. ${next}`);
   },
 };
+
+async function credentialsFor(loaded: LoadedCluster, options: Options, common: CommonOptions): Promise<JsonObject> {
+  const { user, group: groups, ttl, breakGlass } = options;
+  if (user === undefined && !groups && ttl === undefined && !breakGlass) {
+    return (await import("../../operations/kubeconfig.ts")).kubeconfig(loaded, common);
+  }
+  const { breakGlassKubeconfig, userKubeconfig } = await import("../../operations/user-kubeconfig.ts");
+  if (user !== undefined && !breakGlass) return userKubeconfig(loaded, { ...common, user, groups, ttl });
+  if (breakGlass && user === undefined && !groups) return breakGlassKubeconfig(loaded, { ...common, ttl });
+  throw new BootkeelError("usage.bad-argument", "these options do not name one identity", {
+    fix: "Give --user, with --group and --ttl if wanted; or --break-glass, with --ttl if wanted.",
+    badInput: true,
+  });
+}

@@ -1,0 +1,75 @@
+import { BootkeelError } from "../../base/errors.ts";
+import { CA_NAMES } from "../../config/cluster.ts";
+import type { LoadedCluster } from "../../config/loaded.ts";
+import type { RotateResult, RotationPlan } from "../../operations/rotate/index.ts";
+import type { RotateTarget } from "../../operations/rotate/scope.ts";
+import type { StageOptions } from "../../operations/rotate/stages.ts";
+import { isCaName } from "../../pki/trust.ts";
+import type { Action } from "../command.ts";
+import { indent } from "../display/style.ts";
+import type { Session } from "../session.ts";
+
+const TARGETS = ["certificates", "ca", "service-account", "encryption", "admin", "all", "resume"] as const;
+
+export const rotate: Action<StageOptions> = {
+  usage: "rotate [what] [ca...]",
+  summary: "Replace certificates, CAs or keys",
+  details: `WHAT is one of ${TARGETS.join(", ")}; the default is certificates. The CAs are ${CA_NAMES.join(", ")}.`,
+  options: {
+    "--one-stage": "stop after one of the three stages, to hand out kubeconfigs in between",
+    "--leave-pods": "go on although some pods, which no rolling update replaces, may lose the API",
+  },
+  examples: [
+    ["bootkeel rotate", "Issue every certificate again, even if they have expired"],
+    ["bootkeel rotate ca etcd", "Replace etcd's CA, without downtime"],
+    ["bootkeel rotate admin", "Revoke the administrator's kubeconfig"],
+    ["bootkeel rotate all", "Replace every secret that the state holds"],
+  ],
+  async run(session, options, [what = "certificates", ...names]) {
+    const target = targetOf(what, names);
+    session.requireConfirmable();
+    const result = await rotateWithConsent(session, await session.load(), target, options);
+    session.result(result, () => rotatedText(result));
+  },
+};
+
+export async function rotateWithConsent(
+  session: Session,
+  loaded: LoadedCluster,
+  target: RotateTarget,
+  { oneStage, leavePods }: StageOptions = {},
+): Promise<RotateResult> {
+  const { rotate } = await import("../../operations/rotate/index.ts");
+  const confirm = async (plan: RotationPlan): Promise<boolean> => {
+    session.show(() => planText(plan));
+    await session.confirm("Rotate?");
+    return true;
+  };
+  return rotate(loaded, target, { ...session.common, oneStage, leavePods, confirm });
+}
+
+export function rotatedText({ pausedAfter, kubeconfigChanged }: RotateResult): string {
+  const outcome = pausedAfter
+    ? `Stopped after the stage ${pausedAfter}. Go on with: bootkeel rotate resume`
+    : "Rotated.";
+  return kubeconfigChanged ? `${outcome}\nFetch the new kubeconfig with: bootkeel kubeconfig --merge` : outcome;
+}
+
+function planText({ effects, pending }: RotationPlan): string {
+  const steps = pending.map(({ machine, summary }) => `${machine ?? "cluster"}: ${summary}`);
+  const also = steps.length > 0 ? ["These steps are pending, and are done too:", indent(steps.join("\n"))] : [];
+  return [...effects, ...also].join("\n");
+}
+
+function targetOf(word: string, names: readonly string[]): RotateTarget {
+  const what = TARGETS.find((target) => target === word);
+  if (!what) throw usage(`${word} cannot be rotated`, `Choose one of ${TARGETS.join(", ")}.`);
+  if (what !== "ca" && names.length > 0) throw usage(`rotate ${what} takes no names`, "Rotate one thing at a time.");
+  const unknown = names.find((name) => !isCaName(name));
+  if (unknown) throw usage(`there is no CA named ${unknown}`, `The CAs are ${CA_NAMES.join(", ")}.`);
+  return what === "ca" ? { what, names: CA_NAMES.filter((name) => names.includes(name)) } : { what };
+}
+
+function usage(message: string, fix: string): BootkeelError {
+  return new BootkeelError("usage.bad-argument", message, { fix, badInput: true });
+}

@@ -1,0 +1,84 @@
+import { BootkeelError } from "../../base/errors.ts";
+import type { LoadedCluster } from "../../config/loaded.ts";
+import { beginRotation, renewLeaves, replaceAdmin } from "../../pki/rotation.ts";
+import type { Rotation, Trust } from "../../pki/trust.ts";
+import type { Step } from "../../plan/step.ts";
+import { assess } from "../assess.ts";
+import { converge } from "../converge.ts";
+import { withLock } from "../locking.ts";
+import { type CommonOptions, type Session, trustOf, withSession } from "../session.ts";
+import { forgetServingCertificates } from "./kubelets.ts";
+import { describeWork, type RotateTarget, type Work, workFor } from "./scope.ts";
+import { refuseUnreachable, runStages, type StageOptions } from "./stages.ts";
+
+export interface RotationPlan {
+  /** What will happen, a sentence each. */
+  readonly effects: readonly string[];
+  /** What `apply` would do now. A rotation does that too. */
+  readonly pending: readonly Step[];
+}
+
+export interface RotateOptions extends CommonOptions, StageOptions {
+  /** Without it, the rotation is run. */
+  readonly confirm?: (plan: RotationPlan) => Promise<boolean> | boolean;
+}
+
+export interface RotateResult {
+  /** The stage that it stopped after, with `oneStage`. */
+  readonly pausedAfter?: Rotation["stage"];
+  /** Kubeconfigs that were handed out earlier no longer work, or soon will not. */
+  readonly kubeconfigChanged: boolean;
+}
+
+/** Replaces certificates or keys. If it is cut short, the same call finishes it. */
+export function rotate(
+  loaded: LoadedCluster,
+  target: RotateTarget,
+  options: RotateOptions = {},
+): Promise<RotateResult> {
+  return withSession(loaded, options, { state: true, release: true, rotating: true }, async (session) => {
+    session.state.requireUnlocked();
+    const work = workFor(target, trustOf(session), session);
+    const changed = await changedTrust(session, work);
+    const pending = await pendingSteps(session, work);
+    if (options.confirm && !(await options.confirm({ effects: describeWork(work), pending }))) {
+      throw new BootkeelError("declined", "nothing was changed");
+    }
+
+    return withLock(session, `rotate ${target.what}`, async (lock) => {
+      await session.state.save({ trust: changed }, session.task);
+      if (work.leaves) await forgetServingCertificates(session);
+      if (work.keys.length > 0) await runStages(session, lock, options);
+      // After the stages, this only brings the controllers' copies of the state up to date.
+      const { plan } = await converge(session, { command: "rotate", lock });
+      if (work.leaves) refuseUnreachable(plan, "Bring it back and run `bootkeel apply`. Everything else is done.");
+      const pausedAfter = work.keys.length > 0 ? trustOf(session).rotation?.stage : undefined;
+      return { pausedAfter, kubeconfigChanged: work.admin || work.leaves || work.keys.includes("kubernetes") };
+    });
+  });
+}
+
+async function changedTrust(session: Session, work: Work): Promise<Trust> {
+  const settings = { security: session.loaded.cluster.security, values: session.values, now: new Date() };
+  let trust = trustOf(session);
+  if (work.admin) trust = replaceAdmin(trust, settings);
+  if (work.leaves) trust = await renewLeaves(trust, settings);
+  return work.keys.length > 0 && !trust.rotation ? beginRotation(trust, work.keys, settings) : trust;
+}
+
+/** A rotation converges on the whole file, so what is too big to ride along with it is refused first. */
+async function pendingSteps(session: Session, work: Work): Promise<readonly Step[]> {
+  // The file may already name the CA that the rotation is about to bring in.
+  const { loaded, state } = session;
+  const cluster = { ...loaded.cluster, security: { ...loaded.cluster.security, authorities: {} } };
+  const { plan } = await assess({ ...session, loaded: { ...loaded, cluster } }, { preview: true });
+  const upgrades = !`${state.record.installed?.kubernetes}.`.startsWith(`${cluster.kubernetes.version}.`);
+  if (plan.removes.length > 0 || upgrades || plan.kubernetes !== state.record.installed?.kubernetes) {
+    const what = plan.removes.length > 0 ? `the removal of ${plan.removes.join(", ")}` : "an install or upgrade";
+    throw new BootkeelError("rotate.pending-changes", `${what} is pending`, {
+      fix: "Finish that with `bootkeel apply`, or undo it in the file. Nothing was changed.",
+    });
+  }
+  if (work.keys.length > 0) refuseUnreachable(plan);
+  return plan.steps;
+}

@@ -1,0 +1,98 @@
+import pLimit from "p-limit";
+import { BootkeelError, messageOf } from "../../base/errors.ts";
+import { Secret } from "../../base/secret.ts";
+import type { CaName } from "../../config/cluster.ts";
+import type { LoadedCluster } from "../../config/loaded.ts";
+import { controllersOf, machineLabel } from "../../config/machine.ts";
+import { lostAuthorities, salvageTrust } from "../../pki/salvage.ts";
+import { isCaName } from "../../pki/trust.ts";
+import { checkUserKey } from "../../pki/user-authority.ts";
+import { STATE_COPY_PATH } from "../../plan/ledger.ts";
+import { FAN_OUT } from "../../plan/observe/index.ts";
+import { factsOf } from "../../plan/observed.ts";
+import { StateFolder } from "../../state/folder.ts";
+import { parseStateFile, splitTrust } from "../../state/format.ts";
+import { type CommonOptions, type Session, trustOf, withSession } from "../session.ts";
+import { surveyMachines } from "../survey.ts";
+import { readClusterFiles } from "./machine-files.ts";
+
+export interface RebuildOptions extends CommonOptions {
+  /** If no key fits the copy, gathers the secrets that machines hold, and encrypts them to this user alone. */
+  readonly newKey?: boolean;
+}
+
+export interface RebuildResult {
+  readonly directory: string;
+  /** The controller whose copy was the latest. */
+  readonly from: string;
+  readonly generation: number;
+  readonly unlocked: boolean;
+  readonly recipients: readonly string[];
+  /** CAs whose keys no machine holds. They issue nothing until they are rotated. */
+  readonly lost: readonly CaName[];
+}
+
+/** Brings a lost or stale state folder back from the controllers. It changes no machine. */
+export async function rebuildState(loaded: LoadedCluster, options: RebuildOptions = {}): Promise<RebuildResult> {
+  const { from, text, target } = await withSession(loaded, options, {}, async (session) => ({
+    ...(await latestCopy(session)),
+    target: session.state.directory,
+  }));
+  await StateFolder.importCopy(target, text);
+  return withSession(loaded, options, { state: true }, async (session) => {
+    const { state, task } = session;
+    if (options.newKey && !state.unlocked)
+      await state.rekey(salvageTrust(trustOf(session), await gatherSecrets(session)), task);
+    const { directory, generation, unlocked, recipients, trust } = state;
+    return { directory, from, generation, unlocked, recipients, lost: trust ? lostAuthorities(trust) : [] };
+  });
+}
+
+async function latestCopy(session: Session): Promise<{ from: string; text: string }> {
+  const failures: string[] = [];
+  const found = await Promise.all(
+    controllersOf(session.machines).map(async (controller) => {
+      try {
+        const [text = ""] = await readClusterFiles(session, controller, [STATE_COPY_PATH]);
+        return [{ from: controller.name, text, file: parseStateFile(text, machineLabel(controller)) }];
+      } catch (error) {
+        if (!(error instanceof BootkeelError) || error.code === "state.too-new") throw error;
+        failures.push(`${controller.name}: ${messageOf(error)}`);
+        return [];
+      }
+    }),
+  );
+  const copies = found.flat().sort((a, b) => b.file.generation - a.file.generation);
+  const [latest] = copies;
+  if (!latest) {
+    throw new BootkeelError("state.no-copy", "no controller gave a copy of the state", {
+      evidence: failures,
+      fix: "Check that `bootkeel ssh` reaches one. If they are gone, `bootkeel backup restore` brings the state back too.",
+    });
+  }
+  if (copies.some(({ file }) => file.clusterId !== latest.file.clusterId)) {
+    throw new BootkeelError("state.mixed-clusters", "the controllers hold different clusters of the same name", {
+      evidence: copies.map(({ from, file }) => `${from}: ${file.clusterId}`),
+      fix: "Check their addresses in the file. Nothing was changed.",
+    });
+  }
+  for (const failure of failures) session.task.emit({ type: "warning", message: `No copy from ${failure}.` });
+  return { from: latest.from, text: latest.text };
+}
+
+/** Every file on a machine whose digest is that of one of the state's secrets, and the keys of the user's own CAs. */
+async function gatherSecrets(session: Session): Promise<Secret[]> {
+  const { loaded, state, values } = session;
+  const trust = trustOf(session);
+  const wanted = new Set(splitTrust(trust).secrets.map(({ digest }) => digest));
+  const survey = await surveyMachines(session, [], state.record.machines);
+  const onMachines = await pLimit(FAN_OUT).map(state.record.machines, async (machine) => {
+    const files = Object.entries(factsOf(survey, machine.name)?.files ?? {});
+    const paths = files.filter(([, { sha256 }]) => wanted.has(sha256)).map(([path]) => path);
+    return paths.length > 0 ? readClusterFiles(session, machine, paths) : [];
+  });
+  const own = Object.entries(loaded.cluster.security.authorities).flatMap(([name, { key }]) =>
+    isCaName(name) ? [checkUserKey(name, trust.authorities[name].current.cert, values.secret(key))] : [],
+  );
+  return [...onMachines.flat().map((text) => Secret.of(text)), ...own];
+}
