@@ -15,8 +15,8 @@ import { render } from "./render.ts";
 import { rotate } from "./rotate.ts";
 import { schema } from "./schema.ts";
 import { ssh } from "./ssh.ts";
-import { unlock } from "./unlock.ts";
 import { state } from "./state.ts";
+import { unlock } from "./unlock.ts";
 import { validate } from "./validate.ts";
 
 /** In the order of `--help`. */

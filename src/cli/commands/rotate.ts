@@ -40,10 +40,9 @@ export async function rotateWithConsent(
   { oneStage, leavePods }: StageOptions = {},
 ): Promise<RotateResult> {
   const { rotate } = await import("../../operations/rotate/index.ts");
-  const confirm = async (plan: RotationPlan): Promise<boolean> => {
+  const confirm = (plan: RotationPlan): Promise<boolean> => {
     session.show(() => planText(plan));
-    await session.confirm("Rotate?");
-    return true;
+    return session.confirm("Rotate?");
   };
   return rotate(loaded, target, { ...session.common, oneStage, leavePods, confirm });
 }

@@ -16,7 +16,7 @@ const rebuild: Action<{ newKey?: boolean }> = {
   ],
   async run(session, { newKey }) {
     const loaded = await session.load();
-    if (newKey) await session.confirm("If no key of yours fits the state, take it over and drop its other recipients?");
+    if (newKey) await agree(session, "If no key of yours fits the state, take it over and drop its other recipients?");
     const { rebuildState } = await import("../../operations/state/rebuild.ts");
     const result = await rebuildState(loaded, { ...session.common, newKey });
     session.result(result, () => rebuiltText(result));
@@ -74,19 +74,26 @@ const recipients: Action = {
 async function remove(session: Session, removed: string): Promise<void> {
   const { removeRecipient } = await import("../../operations/state/recipients.ts");
   const loaded = await session.load();
-  await session.confirm(`Remove ${removed}?`);
-  await removeRecipient(loaded, removed, session.common);
-  const message = "Removed. The secrets that they could read stay valid until `bootkeel rotate all` has run.";
-  session.task.emit({ type: "notice", message });
+  await agree(session, `Remove ${removed}?`);
+  const { rotationUnderWay } = await removeRecipient(loaded, removed, session.common);
+  // They could read the new keys of a rotation that has begun, so finishing it is not enough.
+  const commands = `${rotationUnderWay ? "`bootkeel rotate resume`, then " : ""}\`bootkeel rotate all\``;
+  session.task.emit({
+    type: "notice",
+    message: `Removed. What they could read stays valid until you run ${commands}.`,
+  });
   // A script that says --yes to a removal has not agreed to restarting every pod.
-  const rotated = session.yes
-    ? undefined
-    : await rotateWithConsent(session, loaded, { what: "all" }).catch(unlessDeclined);
+  const offer = !session.yes && !rotationUnderWay;
+  const rotated = offer ? await rotateWithConsent(session, loaded, { what: "all" }).catch(unlessDeclined) : undefined;
   session.result({ removed, rotated }, () => (rotated ? rotatedText(rotated) : ""));
 }
 
+async function agree(session: Session, question: string): Promise<void> {
+  if (!(await session.confirm(question))) throw new BootkeelError("declined", "nothing was changed");
+}
+
 function unlessDeclined(error: unknown): undefined {
-  if (!hasCode(error, "cancelled")) throw error;
+  if (!hasCode(error, "declined")) throw error;
 }
 
 export const state: Group = {

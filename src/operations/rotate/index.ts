@@ -5,6 +5,7 @@ import type { Rotation, Trust } from "../../pki/trust.ts";
 import type { Step } from "../../plan/step.ts";
 import { assess } from "../assess.ts";
 import { converge } from "../converge.ts";
+import { requireInstalled } from "../guards.ts";
 import { withLock } from "../locking.ts";
 import { type CommonOptions, type Session, trustOf, withSession } from "../session.ts";
 import { forgetServingCertificates } from "./kubelets.ts";
@@ -38,6 +39,7 @@ export function rotate(
 ): Promise<RotateResult> {
   return withSession(loaded, options, { state: true, release: true, rotating: true }, async (session) => {
     session.state.requireUnlocked();
+    requireInstalled(session);
     const work = workFor(target, trustOf(session), session);
     const changed = await changedTrust(session, work);
     const pending = await pendingSteps(session, work);
@@ -74,7 +76,7 @@ async function pendingSteps(session: Session, work: Work): Promise<readonly Step
   const { plan } = await assess({ ...session, loaded: { ...loaded, cluster } }, { preview: true });
   const upgrades = !`${state.record.installed?.kubernetes}.`.startsWith(`${cluster.kubernetes.version}.`);
   if (plan.removes.length > 0 || upgrades || plan.kubernetes !== state.record.installed?.kubernetes) {
-    const what = plan.removes.length > 0 ? `the removal of ${plan.removes.join(", ")}` : "an install or upgrade";
+    const what = plan.removes.length > 0 ? `the removal of ${plan.removes.join(", ")}` : "an upgrade";
     throw new BootkeelError("rotate.pending-changes", `${what} is pending`, {
       fix: "Finish that with `bootkeel apply`, or undo it in the file. Nothing was changed.",
     });

@@ -79,5 +79,6 @@ export function describeWork({ leaves, admin, keys, resumes }: Work): string[] {
     keys.includes("service-account") && "Service-account tokens that were copied out of the cluster stop working.",
     keys.includes("encryption") && "Write every Secret again, with the new key.",
   ];
-  return effects.filter((effect) => effect !== false);
+  const lines = effects.filter((effect) => effect !== false);
+  return lines.length > 0 ? lines : ["No key is left to replace. Check that every machine has the present ones."];
 }

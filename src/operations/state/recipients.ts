@@ -53,7 +53,11 @@ export function addRecoveryKey(loaded: LoadedCluster, path: string, options: Com
 }
 
 /** Keeps later secrets from them. What they could already read stays valid until `rotate` replaces all of it. */
-export function removeRecipient(loaded: LoadedCluster, recipient: string, options: CommonOptions = {}): Promise<void> {
+export function removeRecipient(
+  loaded: LoadedCluster,
+  recipient: string,
+  options: CommonOptions = {},
+): Promise<{ rotationUnderWay: boolean }> {
   return withSession(loaded, options, { state: true }, async (session) => {
     const { state } = session;
     state.requireUnlocked();
@@ -71,6 +75,7 @@ export function removeRecipient(loaded: LoadedCluster, recipient: string, option
       });
     }
     await setRecipients(session, others);
+    return { rotationUnderWay: state.trust?.rotation !== undefined };
   });
 }
 
@@ -81,7 +86,7 @@ async function setRecipients(session: Session, recipients: readonly string[]): P
   if (!state.record.installed) return state.save({ recipients }, task);
   await withLock(session, "state recipients", async (lock) => {
     await state.save({ recipients }, task);
-    const assessment = await assess(session, { preview: true });
+    const assessment = await assess(session, { asInstalled: true, preview: true });
     const holders = controllersOf(session.machines).map(({ name }) => name);
     const steps = assessment.plan.steps
       .filter(({ action, machine = "" }) => action.kind === "record" && factsOf(assessment.observed, machine)?.record)
