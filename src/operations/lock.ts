@@ -25,14 +25,15 @@ export interface LockResult {
  */
 export async function lockCluster(
   loaded: LoadedCluster,
-  options: { readonly update: boolean },
+  options: { readonly update?: boolean; readonly locked?: boolean },
   task: Task,
 ): Promise<LockResult> {
+  const { update = false, locked = false } = options;
   const before = await readLock(loaded, true);
-  const lock = options.update ? new Lock(before.path, noPins(), false) : await readLock(loaded, false);
+  const lock = update ? new Lock(before.path, noPins(), locked) : await readLock(loaded, locked);
   const auto = before.get("choices", "auto");
   if (auto) lock.pin("choices", "auto", auto);
-  const releases = await releasesIn(lock, { loaded, values: readUserValues(loaded), afresh: options.update });
+  const releases = await releasesIn(lock, { loaded, values: readUserValues(loaded), afresh: update });
   const release = await releases.resolve(undefined, task);
   const changes = PIN_TABLES.flatMap((table) =>
     [...new Set([...before.entries(table).keys(), ...lock.entries(table).keys()])]

@@ -1,5 +1,5 @@
 import { spawnSync } from "node:child_process";
-import { mkdirSync, readdirSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, truncateSync, utimesSync, writeFileSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { hostname } from "node:os";
 import { join } from "node:path";
@@ -37,6 +37,13 @@ test("a failed build leaves nothing, and the next one runs", async () => {
   await expect(cachedBlob("key", signal, failing)).rejects.toThrow("broke");
   expect([...readdirSync(cachePath("scratch")), ...readdirSync(cachePath("locks"))]).toEqual([]);
   expect(readFileSync((await cachedBlob("key", signal, build)).path, "utf8")).toBe("content");
+});
+
+test("what a killed run left a day ago is removed", async () => {
+  for (const name of ["old", "recent"]) mkdirSync(cachePath("scratch", name), { recursive: true });
+  utimesSync(cachePath("scratch", "old"), 0, 0);
+  await cachedBlob("key", signal, build);
+  expect(readdirSync(cachePath("scratch"))).toEqual(["recent"]);
 });
 
 test("a blob that was cut short is built again", async () => {

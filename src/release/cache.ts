@@ -1,6 +1,6 @@
 import { createHash, randomUUID } from "node:crypto";
 import { createReadStream } from "node:fs";
-import { mkdir, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
+import { mkdir, readdir, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import pLimit from "p-limit";
 import { sha256 } from "../base/digest.ts";
@@ -8,6 +8,8 @@ import { cacheDirectory } from "../base/directories.ts";
 import { BootkeelError, hasCode, messageOf } from "../base/errors.ts";
 import { exclusively } from "./exclusive.ts";
 import type { Blob } from "./release.ts";
+
+const SCRATCH_LIFETIME_MS = 86_400_000;
 
 /** A build holds its files in memory. */
 const fewAtOnce = pLimit(4);
@@ -41,10 +43,20 @@ export async function sizeOf(path: string): Promise<number | undefined> {
 export async function inScratch<T>(work: (directory: string) => Promise<T>): Promise<T> {
   const directory = cachePath("scratch", randomUUID());
   await mkdir(directory, { recursive: true });
+  await sweepScratch();
   try {
     return await work(directory);
   } finally {
     await rm(directory, { recursive: true, force: true });
+  }
+}
+
+/** Removes what killed runs left behind. */
+async function sweepScratch(): Promise<void> {
+  for (const name of await readdir(cachePath("scratch"))) {
+    const path = cachePath("scratch", name);
+    const changed = (await stat(path).catch(() => undefined))?.mtimeMs ?? Date.now();
+    if (Date.now() - changed > SCRATCH_LIFETIME_MS) await rm(path, { recursive: true, force: true });
   }
 }
 

@@ -358,10 +358,15 @@ describe("bundles", () => {
     expect(await failureOf(supplyOf(offline))).toMatchObject({ code: "bundle.unreadable" });
   });
 
-  test("the lock file that a bundle was made with passes --locked behind the gap", async () => {
+  test("the lock file that a bundle was made with passes --locked behind the gap, and catches an altered index", async () => {
+    for (const command of ["lock", "bundle"]) expect((await newProject().bootkeel(command, "--locked")).code).toBe(2);
     const { project, path } = await bundled();
     project.write({ ...MACHINES, kubernetes: { source: path, version: "1.34.3" } });
-    expect(await (await open(project, true)).resolve(undefined, task)).toMatchObject({ origin: "upstream" });
+    expect(await project.must("lock", "--locked")).toContain("from upstream: nothing changed");
+
+    const altered = readFileSync(path, "latin1").replace(/("sha256": ")\w{64}(.*?\1)(\w{64})/s, "$1$3$2$3");
+    writeFileSync(path, altered, "latin1");
+    expect(await failureOf(supplyOf(project))).toMatchObject({ code: "release.pin-mismatch" });
   });
 
   test("what a bundle lacks, and damage to it, each have their own error", async () => {

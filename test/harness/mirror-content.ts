@@ -49,10 +49,11 @@ const IMAGES: readonly (readonly [ImageName, repository: string, tag: string])[]
   ["probe", "library/busybox", VERSIONS.busybox],
 ];
 
-/** Lays out the folder that `$FROM` holds the programs in as each project's release page does. */
+/** Lays out the folder that `$FROM` holds the programs in as each project's release page does. Big files are not deflated. */
 const PUBLISH = `
   enter() { mkdir -p "$ROOT/$1"; cd "$ROOT/$1"; }
-  pack() { file=$1; shift; tar -cf - "$@" | gzip -1 >"$file"; }
+  store='process.stdin.pipe(zlib.createGzip({ level: 0, chunkSize: 1 << 20 })).pipe(process.stdout)'
+  pack() { file=$1; shift; tar -cf - "$@" | if [ -n "$NODE" ]; then "$NODE" -e "$store"; else gzip; fi >"$file"; }
   enter dl.k8s.io/release; printf v$kubernetes >stable-\${kubernetes%.*}.txt
   enter dl.k8s.io/release/v$kubernetes/bin/linux/$arch
   for name in kubelet kubectl; do mv "$FROM/$name/bin/$name" .; sha256sum $name | head -c 64 >$name.sha256; done

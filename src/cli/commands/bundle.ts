@@ -8,7 +8,6 @@ interface Options {
   readonly arch?: readonly string[];
   readonly kubernetes?: readonly string[];
   readonly source?: string;
-  readonly locked?: boolean;
   readonly list?: boolean;
   readonly push?: string;
 }
@@ -22,7 +21,6 @@ export const bundle: Action<Options> = {
     "--arch <arch>...": "amd64 (the default) or arm64",
     "--kubernetes <version>...": "a further version to hold, such as one that an upgrade passes through",
     "--source <source>": "upstream or packages, in place of the file's source",
-    "--locked": "fail rather than change the lock file",
     "--list": "show what an existing archive holds",
     "--push <registry>": "copy an existing archive's images to host[:port][/project], or to a mirror's URL",
   },
@@ -31,7 +29,7 @@ export const bundle: Action<Options> = {
     ["bootkeel bundle --list prod.bundle.tar", "See what it holds"],
     ["bootkeel bundle --push registry.example.test/k8s", "Copy its images to a registry"],
   ],
-  async run(session, { out, arch, kubernetes, source, locked, list, push }, [archive = out]) {
+  async run(session, { out, arch, kubernetes, source, list, push }, [archive = out]) {
     const { createBundle, defaultBundlePath, listBundle, pushBundle } = await import("../../operations/bundle.ts");
     if ([list, push, arch ?? kubernetes ?? source].filter(Boolean).length > 1) {
       throw new BootkeelError("usage.bad-option", "bundle writes, lists or pushes, one at a time", {
@@ -66,7 +64,7 @@ export const bundle: Action<Options> = {
       }
       return session.result(pushed, () => pushed.map(({ pushedAs, digest }) => `${pushedAs}@${digest}`).join("\n"));
     }
-    const options = { out: archive, architectures: arch, kubernetes, source, locked };
+    const options = { out: archive, architectures: arch, kubernetes, source, locked: session.common.locked };
     const summary = await createBundle(loaded, options, session.task);
     session.result(summary, () => `${headline(summary)}\nTo install from it, set kubernetes.source to its path.`);
   },

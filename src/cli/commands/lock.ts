@@ -14,7 +14,7 @@ export const lock: Action<{ readonly update?: boolean }> = {
   ],
   async run(session, { update = false }) {
     const { lockCluster } = await import("../../operations/lock.ts");
-    const result = await lockCluster(await session.load(), { update }, session.task);
+    const result = await lockCluster(await session.load(), { update, locked: session.common.locked }, session.task);
     const { path, release, changes } = result;
     const outcome = changes.length === 0 ? "nothing changed" : `${counted(changes.length, "pin")} changed`;
     const summary = `${basename(path)} pins Kubernetes ${release.kubernetes} from ${release.origin}: ${outcome}.`;

@@ -5,7 +5,7 @@ import { unpackDeb } from "../assemble/deb.ts";
 import { cachedTree, inScratch } from "../cache.ts";
 import { vanishedPin } from "../lock.ts";
 import type { Arch } from "../release.ts";
-import { findTool, runTool, type ToolResult } from "../tools.ts";
+import { runTool, type ToolResult } from "../tools.ts";
 
 const SUITE = "trixie";
 const KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg";
@@ -94,11 +94,15 @@ async function privateApt(
 }
 
 async function ownMirrors(signal: AbortSignal): Promise<Mirrors> {
-  const args = ["indextargets", "--no-release-info", "--format", "$(REPO_URI) $(RELEASE)", "Component: main"];
-  const listed = (await findTool("apt-get")) ? (await runTool("apt-get", args, { signal })).stdout : "";
+  // Only the sources matter here, and apt would spend a second on reading every list of packages.
+  const noLists = ["State::status=/dev/null", "State::lists=/nonexistent", "Cache::pkgcache=", "Cache::srcpkgcache="];
+  const query = ["indextargets", "--no-release-info", "--format", "$(REPO_URI) $(RELEASE)", "Component: main"];
+  const apt = await runTool("apt-get", [...noLists.flatMap((option) => ["-o", `Dir::${option}`]), ...query], {
+    signal,
+  });
   const chosen = process.env.BOOTKEEL_DEBIAN_MIRROR;
-  const mirrors = chosen ? { main: chosen.replace(/\/*$/, "/"), security: undefined } : debianMirrorsAmong(listed);
-  if (mirrors && (await findTool("apt-get"))) return mirrors;
+  const mirrors = chosen ? { main: chosen.replace(/\/*$/, "/"), security: undefined } : debianMirrorsAmong(apt.stdout);
+  if (mirrors && apt.ok) return mirrors;
   throw new BootkeelError("release.no-debian", "the packages source needs apt, set up with a Debian mirror", {
     fix: "Use `source: upstream`, or install apt and debian-archive-keyring and set BOOTKEEL_DEBIAN_MIRROR to a mirror's URL.",
   });
