@@ -4,6 +4,7 @@ import type { Machine } from "../../config/machine.ts";
 import { runChecked } from "../../host/checked.ts";
 import type { Host } from "../../host/host.ts";
 import { canonicalAddress } from "../../net/address.ts";
+import { hostRequirements } from "../../release/requirements.ts";
 import { kernelModules } from "../../render/host.ts";
 import { PATHS } from "../../render/paths.ts";
 import { USABLE_RESOLVER } from "../../render/resolver.ts";
@@ -97,6 +98,11 @@ say system; uname -srm
 say os; (. /etc/os-release; echo "$ID $ID_LIKE"; echo "$PRETTY_NAME")
 say systemd; [ -d /run/systemd/system ] && echo yes
 say missing-tools; for tool in ${tools.join(" ")}; do command -v $tool >/dev/null || echo $tool; done
+say glibc; getconf GNU_LIBC_VERSION
+say missing-libraries
+known=$(ldconfig -p) && for library in ${quoteAll(hostRequirements(expected.release).libraries)}; do
+  case $known in *"$library "*) ;; *) echo $library ;; esac
+done
 say missing-modules
 [ -e /proc/modules ] && for module in ${kernelModules(expected).join(" ")}; do
   [ -d /sys/module/$module ] || modprobe -qn $module || echo $module

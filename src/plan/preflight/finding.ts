@@ -9,6 +9,7 @@ export const CHECK_NAMES = [
   "kernel",
   "cgroups",
   "tools",
+  "libraries",
   "memory",
   "disk",
   "noexec",

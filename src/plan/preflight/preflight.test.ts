@@ -63,6 +63,8 @@ test.each<[string, Sections]>([
     "cgroups",
     { "cgroup-two": "", "cgroup-one": "/sys/fs/cgroup/cpu,cpuacct /sys/fs/cgroup/memory /sys/fs/cgroup/pids" },
   ],
+  ["libraries", { glibc: "glibc 2.17" }],
+  ["libraries", { "missing-libraries": "libseccomp.so.2" }],
   ["memory", { memory: "MemTotal: 1000000 kB" }],
   ["disk", { disks: "9000000 4096 ro /var/lib/containerd" }],
   ["clock", { clock: "1000000000" }],

@@ -1,3 +1,5 @@
+import { hostRequirements } from "../../release/requirements.ts";
+import { compareVersions } from "../../release/table.ts";
 import { type Facts, firstOf, linesOf } from "./facts.ts";
 import type { Expectations, Finding } from "./finding.ts";
 
@@ -43,6 +45,18 @@ const tools: Check = function* (facts) {
   if (missing.length === 0) return;
   const packages = new Set(missing.map((tool) => PACKAGE_OF[tool] ?? tool));
   yield { check: "tools", problem: `it lacks ${missing.join(", ")}`, fix: `Install ${[...packages].join(", ")}.` };
+};
+
+const libraries: Check = function* (facts, { release }) {
+  const [has, needs] = [firstOf(facts, "glibc").split(" ")[1], hostRequirements(release).glibc];
+  if (has && compareVersions(has, needs) < 0) {
+    const problem = `it has glibc ${has}, and the programs from ${release.origin} need ${needs} or later`;
+    const fix = `Use a newer release of its distribution${release.origin === "packages" ? ", or `source: upstream`" : ""}.`;
+    yield { check: "libraries", problem, fix };
+  }
+  for (const library of linesOf(facts, "missing-libraries")) {
+    yield { check: "libraries", problem: `it lacks ${library}`, fix: "Install the package that provides it." };
+  }
 };
 
 const cgroups: Check = function* (facts, { release, sharesKernel }) {
@@ -109,4 +123,4 @@ const clock: Check = function* (facts) {
   };
 };
 
-export const SYSTEM_CHECKS: readonly Check[] = [system, tools, cgroups, memory, disks, etcdMount, clock];
+export const SYSTEM_CHECKS: readonly Check[] = [system, tools, libraries, cgroups, memory, disks, etcdMount, clock];
