@@ -17,6 +17,8 @@ export interface KubeEndpoint {
 const HANDSHAKE_TIMEOUT_MS = 8000;
 const PING_INTERVAL_MS = 3000;
 const MISSED_PINGS = 2;
+/** After GOAWAY a session cannot be pinged, so its last requests get this long. */
+const FAREWELL_MS = 30_000;
 const RECEIVE_WINDOW_BYTES = 4 << 20;
 
 /** One HTTP/2 session, which destroys itself once its peer stops answering pings. */
@@ -80,5 +82,6 @@ function keepAlive(session: ClientHttp2Session, cut: () => void): void {
       });
     }
   }, PING_INTERVAL_MS).unref();
+  session.once("goaway", () => setTimeout(cut, FAREWELL_MS).unref());
   session.once("close", () => clearInterval(timer));
 }

@@ -25,6 +25,8 @@ export interface AssessOptions extends Scope {
   readonly asInstalled?: boolean;
   /** Issue nothing, and so need no key. The result cannot be run. */
   readonly preview?: boolean;
+  /** Plans in place of the usual planner, whatever the API says. */
+  readonly planWith?: (desired: Desired, observed: Observed) => Planned;
 }
 
 /** A plan, and all that running it needs. */
@@ -41,7 +43,7 @@ export interface Assessment {
 export async function assess(session: Session, options: AssessOptions): Promise<Assessment> {
   const { loaded, state, access, task } = session;
   const { cluster } = loaded;
-  const { only, without, preview = false } = options;
+  const { only, without, planWith, preview = false } = options;
   const installed = state.record.installed?.kubernetes;
   const narrow = only !== undefined || options.asInstalled === true;
   const recorded = new Set(state.record.machines.map(({ name }) => name));
@@ -108,7 +110,7 @@ export async function assess(session: Session, options: AssessOptions): Promise<
 
   const absent = all.filter(({ name }) => !factsOf(survey, name)).length;
   const api =
-    servers.serving.size > 0
+    servers.serving.size > 0 && !planWith
       ? await observeApi(access, servers.serving, { objects: desired.objects, absent }, task)
       : undefined;
   const observed: Observed = { machines: survey.machines, members: servers.members, api };
@@ -122,7 +124,7 @@ export async function assess(session: Session, options: AssessOptions): Promise<
     warnings.push(...(await removedApisInUse(session, servers.serving.keys(), cluster.kubernetes.version)));
   }
 
-  const planned = withMachinesStarted(survey, only, () => planSteps(desired, observed, options));
+  const planned = withMachinesStarted(survey, only, () => (planWith ?? planSteps)(desired, observed, options));
   const plan: Plan = {
     version: 1,
     cluster: cluster.name,

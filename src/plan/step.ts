@@ -1,4 +1,4 @@
-import type { ImageName, ProgramName } from "../release/release.ts";
+import type { Blob, ImageName, ProgramName } from "../release/release.ts";
 import type { EtcdBootstrap } from "../render/etcd.ts";
 import type { ComponentName } from "../render/machine-config.ts";
 
@@ -41,6 +41,15 @@ export type Action =
   | { readonly kind: "promoteLearner"; readonly peerURL: string }
   | { readonly kind: "removeMember"; readonly peerURL: string }
   | { readonly kind: "setAsideEtcdData" }
+  | {
+      readonly kind: "stageSnapshot";
+      readonly snapshot: Blob;
+      readonly bootstrap: EtcdBootstrap;
+      readonly revision: number;
+    }
+  | { readonly kind: "halt"; readonly components: readonly ComponentName[] }
+  | { readonly kind: "adoptSnapshot" }
+  | { readonly kind: "forgetOldMachines" }
   | { readonly kind: "snapshot"; readonly label: string }
   /** `inventoryFor` and `keep` shape the inventory: see `mergedInventory`. */
   | {

@@ -2,12 +2,12 @@ import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { mkdir, readdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { generateX25519Identity, identityToRecipient } from "age-encryption";
-import { build } from "esbuild";
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { readBackup } from "../../src/backup/archive.ts";
 import { backupName } from "../../src/backup/names.ts";
 import { parseReport, REPORT_FILE, type ScheduleReport } from "../../src/backup/report.ts";
 import { Bucket } from "../../src/backup/s3.ts";
+import { agentCode } from "../../src/base/assets.ts";
 import type { CertificateSigningRequest, Node } from "../../src/kube/types.ts";
 import type { AgentConfig } from "../../src/render/agent-config.ts";
 import { balancerBackends } from "../../src/render/balancer-backends.ts";
@@ -23,7 +23,7 @@ import { Namespace } from "../harness/namespace.ts";
 const SOON = { timeout: 60_000 };
 const REQUESTS = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
 let api: BareApi;
-let agentCode: string;
+let agentPath: string;
 
 function machine(name: string, n: number, fields: Partial<InventoryEntry> = {}): InventoryEntry {
   const role = name.startsWith("c") ? "control-plane" : "worker";
@@ -46,8 +46,8 @@ function publish(...machines: InventoryEntry[]): Promise<unknown> {
 
 beforeAll(async () => {
   api = await startBareApi();
-  agentCode = join(api.directory, "agent.cjs");
-  await build({ entryPoints: ["src/agent/main.ts"], bundle: true, platform: "node", outfile: agentCode });
+  agentPath = join(api.directory, "agent.js");
+  await writeFile(agentPath, await agentCode());
   for (const object of rbac({ credentials: { adminUser: "admin" } } as Context)) await api.admin.apply(object);
   await publish(c1, w1);
 });
@@ -68,7 +68,7 @@ async function configure(name: string, roles: Partial<AgentConfig>): Promise<{ f
   };
   await writeFile(config.balancer.backends, balancerBackends(c1.addresses));
   await writeFile(join(folder, "agent.json"), JSON.stringify(config));
-  return { folder, command: [process.execPath, agentCode, "--config", join(folder, "agent.json"), "--state", folder] };
+  return { folder, command: [process.execPath, agentPath, "--config", join(folder, "agent.json"), "--state", folder] };
 }
 
 /** In a process namespace of its own, so that the agent can see and signal only what the test starts. */

@@ -1,6 +1,8 @@
 import type { Action, Group } from "../command.ts";
 import { apply } from "./apply.ts";
+import { backup } from "./backup.ts";
 import { bundle } from "./bundle.ts";
+import { check } from "./check.ts";
 import { completion } from "./completion.ts";
 import { destroy } from "./destroy.ts";
 import { explain } from "./explain.ts";
@@ -16,6 +18,7 @@ import { rotate } from "./rotate.ts";
 import { schema } from "./schema.ts";
 import { ssh } from "./ssh.ts";
 import { state } from "./state.ts";
+import { status } from "./status.ts";
 import { unlock } from "./unlock.ts";
 import { validate } from "./validate.ts";
 
@@ -25,6 +28,8 @@ export const COMMANDS: readonly (Action | Group)[] = [
   validate,
   plan,
   apply,
+  status,
+  check,
   kubeconfig,
   ssh,
   gather,
@@ -33,6 +38,7 @@ export const COMMANDS: readonly (Action | Group)[] = [
   unlock,
   rotate,
   state,
+  backup,
   render,
   destroy,
   lock,

@@ -9,6 +9,7 @@ import { passGate } from "./gate.ts";
 import { awaitNode, deleteNode, drain, removeMachine, uncordon } from "./nodes.ts";
 import { applyObjects, deleteObjects, shapeNodes } from "./objects.ts";
 import { reboot, runCommand } from "./reboot.ts";
+import { adoptSnapshot, forgetOldMachines, halt, stageSnapshot } from "./restore.ts";
 import { awaitStarted, roll } from "./roll.ts";
 import { setAsideEtcdData, stopServing } from "./stop.ts";
 import { importImages, installPrograms } from "./supply.ts";
@@ -52,6 +53,14 @@ export async function perform(run: Run, step: Step, task: Task): Promise<void> {
       return removeMember(context, action.peerURL);
     case "setAsideEtcdData":
       return setAsideEtcdData(onMachine(context));
+    case "stageSnapshot":
+      return stageSnapshot(onMachine(context), action);
+    case "halt":
+      return halt(onMachine(context), action.components);
+    case "adoptSnapshot":
+      return adoptSnapshot(onMachine(context));
+    case "forgetOldMachines":
+      return forgetOldMachines(context);
     case "snapshot":
       return task.emit({ type: "notice", message: `Saved a backup as ${await run.backUp(action.label, task)}.` });
     case "applyObjects":

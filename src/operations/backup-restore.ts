@@ -1,0 +1,211 @@
+import { createHash, randomBytes } from "node:crypto";
+import { createReadStream } from "node:fs";
+import { stat } from "node:fs/promises";
+import { isDeepStrictEqual } from "node:util";
+import { readBackup } from "../backup/archive.ts";
+import { BootkeelError } from "../base/errors.ts";
+import { tracked } from "../base/events.ts";
+import type { LoadedCluster } from "../config/loaded.ts";
+import { type Machine, machineLabel } from "../config/machine.ts";
+import { credentialsOf, type Trust } from "../pki/trust.ts";
+import { refuseIfHeld } from "../plan/lock.ts";
+import { factsOf } from "../plan/observed.ts";
+import { planRestore } from "../plan/planner/restore.ts";
+import { resetMachine } from "../plan/reset.ts";
+import type { Blob } from "../release/release.ts";
+import { readIdentities } from "../state/identity.ts";
+import { type OpenedState, openState } from "../state/opened.ts";
+import { withSnapshotPath } from "./backup-create.ts";
+import { refuseMisfit, restoreLock, restoreState } from "./backup-unpack.ts";
+import { converge } from "./converge.ts";
+import { fixedSettings, throwAll } from "./guards.ts";
+import { type CommonOptions, type Session, stateDirectoryOf, taskOf, withSession } from "./session.ts";
+import { surveyMachines } from "./survey.ts";
+
+/** More than etcd can write, so a revision taken from the clock is ahead of all that the cluster has ever used. */
+const REVISIONS_A_MILLISECOND = 10;
+
+/** What a restore is about to do. Machines are given by name. */
+export interface RestorePlan {
+  readonly cluster: string;
+  readonly takenAt: string;
+  /** Hold the cluster now. What was written since the backup is undone there. */
+  readonly rewinds: readonly string[];
+  readonly installs: readonly string[];
+  /** Hold the cluster, and are not in the file as they were. */
+  readonly wipes: readonly string[];
+  /** Are not in the file as they were, and do not answer as this cluster's. */
+  readonly forgets: readonly string[];
+  /** Workers that do not answer. */
+  readonly unreachable: readonly string[];
+  /** The encryption key has changed since the backup, so all keys go back to the backup's. */
+  readonly revertsKeys: boolean;
+}
+
+export interface RestoreOptions extends CommonOptions {
+  /** Is shown what will happen, and says whether to go on. Without it, the restore goes ahead. */
+  readonly confirm?: (plan: RestorePlan) => Promise<boolean> | boolean;
+  /** The named machines that may be wiped. */
+  readonly allowRemove?: readonly string[];
+}
+
+/** Brings the backup's data and keys to the file's machines, blank or not, and returns when the cluster works. */
+export function restoreBackup(
+  loaded: LoadedCluster,
+  archive: string,
+  options: RestoreOptions = {},
+): Promise<RestorePlan> {
+  return withSnapshotPath(async (snapshotPath) => {
+    const backup = await tracked(
+      taskOf(options),
+      { id: "archive", summary: "decrypt and verify the archive" },
+      async () => readBackup(archive, await readIdentities(), snapshotPath),
+    );
+    const saved = await openState(backup.state, archive);
+    refuseMisfit(loaded, saved.file);
+    await restoreLock(loaded.directory, backup);
+    await restoreState(stateDirectoryOf(loaded, options), backup);
+
+    return withSession(loaded, options, { release: true, state: true }, async (session) => {
+      session.state.requireUnlocked();
+      const trust = trustFor(session, saved);
+      const retired = session.state.record.machines.filter(
+        (old) => !session.machines.some((each) => isSame(each, old)),
+      );
+      const plan = {
+        ...(await surveyFor(session, retired)),
+        cluster: backup.cluster,
+        takenAt: backup.takenAt,
+        revertsKeys: trust !== session.state.trust,
+      };
+      refuseWipes(retired, plan.wipes, options.allowRemove ?? []);
+      if (options.confirm && !(await options.confirm(plan)))
+        throw new BootkeelError("declined", "no machine was changed");
+
+      await retire(session, retired, plan.wipes);
+      await adoptFile(session, trust);
+      const restore = {
+        snapshot: await blobOf(snapshotPath),
+        token: randomBytes(16).toString("hex"),
+        revision: Date.now() * REVISIONS_A_MILLISECOND,
+      };
+      const command = "backup restore";
+      await converge(session, {
+        command,
+        asInstalled: true,
+        planWith: (desired, observed) => planRestore(desired, observed, restore),
+      });
+      await converge(session, { command });
+      return plan;
+    });
+  });
+}
+
+/** Keys rotated since the backup stay as they are, unless its Secrets could then not be decrypted. */
+function trustFor({ state }: Session, saved: OpenedState): Trust | undefined {
+  return state.trust?.encryptionConfig.digest === saved.trust?.encryptionConfig.digest ? state.trust : saved.trust;
+}
+
+function isSame(a: Machine, b: Machine): boolean {
+  return a.name === b.name && a.role === b.role && isDeepStrictEqual(a.addresses, b.addresses);
+}
+
+async function surveyFor(
+  session: Session,
+  retired: readonly Machine[],
+): Promise<Omit<RestorePlan, "cluster" | "takenAt" | "revertsKeys">> {
+  const names = (machines: readonly Machine[]): string[] => machines.map(({ name }) => name);
+  const old = await surveyMachines(session, [], retired);
+  const { missing } = await session.platform.survey(retired, session.task);
+  const wipes = retired.filter(({ name }) =>
+    session.platform.ownsMachines ? !missing.includes(name) : factsOf(old, name),
+  );
+  // One that takes the place of a wiped machine will be blank, whatever it holds now.
+  const replaces = (machine: Machine): boolean =>
+    wipes.some(
+      ({ name, address }) => address === machine.address || (name === machine.name && session.platform.ownsMachines),
+    );
+  const surveyed = session.machines.filter((machine) => !replaces(machine));
+  const survey = await surveyMachines(session, surveyed, []);
+  for (const { machines } of [old, survey]) {
+    for (const machine of Object.values(machines)) if (machine.reachable) refuseIfHeld(machine.facts.lock);
+  }
+
+  const silent = surveyed.filter(({ name }) => !factsOf(survey, name) && !survey.stopped.includes(name));
+  const refusal = (machine: Machine): BootkeelError =>
+    new BootkeelError("restore.machine-down", "it does not answer, and could come back serving the old data", {
+      where: machineLabel(machine),
+      fix: "Bring it back, or take it out of the cluster file or give it a blank machine's address. No machine was changed.",
+    });
+  throwAll(
+    "restore.machine-down",
+    "machines do not answer",
+    silent.filter(({ role }) => role !== "worker").map(refusal),
+  );
+  const rewinds = surveyed.filter(({ name }) => factsOf(survey, name)?.record || survey.stopped.includes(name));
+  return {
+    rewinds: names(rewinds),
+    installs: names(session.machines.filter((machine) => !rewinds.includes(machine) && !silent.includes(machine))),
+    wipes: names(wipes),
+    forgets: names(retired.filter((machine) => !wipes.includes(machine))),
+    unreachable: names(silent),
+  };
+}
+
+function refuseWipes(retired: readonly Machine[], wipes: readonly string[], allowed: readonly string[]): void {
+  const refused = retired
+    .filter(
+      ({ name, pool }) =>
+        pool === undefined && wipes.includes(name) && !allowed.some((each) => each.toLowerCase() === name),
+    )
+    .map(({ name }) => name);
+  if (refused.length === 0) return;
+  throw new BootkeelError(
+    "apply.removal-not-allowed",
+    `restoring would wipe ${refused.join(", ")}, with the data there`,
+    {
+      fix: `If that is meant, add ${refused.map((name) => `--allow-remove ${name}`).join(" ")}. If not, put it back in the file as it was.`,
+      badInput: true,
+    },
+  );
+}
+
+async function retire(
+  { access, platform, loaded, task }: Session,
+  retired: readonly Machine[],
+  wipes: readonly string[],
+): Promise<void> {
+  for (const machine of retired) {
+    if (wipes.includes(machine.name) && !platform.ownsMachines) {
+      const step = { id: `remove:${machine.name}`, machine: machine.name, summary: "remove Kubernetes and its data" };
+      await tracked(task, step, () =>
+        resetMachine(access.host(machine), { etcdDataDir: loaded.cluster.etcd.dataDir }, task),
+      );
+    }
+    await access.disconnect(machine);
+  }
+  if (retired.length > 0) await platform.remove(retired, task);
+}
+
+/** The cluster stays marked as installed, so an `apply` after an interrupted restore cannot found an empty one. */
+async function adoptFile(
+  { state, loaded, machines, releases, access, task }: Session,
+  trust: Trust | undefined,
+): Promise<void> {
+  const { kubernetes, origin, images } = await releases.resolve(undefined, task);
+  const record = {
+    ...state.record,
+    machines,
+    fixed: fixedSettings(loaded.cluster, machines),
+    installed: { kubernetes, origin, etcd: images.etcd.version },
+    upgradingTo: undefined,
+  };
+  await state.save({ trust, record }, task);
+  access.credentials = trust && credentialsOf(trust);
+}
+
+async function blobOf(path: string): Promise<Blob> {
+  const hash = createHash("sha256");
+  for await (const chunk of createReadStream(path)) hash.update(chunk);
+  return { path, sha256: hash.digest("hex"), size: (await stat(path)).size };
+}

@@ -1,0 +1,97 @@
+import { X509Certificate } from "node:crypto";
+import { parseReport, REPORT_FILE, type ScheduleReport } from "../../backup/report.ts";
+import { messageOf } from "../../base/errors.ts";
+import type { Cluster } from "../../config/cluster.ts";
+import { etcdMachinesOf, type Machine } from "../../config/machine.ts";
+import type { Host } from "../../host/host.ts";
+import { probe } from "../../plan/actions/probes.ts";
+import type { MachineFacts } from "../../plan/observed.ts";
+import { AGENT_STATE_DIRECTORY } from "../../render/agent-config.ts";
+import type { ComponentName } from "../../render/machine-config.ts";
+import { PATHS } from "../../render/paths.ts";
+import type { Session } from "../session.ts";
+
+export interface ComponentStatus {
+  readonly name: ComponentName;
+  /** Absent if it is healthy. */
+  readonly problem?: string;
+}
+
+export interface CertificateStatus {
+  readonly path: string;
+  /** ISO 8601. */
+  readonly notAfter: string;
+}
+
+export interface MachineDetails {
+  readonly components: readonly ComponentStatus[];
+  /** The one that expires first. */
+  readonly certificate?: CertificateStatus;
+  readonly backup?: ScheduleReport;
+}
+
+/** What the machine really uses, the kubelet's self-renewed certificates among it. Keys in those files stay there. */
+const READ_FILES = `cat ${AGENT_STATE_DIRECTORY}/${REPORT_FILE} 2> /dev/null
+for file in ${PATHS.pki}/*.crt ${PATHS.etcdPki}/*.crt ${PATHS.agentPki}/*.crt ${PATHS.kubelet}/pki/*-current.pem; do
+  [ ! -f "$file" ] || { printf '\\n@%s\\n' "$file"; sed -n '/-BEGIN CERTIFICATE-/,/-END CERTIFICATE-/p' "$file"; }
+done`;
+
+export async function detailsOf(
+  { loaded: { cluster }, machines, access }: Session,
+  machine: Machine,
+  facts: MachineFacts,
+): Promise<MachineDetails> {
+  const runsEtcd = facts.running.etcd !== undefined || etcdMachinesOf(cluster, machines).includes(machine);
+  const components = expectedOn(cluster, machine, runsEtcd).map(async (name) => ({
+    name,
+    problem:
+      facts.running[name] === undefined ? "it is not running" : await probe(access, machine, name).catch(messageOf),
+  }));
+  const [report = "", ...files] = (await readFiles(access.host(machine))).split("\n@");
+  return {
+    components: await Promise.all(components),
+    certificate: files.flatMap(expiryOf).sort((a, b) => a.notAfter.localeCompare(b.notAfter))[0],
+    ...(cluster.backup && machine.role === "control-plane" && { backup: parseReport(report) }),
+  };
+}
+
+function readFiles(host: Host): Promise<string> {
+  // A machine that has just gone down shows in its components' probes.
+  return host.run(READ_FILES).then(
+    ({ stdout }) => stdout,
+    () => "",
+  );
+}
+
+function expectedOn({ controlPlane }: Cluster, { role, settings }: Machine, runsEtcd: boolean): ComponentName[] {
+  const controls = role === "control-plane";
+  const runs: Partial<Record<ComponentName, boolean>> = {
+    containerd: settings.containerd?.use !== "existing",
+    kubelet: true,
+    balancer: true,
+    etcd: runsEtcd,
+    "kube-apiserver": controls,
+    "kube-controller-manager": controls,
+    "kube-scheduler": controls,
+    keepalived: controls && controlPlane.vip !== undefined,
+    agent: true,
+  };
+  return (Object.keys(runs) as ComponentName[]).filter((name) => runs[name]);
+}
+
+/** A bundle of CAs lasts as long as its last. */
+function expiryOf(file: string): CertificateStatus[] {
+  const [path = ""] = file.split("\n", 1);
+  const ends = (file.match(/-----BEGIN[^-]+-----[^-]+-----END[^-]+-----/g) ?? []).flatMap((pem) => {
+    try {
+      return [new Date(new X509Certificate(pem).validTo).toISOString()];
+    } catch {
+      // The component that needs a damaged file fails its own probe.
+      return [];
+    }
+  });
+  return ends
+    .sort()
+    .slice(-1)
+    .map((notAfter) => ({ path, notAfter }));
+}
