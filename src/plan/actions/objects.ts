@@ -46,7 +46,8 @@ async function mergedInventory(
   if (text === undefined) return object;
   const isNew = ({ name }: InventoryEntry): boolean => (inventoryFor ?? name) === name && !keep.includes(name);
   const kept = (JSON.parse(text) as Inventory).machines.filter((entry) => !isNew(entry));
-  const machines = [...desired.inventory.machines.filter(isNew), ...kept];
+  // In the rendered order, or the next plan would find a difference.
+  const machines = [...desired.inventory.machines.filter(isNew), ...kept].sort((a, b) => (a.name < b.name ? -1 : 1));
   return { ...object, data: { [INVENTORY.key]: JSON.stringify({ ...desired.inventory, machines }) } };
 }
 
