@@ -1,0 +1,43 @@
+import { isCordonedByUs } from "../../../src/kube/drain.ts";
+import type { Node } from "../../../src/kube/types.ts";
+import { minorsBetween } from "../../../src/release/upgrades.ts";
+import { PATHS } from "../../../src/render/paths.ts";
+import { accepts, hasQuorum, serves, type World } from "./world.ts";
+
+export function nodesOf(world: World): Node[] {
+  return Object.entries(world.objects).flatMap(([path, node]) =>
+    path.startsWith("/api/v1/nodes/") ? [node as Node] : [],
+  );
+}
+
+/** What must never be true of a cluster that is in service, if it is. */
+export function harmIn(world: World, maxUnavailable: number): string | undefined {
+  if (!world.inService) return undefined;
+  const machines = Object.values(world.machines);
+  const controllers = machines.filter(({ installed }) => installed["kube-apiserver"]);
+  // With fewer than three members, a restart cannot but interrupt the API.
+  if (world.members.filter(({ isLearner }) => !isLearner).length >= 3) {
+    if (!machines.some((machine) => hasQuorum(world, machine))) return "etcd has no quorum";
+    if (controllers.length >= 3 && !controllers.some((machine) => serves(world, machine)))
+      return "no API server serves";
+  }
+  if (nodesOf(world).filter(isCordonedByUs).length > maxUnavailable) return "too many Nodes are cordoned";
+
+  for (const controller of controllers) {
+    const api = controller.running["kube-apiserver"];
+    for (const { name, running } of api ? machines : []) {
+      const { kubelet, "kube-apiserver": other } = running;
+      if (api && other && minorsBetween(api.kubernetes, other.kubernetes) > 1)
+        return "API servers are two minors apart";
+      if (!api || !kubelet) continue;
+      if (minorsBetween(api.kubernetes, kubelet.kubernetes) > 0)
+        return `${name}'s kubelet is ahead of ${controller.name}`;
+      const own = Object.entries(kubelet.certificates).find(([path]) => !/(ca|issuer)\.crt$/.test(path))?.[1];
+      const trusted =
+        accepts(api.certificates[PATHS.ca], own) &&
+        accepts(kubelet.certificates[PATHS.ca], api.certificates[`${PATHS.pki}/apiserver.crt`]);
+      if (!trusted) return `${name}'s kubelet and ${controller.name}'s API server do not trust each other`;
+    }
+  }
+  return undefined;
+}

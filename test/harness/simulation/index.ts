@@ -1,0 +1,160 @@
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, vi } from "vitest";
+import type { JsonObject } from "../../../src/base/json.ts";
+import { clusterFromObject } from "../../../src/config/load.ts";
+import type { LoadedCluster } from "../../../src/config/loaded.ts";
+import { isCordonedByUs } from "../../../src/kube/drain.ts";
+import { type ApplyOptions, apply } from "../../../src/operations/apply.ts";
+import { plan } from "../../../src/operations/plan.ts";
+import type { Plan } from "../../../src/plan/step.ts";
+import { etcdPeerUrl } from "../../../src/render/etcd.ts";
+import { scratchFolder } from "../trust.ts";
+import { harmIn, nodesOf } from "./harm.ts";
+import { blankMachine, boot } from "./machines.ts";
+import { emptyWorld, stage } from "./stage.ts";
+import { type SimulatedMachine, serves, type World } from "./world.ts";
+
+const ROLES: Readonly<Record<string, readonly [role: string, network: number]>> = {
+  c: ["control-plane", 10],
+  w: ["worker", 20],
+  e: ["etcd", 30],
+};
+
+/** A user's folder, and simulated machines. Names such as `c2`, `w1` and `e3` give a machine its role and address. */
+export class Simulation {
+  loaded: LoadedCluster;
+  /** Every point so far at which a run could have been killed. */
+  readonly moments: string[] = [];
+  readonly #directory = scratchFolder();
+  readonly #stateFile = join(this.#directory, ".bootkeel", "test", "state.json");
+  #kept: Map<string, string> | undefined;
+
+  constructor(names: string, keys: JsonObject = {}) {
+    vi.stubEnv("XDG_CONFIG_HOME", join(this.#directory, "config"));
+    vi.stubEnv("BOOTKEEL_KEY_FILE", undefined);
+    stage.world = emptyWorld();
+    stage.moment = (label) => this.#reached(label);
+    this.loaded = this.edit(names, keys);
+  }
+
+  static async installed(names: string, keys: JsonObject = {}): Promise<Simulation> {
+    const simulation = new Simulation(names, keys);
+    await simulation.apply();
+    stage.world.inService = true;
+    simulation.moments.length = 0;
+    return simulation;
+  }
+
+  get world(): World {
+    return stage.world;
+  }
+
+  /** The ids of the steps that have been run since the install. */
+  get stepsRun(): string[] {
+    return this.moments.flatMap((label) => /^after (.*)/.exec(label)?.[1] ?? []);
+  }
+
+  get state(): string {
+    return existsSync(this.#stateFile) ? readFileSync(this.#stateFile, "utf8") : "";
+  }
+
+  set state(text: string) {
+    mkdirSync(join(this.#stateFile, ".."), { recursive: true });
+    if (text === "") rmSync(this.#stateFile, { force: true });
+    else writeFileSync(this.#stateFile, text);
+  }
+
+  /** Replaces the cluster file. A name that is new gets a blank machine. */
+  edit(names: string, keys: JsonObject = {}): LoadedCluster {
+    const machines = names.split(" ").map((name) => {
+      const [role = "", network = 0] = ROLES[name.charAt(0)] ?? [];
+      const address = `192.0.2.${network + Number(name.slice(1))}`;
+      this.world.machines[name] ??= blankMachine(name, etcdPeerUrl(address));
+      return { name, role, address };
+    });
+    const { version = "1.32.3", ...rest } = keys;
+    const file = { apiVersion: "bootkeel/v1", kind: "Cluster", name: "test", platform: { type: "ssh" }, machines };
+    this.loaded = clusterFromObject({ ...file, kubernetes: { version, source: "packages" }, ...rest }, this.#directory);
+    return this.loaded;
+  }
+
+  machine(name: string): SimulatedMachine {
+    const machine = this.world.machines[name];
+    if (!machine) throw new Error(`there is no machine ${name}`);
+    return machine;
+  }
+
+  powerOff(name: string): void {
+    Object.assign(this.machine(name), { up: false, running: {} });
+  }
+
+  powerOn(name: string): void {
+    boot(this.machine(name));
+  }
+
+  reinstall(name: string): void {
+    this.world.machines[name] = blankMachine(name, this.machine(name).peerURL);
+  }
+
+  plan(): Promise<Plan> {
+    return plan(this.loaded);
+  }
+
+  /** It may remove any machine. */
+  async apply(options: ApplyOptions = {}): Promise<void> {
+    await apply(this.loaded, { allowRemove: Object.keys(this.world.machines), ...options });
+  }
+
+  /** The world matches the file, by its own account and by a new plan's. */
+  async expectConverged(): Promise<void> {
+    const { machines, kubernetes } = this.loaded.cluster;
+    const named = (role?: string): string[] =>
+      machines.flatMap((each) => ((role ?? each.role) === each.role ? [each.name] : [])).sort();
+    const nodes = nodesOf(this.world);
+    expect({
+      members: this.world.members.map(({ name, isLearner }) => (isLearner ? "a learner" : name)).sort(),
+      serving: named().filter((name) => serves(this.world, this.machine(name))),
+      nodes: nodes.map(({ metadata }) => metadata.name).sort(),
+      versions: [...new Set(named().map((name) => this.machine(name).running.kubelet?.kubernetes))],
+      cordoned: nodes.filter(isCordonedByUs),
+      plan: await this.plan().then(({ steps, later }) => [
+        ...steps.map(({ id, summary }) => `${id} ${summary}`),
+        ...later,
+      ]),
+    }).toEqual({
+      members: named("etcd").length > 0 ? named("etcd") : named("control-plane"),
+      serving: named("control-plane"),
+      nodes: named(),
+      versions: [kubernetes.version],
+      cordoned: [],
+      plan: [],
+    });
+  }
+
+  /**
+   * Runs `first`, keeping the world and the state folder as they are before, within and after each step: what a kill
+   * there would leave. Then returns to each different one in turn, and runs `next`. Gives how many there were.
+   */
+  async killEverywhere(first: () => Promise<unknown>, next: () => Promise<unknown>): Promise<number> {
+    const kept = new Map<string, string>();
+    this.#kept = kept;
+    await first();
+    this.#kept = undefined;
+    for (const [snapshot, label] of kept) {
+      [stage.world, this.state] = JSON.parse(snapshot);
+      await next().catch((cause: unknown) => {
+        throw new Error(`the run after a kill failed. The kill came at: ${label}`, { cause });
+      });
+    }
+    return kept.size;
+  }
+
+  #reached(label: string): void {
+    this.moments.push(label);
+    const harm = harmIn(this.world, this.loaded.cluster.rollout.maxUnavailable);
+    if (harm) throw new Error(`${harm}, at: ${label}`);
+    const snapshot = this.#kept && JSON.stringify([this.world, this.state]);
+    if (snapshot && !this.#kept?.has(snapshot)) this.#kept?.set(snapshot, label);
+  }
+}

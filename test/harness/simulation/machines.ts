@@ -1,0 +1,181 @@
+import { sha256 } from "../../../src/base/digest.ts";
+import { BootkeelError } from "../../../src/base/errors.ts";
+import type { Host } from "../../../src/host/host.ts";
+import { deliveryOf } from "../../../src/plan/actions/components.ts";
+import {
+  type MachineContext,
+  onMachine,
+  type StepContext,
+  wantedComponent,
+} from "../../../src/plan/actions/context.ts";
+import { digestOf } from "../../../src/plan/desired.ts";
+import { BLANK_FACTS, type MachineFacts } from "../../../src/plan/observed.ts";
+import type { ComponentChange } from "../../../src/plan/step.ts";
+import { minorsBetween } from "../../../src/release/upgrades.ts";
+import type { Component, ComponentName } from "../../../src/render/machine-config.ts";
+import { PATHS } from "../../../src/render/paths.ts";
+import { nodesOf } from "./harm.ts";
+import { machineAt, stage } from "./stage.ts";
+import { hasQuorum, processOf, type SimulatedMachine, serves, settle } from "./world.ts";
+
+/** How many turns the other steps get while one waits. */
+const TURNS = 200;
+
+export function blankMachine(name: string, peerURL: string): SimulatedMachine {
+  const disk = { ...structuredClone(BLANK_FACTS), arch: "amd64" as const };
+  return { name, peerURL, up: true, boots: 1, cutOff: false, disk, installed: {}, running: {} };
+}
+
+export async function gatherFacts({ label }: Host): Promise<MachineFacts> {
+  const { disk, running, data } = machineAt(label);
+  const revisions = Object.entries(running).map(([name, { revision }]) => [name, revision]);
+  return { ...structuredClone(disk), running: Object.fromEntries(revisions), hasEtcdData: data !== undefined };
+}
+
+export async function resetMachine({ label }: Host): Promise<void> {
+  const machine = machineAt(label);
+  machine.running = {};
+  stage.moment(`${machine.name} is half wiped`);
+  stage.world.machines[machine.name] = blankMachine(machine.name, machine.peerURL);
+}
+
+export async function awaitHealthy({ host }: MachineContext, { name, runtime }: Component): Promise<void> {
+  for (let turn = 0; turn < TURNS; turn++) {
+    settle(stage.world);
+    const machine = machineAt(host.label);
+    const check = { etcd: hasQuorum, "kube-apiserver": serves }[String(name)];
+    if (runtime.kind === "files" || (machine.running[name] && (check?.(stage.world, machine) ?? true))) return;
+    await new Promise(setImmediate);
+  }
+  throw new BootkeelError("component.unhealthy", `${name} made no progress`, { where: host.label });
+}
+
+/** Does to the world what an action's scripts do to a machine. Gives false for an action that needs no stand-in. */
+export async function simulate(step: StepContext): Promise<boolean> {
+  const { action } = step.step;
+  if (action.kind === "snapshot") return stage.world.backups.push(step.desired.release.kubernetes) > 0;
+  if (action.kind === "awaitCluster") {
+    for (const name of action.names) {
+      const context = onMachine(step, name);
+      await awaitHealthy(context, wantedComponent(context, "kubelet"));
+    }
+    return true;
+  }
+  if (step.step.machine === undefined || !stage.world.machines[step.step.machine]?.up) return false;
+  const context = onMachine(step);
+  const { desired, stateCopy } = context;
+  const machine = machineAt(context.host.label);
+  const { disk } = machine;
+  switch (action.kind) {
+    case "record": {
+      const isController = context.machine.role === "control-plane";
+      if (isController) disk.stateCopyDigest = sha256(stateCopy.text);
+      stage.moment(`${machine.name} has the state's copy and not its record`);
+      const identity = { clusterId: desired.clusterId, cluster: desired.cluster.name, machine: machine.name };
+      disk.record = { version: 1, ...identity, ...(isController && { generation: stateCopy.generation }) };
+      return true;
+    }
+    case "installPrograms":
+      inHalves(
+        action.programs,
+        (name) => (disk.programs = [...disk.programs, desired.release.programs[name].directory]),
+      );
+      return true;
+    case "importImages":
+      inHalves(action.images, (name) => (disk.images = [...disk.images, desired.release.images[name].storeName]));
+      return true;
+    case "start":
+      await deliver(context, machine, action.components);
+      return true;
+    case "roll":
+      for (const change of action.components) {
+        await deliver(context, machine, [change]);
+        await awaitHealthy(context, wantedComponent(context, change.name));
+      }
+      return true;
+    case "tidy":
+      disk.files = Object.fromEntries(Object.entries(disk.files).filter(([path]) => !action.files.includes(path)));
+      disk.programs = disk.programs.filter((path) => !action.programs.includes(path));
+      stage.moment(`${machine.name} is half tidied`);
+      disk.images = disk.images.filter((name) => !action.images.includes(name));
+      return true;
+    case "hook":
+      disk.hookPending = action.when === "before";
+      return true;
+    case "stopServing":
+      removePods(machine, ["kube-controller-manager", "kube-scheduler", "kube-apiserver"]);
+      return true;
+    case "setAsideEtcdData":
+      removePods(machine, ["etcd"]);
+      machine.data = undefined;
+      return true;
+    case "reboot":
+      machine.running = {};
+      stage.moment(`${machine.name} is rebooting`);
+      boot(machine);
+      return true;
+    default:
+      return false;
+  }
+}
+
+export function boot(machine: SimulatedMachine): void {
+  machine.up = true;
+  machine.boots++;
+  machine.running = Object.fromEntries(Object.entries(machine.installed).filter(([, { isPod }]) => !isPod));
+  settle(stage.world);
+}
+
+function inHalves<T>(items: readonly T[], add: (item: T) => unknown): void {
+  for (const [index, item] of items.entries()) {
+    if (index === Math.ceil(items.length / 2)) stage.moment(`half of ${items} have arrived`);
+    add(item);
+  }
+}
+
+async function deliver(
+  context: MachineContext,
+  machine: SimulatedMachine,
+  changes: readonly ComponentChange[],
+): Promise<void> {
+  const { kubernetes } = context.desired.release;
+  const deliveries = changes.map((change) => deliveryOf(context, change));
+  for (const { component, change, files } of deliveries) {
+    const written = files.map((file) => [file.path, { sha256: digestOf(file), mode: file.mode, secret: false }]);
+    machine.disk.files = { ...machine.disk.files, ...Object.fromEntries(written) };
+    if (change.bootstrap) machine.disk.etcdBootstrap = change.bootstrap;
+    if (component.runtime.kind !== "files") machine.installed[component.name] = processOf(component, kubernetes);
+  }
+  stage.moment(`${machine.name} has the files of ${changes.map(({ name }) => name)}`);
+  for (const { component, change } of deliveries.filter((each) => each.change.how !== "update")) {
+    const { name } = component;
+    refuseUnprepared(machine, name, kubernetes);
+    delete machine.running[name];
+    if (change.how === "restart") stage.moment(`${machine.name} has stopped ${name}`);
+    if (component.runtime.kind === "unit") machine.running[name] = machine.installed[name];
+  }
+  // Steps that the plan lets overlap do overlap.
+  await new Promise(setImmediate);
+}
+
+function refuseUnprepared(machine: SimulatedMachine, name: ComponentName, kubernetes: string): void {
+  const { world } = stage;
+  const was = machine.running[name]?.kubernetes ?? kubernetes;
+  if (!world.inService || minorsBetween(was, kubernetes) === 0) return;
+  if (name === "kube-apiserver" && !world.backups.includes(kubernetes))
+    throw new Error("an upgrade began with no backup");
+  const nodes = nodesOf(world);
+  const drained =
+    nodes.length === 1 || nodes.find(({ metadata }) => metadata.name === machine.name)?.spec?.unschedulable;
+  if (name === "kubelet" && !drained) throw new Error(`${machine.name}'s kubelet was upgraded under its pods`);
+}
+
+function removePods(machine: SimulatedMachine, names: readonly ComponentName[]): void {
+  const manifests = names.map((name) => `${PATHS.manifests}/${name}.yaml`);
+  machine.disk.files = Object.fromEntries(
+    Object.entries(machine.disk.files).filter(([path]) => !manifests.includes(path)),
+  );
+  for (const name of names) delete machine.installed[name];
+  stage.moment(`${machine.name} has lost the manifests of ${names}`);
+  settle(stage.world);
+}

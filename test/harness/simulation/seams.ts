@@ -1,0 +1,67 @@
+// Import this before anything else. It replaces what would reach a machine or the network, and nothing more:
+// the operations, the state folder, the PKI, render, the planner, the runner and the gates are the real ones.
+import { vi } from "vitest";
+import type { KubeClient } from "../../../src/kube/client.ts";
+import type { perform } from "../../../src/plan/actions/index.ts";
+import type { openReleases } from "../../../src/release/open.ts";
+
+vi.mock("../../../src/host/ssh/ssh-host.ts", async () => ({ sshHost: (await import("./stage.ts")).simulatedHost }));
+vi.mock("../../../src/etcd/client.ts", async () => ({ EtcdClient: (await import("./etcd.ts")).SimulatedEtcd }));
+vi.mock("../../../src/kube/client.ts", async (original) => {
+  const real = await original<{ KubeClient: typeof KubeClient }>();
+  return { ...real, KubeClient: (await import("./api.ts")).simulatedApi(real.KubeClient) };
+});
+vi.mock("../../../src/plan/preflight/index.ts", () => ({ preflight: async () => ({ linkMtu: 1500 }) }));
+vi.mock("../../../src/plan/observe/facts.ts", async () => ({
+  gatherFacts: (await import("./machines.ts")).gatherFacts,
+}));
+vi.mock("../../../src/plan/reset.ts", async () => ({ resetMachine: (await import("./machines.ts")).resetMachine }));
+vi.mock("../../../src/plan/actions/health.ts", async () => ({
+  awaitHealthy: (await import("./machines.ts")).awaitHealthy,
+  failIfHopeless: async () => {},
+}));
+vi.mock("../../../src/base/assets.ts", () => ({ agentCode: async () => "// the agent\n" }));
+
+// Hundreds of runs write and read the same few documents.
+vi.mock("../../../src/base/yaml.ts", async (original) => {
+  const real = await original<{ toYaml: (value: unknown) => string }>();
+  return { ...real, toYaml: (await import("./stage.ts")).memoised(real.toYaml) };
+});
+vi.mock("yaml", async (original) => {
+  const real = await original<{ parse: (text: string) => unknown }>();
+  return { ...real, parse: (await import("./stage.ts")).memoised(real.parse) };
+});
+
+vi.mock("../../../src/release/open.ts", async (original) => {
+  const real = await original<{ openReleases: typeof openReleases }>();
+  const open: typeof openReleases = async (options) => {
+    const releases = await real.openReleases(options);
+    return { ...releases, resolve: async (version) => releases.describe(version) };
+  };
+  return { ...real, openReleases: open };
+});
+
+vi.mock("../../../src/plan/actions/index.ts", async (original) => {
+  const real = await original<{ perform: typeof perform }>();
+  const { passGate } = await import("../../../src/plan/actions/gate.ts");
+  const [{ simulate }, { stage }] = [await import("./machines.ts"), await import("./stage.ts")];
+  const simulated: typeof perform = async (run, step, task) => {
+    stage.moment(`before ${step.id}`);
+    if (step.disrupts) await passGate({ ...run, step, task });
+    if (!(await simulate({ ...run, step, task }))) await real.perform(run, { ...step, disrupts: undefined }, task);
+    stage.moment(`after ${step.id}`);
+  };
+  return { ...real, perform: simulated };
+});
+
+vi.mock("node:timers/promises", async () => {
+  const [{ settle }, { stage }] = [await import("./world.ts"), await import("./stage.ts")];
+  const now = performance.now.bind(performance);
+  performance.now = () => now() + stage.sleptMs;
+  const setTimeout = async (ms: number): Promise<void> => {
+    await new Promise(setImmediate);
+    stage.sleptMs += ms;
+    settle(stage.world);
+  };
+  return { setTimeout };
+});

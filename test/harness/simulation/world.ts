@@ -1,0 +1,153 @@
+import { X509Certificate } from "node:crypto";
+import { sha256 } from "../../../src/base/digest.ts";
+import type { JsonObject } from "../../../src/base/json.ts";
+import type { MachineFacts } from "../../../src/plan/observed.ts";
+import { COMPONENT_NAMES, type Component, type ComponentName } from "../../../src/render/machine-config.ts";
+import { PATHS } from "../../../src/render/paths.ts";
+
+type Writable<T> = { -readonly [Key in keyof T]: T[Key] };
+
+/** A component as it was configured when it started. */
+export interface Process {
+  readonly revision: string;
+  readonly kubernetes: string;
+  readonly isPod: boolean;
+  /** It runs, and never becomes healthy. */
+  readonly broken: boolean;
+  /** By path. See `remember`. */
+  readonly certificates: Readonly<Record<string, string>>;
+}
+
+export interface SimulatedMachine {
+  readonly name: string;
+  readonly peerURL: string;
+  up: boolean;
+  boots: number;
+  /** Its peer port is closed. */
+  cutOff: boolean;
+  /** The id of the etcd member whose data it holds. */
+  data?: string;
+  disk: Writable<Omit<MachineFacts, "running" | "hasEtcdData">>;
+  installed: Partial<Record<ComponentName, Process>>;
+  running: Partial<Record<ComponentName, Process>>;
+}
+
+export interface Member {
+  readonly id: string;
+  readonly peerURL: string;
+  name: string;
+  isLearner: boolean;
+}
+
+/** Machines, etcd and the API as plain data, so that any moment can be kept and returned to. */
+export interface World {
+  readonly machines: Record<string, SimulatedMachine>;
+  members: Member[];
+  lastMemberId: number;
+  /** By path. */
+  readonly objects: Record<string, JsonObject>;
+  /** The versions that a backup was made ahead of. */
+  readonly backups: string[];
+  /** The first install has finished, so from here on the cluster must keep serving. */
+  inService: boolean;
+}
+
+const texts = new Map<string, string>();
+const verdicts = new Map<string, boolean>();
+
+/** Gives a short name for a certificate or a bundle, which keeps the world small. */
+export function remember(pem: string): string {
+  const id = sha256(pem).slice(0, 12);
+  texts.set(id, pem);
+  return id;
+}
+
+export function accepts(bundle: string | undefined, leaf: string | undefined): boolean {
+  const parse = (id = ""): X509Certificate[] =>
+    (texts.get(id)?.match(/-----BEGIN[^-]+-----[^-]+-----END[^-]+-----/g) ?? []).map((pem) => new X509Certificate(pem));
+  const key = `${bundle} ${leaf}`;
+  const verdict = verdicts.get(key) ?? parse(bundle).some((ca) => parse(leaf)[0]?.verify(ca.publicKey));
+  verdicts.set(key, verdict);
+  return verdict;
+}
+
+export function processOf({ revision, runtime, files }: Component, kubernetes: string): Process {
+  const certificates = files.flatMap(({ path, content }) =>
+    path.endsWith(".crt") && typeof content === "string" ? [[path, remember(content)]] : [],
+  );
+  const isPod = runtime.kind === "staticPod";
+  const broken = isPod && runtime.command.some((word) => word.startsWith("--never-healthy"));
+  return { revision, kubernetes, isPod, broken, certificates: Object.fromEntries(certificates) };
+}
+
+export function memberAt(world: World, machine: SimulatedMachine): Member | undefined {
+  return world.members.find(({ peerURL }) => peerURL === machine.peerURL);
+}
+
+export function arePeers(a: SimulatedMachine, b: SimulatedMachine): boolean {
+  const trusts = (one?: Process, other?: Process): boolean =>
+    !one?.broken && accepts(one?.certificates[PATHS.etcdCa], other?.certificates[`${PATHS.etcdPki}/peer.crt`]);
+  const connected = a === b || !(a.cutOff || b.cutOff);
+  return connected && trusts(a.running.etcd, b.running.etcd) && trusts(b.running.etcd, a.running.etcd);
+}
+
+export function hasQuorum(world: World, machine: SimulatedMachine): boolean {
+  const votes = (each: SimulatedMachine): boolean => memberAt(world, each)?.isLearner === false;
+  const peers = Object.values(world.machines).filter((each) => votes(each) && arePeers(machine, each));
+  return votes(machine) && peers.length * 2 > world.members.filter(({ isLearner }) => !isLearner).length;
+}
+
+export function serves(world: World, machine: SimulatedMachine): boolean {
+  const api = machine.running["kube-apiserver"];
+  const reaches = (store: SimulatedMachine): boolean =>
+    hasQuorum(world, store) &&
+    accepts(
+      store.running.etcd?.certificates[PATHS.etcdCa],
+      api?.certificates[`${PATHS.pki}/apiserver-etcd-client.crt`],
+    ) &&
+    accepts(api?.certificates[PATHS.etcdCa], store.running.etcd?.certificates[`${PATHS.etcdPki}/server.crt`]);
+  return (
+    api !== undefined &&
+    !api.broken &&
+    (machine.installed.etcd ? [machine] : Object.values(world.machines)).some(reaches)
+  );
+}
+
+/** Time passes: each kubelet brings its pods in line with their manifests, and reports to the API. */
+export function settle(world: World): void {
+  const machines = Object.values(world.machines).filter(({ running }) => running.kubelet && running.containerd);
+  for (const machine of machines) {
+    for (const name of COMPONENT_NAMES) {
+      const wanted = machine.installed[name];
+      if (!(wanted ?? machine.running[name])?.isPod) continue;
+      if (wanted && (name !== "etcd" || etcdStarts(world, machine))) machine.running[name] = wanted;
+      else delete machine.running[name];
+    }
+  }
+  if (!machines.some((machine) => serves(world, machine))) return;
+  for (const { name, running } of machines) {
+    const path = `/api/v1/nodes/${name}`;
+    const status = {
+      conditions: [{ type: "Ready", status: "True" }],
+      nodeInfo: { kubeletVersion: `v${running.kubelet?.kubernetes}` },
+    };
+    world.objects[path] = { metadata: { name }, ...world.objects[path], status };
+  }
+}
+
+/** etcd's own rules: data outranks the bootstrap settings, which must otherwise agree with the membership. */
+function etcdStarts(world: World, machine: SimulatedMachine): boolean {
+  if (machine.data) return memberAt(world, machine)?.id === machine.data;
+  const { initialCluster = "", state } = machine.disk.etcdBootstrap ?? {};
+  const peers = initialCluster.split(",").map((entry) => entry.slice(entry.indexOf("=") + 1));
+  if (state === "new" && world.lastMemberId === 0) {
+    world.members = peers.map((peerURL) => ({ id: String(++world.lastMemberId), peerURL, name: "", isLearner: false }));
+  }
+  const member = memberAt(world, machine);
+  const agrees = String(peers.sort()) === String(world.members.map(({ peerURL }) => peerURL).sort());
+  if (state === "new" && !agrees) throw new Error(`${machine.name} founds a second etcd cluster`);
+  if (member?.name !== "" || !agrees || machine.cutOff) return false;
+  member.name = machine.name;
+  machine.data = member.id;
+  return true;
+}
