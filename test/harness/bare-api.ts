@@ -29,7 +29,7 @@ export interface BareApi {
   stop(): Promise<void>;
 }
 
-export async function startBareApi(): Promise<BareApi> {
+export async function startBareApi(moreFlags: Readonly<Record<string, string>> = {}): Promise<BareApi> {
   const bin = await condaPrograms("kubernetes-server=1.34.3", "etcd");
   const directory = await mkdtemp(join(tmpdir(), "bootkeel-api-"));
   const saved = async (name: string, text: string): Promise<string> => {
@@ -108,7 +108,7 @@ export async function startBareApi(): Promise<BareApi> {
   const admin = await client("admin", ["system:masters"]);
   let apiServer: ChildProcess;
   const start = async (): Promise<void> => {
-    apiServer = run("kube-apiserver", apiFlags);
+    apiServer = run("kube-apiserver", { ...apiFlags, ...moreFlags });
     await vi
       .waitFor(() => admin.text("/readyz"), { timeout: 120_000, interval: 200 })
       .catch((cause: unknown) => {

@@ -3,7 +3,7 @@ import { withQuery } from "../../kube/paths.ts";
 import type { ConfigMap, Stored } from "../../kube/types.ts";
 import type { Credentials } from "../../pki/credentials.ts";
 import type { Session } from "../session.ts";
-import { awaitNone, listAll } from "./waiting.ts";
+import { type ApiSession, awaitNone, listAll } from "./waiting.ts";
 
 const SYSTEM_CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps";
 
@@ -22,7 +22,7 @@ export function awaitPublishedBundle(session: Session, bundle: string): Promise<
 }
 
 /** API servers only ever add to the CAs that they publish for extension servers, until those expire. */
-export function forgetOldClientAuthorities({ access, task }: Session, credentials: Credentials): Promise<void> {
+export function forgetOldClientAuthorities({ access, task }: ApiSession, credentials: Credentials): Promise<void> {
   const data = {
     "client-ca-file": credentials.authority("kubernetes").bundle,
     "requestheader-client-ca-file": credentials.authority("front-proxy").bundle,
@@ -38,7 +38,7 @@ export function forgetOldClientAuthorities({ access, task }: Session, credential
 }
 
 /** By the clock that stamps pods, which this computer's may not agree with. */
-export async function clusterTime({ access, task }: Session): Promise<string> {
+export async function clusterTime({ access, task }: ApiSession): Promise<string> {
   const body = { apiVersion: "v1", kind: "ConfigMap", metadata: { generateName: "bootkeel-clock-" } };
   const path = withQuery(SYSTEM_CONFIG_MAPS, { dryRun: "All" });
   const { metadata } = await access.withApi((client) => client.request<Stored>("POST", path, { body }), task.signal);

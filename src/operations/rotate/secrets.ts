@@ -4,8 +4,7 @@ import type { Json } from "../../base/json.ts";
 import { hasStatus } from "../../kube/client.ts";
 import { objectPath, withQuery } from "../../kube/paths.ts";
 import type { Stored } from "../../kube/types.ts";
-import type { Session } from "../session.ts";
-import { firstFew, listAll } from "./waiting.ts";
+import { type ApiSession, firstFew, listAll } from "./waiting.ts";
 
 const AT_ONCE = 8;
 
@@ -15,13 +14,13 @@ function metadataOnly(kind: "PartialObjectMetadata" | "PartialObjectMetadataList
 }
 
 /** The API server stores a Secret again, even unchanged, if it was read with a key that is not the first. */
-export async function rewriteSecrets(session: Session): Promise<void> {
+export async function rewriteSecrets(session: ApiSession): Promise<void> {
   const step = { id: "rotate:secrets", summary: "write every Secret with the new key" };
   await patchSecrets(session, step, "/api/v1/secrets", {});
 }
 
 /** These tokens never expire and are never refreshed, but the controller manager fills in one that is missing. */
-export async function reissueTokenSecrets(session: Session): Promise<void> {
+export async function reissueTokenSecrets(session: ApiSession): Promise<void> {
   const step = { id: "rotate:token-secrets", summary: "sign the tokens in Secrets with the new key" };
   const path = withQuery("/api/v1/secrets", { fieldSelector: "type=kubernetes.io/service-account-token" });
   const names = await patchSecrets(session, step, path, { data: { token: null } });
@@ -31,7 +30,7 @@ export async function reissueTokenSecrets(session: Session): Promise<void> {
 }
 
 function patchSecrets(
-  { access, task }: Session,
+  { access, task }: ApiSession,
   step: { readonly id: string; readonly summary: string },
   path: string,
   body: Json,

@@ -9,6 +9,11 @@ import type { Session } from "../session.ts";
 const POLL_MS = 500;
 const SHOWN = 20;
 
+/** What work inside the cluster needs of a session. */
+export interface ApiSession extends Pick<Session, "task"> {
+  readonly access: Pick<Session["access"], "withApi">;
+}
+
 export interface Wait {
   readonly id: string;
   readonly summary: string;

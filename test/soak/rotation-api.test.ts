@@ -1,0 +1,76 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, expect, test, vi } from "vitest";
+import { quietTask } from "../../src/base/events.ts";
+import type { ConfigMap } from "../../src/kube/types.ts";
+import { forgetOldClientAuthorities } from "../../src/operations/rotate/api-trust.ts";
+import { rewriteSecrets } from "../../src/operations/rotate/secrets.ts";
+import type { ApiSession } from "../../src/operations/rotate/waiting.ts";
+import { reconcileTrust } from "../../src/pki/reconcile.ts";
+import { advanceRotation, beginRotation } from "../../src/pki/rotation.ts";
+import { credentialsOf, type Trust } from "../../src/pki/trust.ts";
+import { type BareApi, startBareApi } from "../harness/bare-api.ts";
+import { scratchDirectory } from "../harness/index.ts";
+import { wantedTrust } from "../harness/trust.ts";
+
+/** More than one page. */
+const SECRETS = 510;
+const SECRETS_PATH = "/api/v1/namespaces/default/secrets";
+const PUBLISHED = "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication";
+
+const folder = scratchDirectory("rotation");
+const [encryptionFile, frontProxyFile] = [join(folder, "encryption.json"), join(folder, "front-proxy.crt")];
+const session: ApiSession = { task: quietTask, access: { withApi: (work) => work(api.admin) } };
+let api: BareApi;
+
+function install(trust: Trust): void {
+  writeFileSync(encryptionFile, trust.encryptionConfig.reveal());
+  writeFileSync(frontProxyFile, credentialsOf(trust).authority("front-proxy").bundle);
+}
+
+const { trust: before } = await reconcileTrust(undefined, wantedTrust());
+const useNew = advanceRotation(await beginRotation(before, ["encryption", "front-proxy"], wantedTrust()));
+const dropOld = advanceRotation(useNew);
+
+beforeAll(async () => {
+  install(before);
+  api = await startBareApi({
+    "encryption-provider-config": encryptionFile,
+    "requestheader-client-ca-file": frontProxyFile,
+    "requestheader-username-headers": "X-Remote-User",
+  });
+  for (let index = 0; index < SECRETS; index++) {
+    const body = { metadata: { name: `s${index}` }, immutable: index % 2 === 0, stringData: { word: "kept" } };
+    await api.admin.request("POST", SECRETS_PATH, { body });
+  }
+  install(useNew);
+  await api.restart();
+  await rewriteSecrets(session);
+  install(dropOld);
+  await api.restart();
+});
+afterAll(() => api?.stop());
+
+test("with the old encryption key gone, every Secret that was rewritten can still be read", async () => {
+  expect(readFileSync(encryptionFile, "utf8")).not.toContain(before.encryption.current.key.reveal());
+  const secrets = await api.admin.list<ConfigMap>(SECRETS_PATH);
+  expect(secrets.map(({ data }) => atob(data?.word ?? ""))).toEqual(Array(SECRETS).fill("kept"));
+});
+
+test("an old CA stays published to extension servers until it is withdrawn", async () => {
+  const published = async (): Promise<string | undefined> =>
+    (await api.admin.get<ConfigMap>(PUBLISHED))?.data?.["requestheader-client-ca-file"];
+  await vi.waitFor(
+    async () => expect(await published()).toContain(dropOld.authorities["front-proxy"].current.cert),
+    10_000,
+  );
+  expect(await published()).toContain(before.authorities["front-proxy"].current.cert);
+  await forgetOldClientAuthorities(session, credentialsOf(dropOld));
+  // This server's own client CA is another, so it writes the ConfigMap as it starts, and must not bring the old back.
+  await api.restart();
+  await vi.waitFor(async () => {
+    const { data } = (await api.admin.get<ConfigMap>(PUBLISHED)) ?? {};
+    expect(data?.["client-ca-file"]).toContain(readFileSync(api.caPath, "utf8"));
+  }, 10_000);
+  expect(await published()).toBe(credentialsOf(dropOld).authority("front-proxy").bundle);
+});
