@@ -49,6 +49,8 @@ export function rotate(
 
     return withLock(session, `rotate ${target.what}`, async (lock) => {
       await session.state.save({ trust: changed }, session.task);
+      // The clients that looked at the cluster may hold the very certificates that have expired.
+      await session.access.renewClients();
       if (work.leaves) await forgetServingCertificates(session);
       if (work.keys.length > 0) await runStages(session, lock, options);
       // After the stages, this only brings the controllers' copies of the state up to date.
