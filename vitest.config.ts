@@ -1,15 +1,18 @@
 import { defineConfig } from "vitest/config";
+import { summary } from "./test/summary.ts";
 
 const MINUTE = 60_000;
 
 export default defineConfig({
   test: {
     globalSetup: "test/build.ts",
+    reporters: ["default", summary],
     projects: [
       { test: { name: "fast", include: ["src/**/*.test.ts", "test/fast/**/*.test.ts"], testTimeout: MINUTE } },
       {
         test: {
           name: "cluster",
+          sequence: { groupOrder: 1 },
           include: ["test/cluster/**/*.test.ts"],
           globalSetup: "test/harness/global-setup.ts",
           fileParallelism: false,
@@ -20,6 +23,7 @@ export default defineConfig({
       {
         test: {
           name: "soak",
+          sequence: { groupOrder: 2 },
           include: ["test/soak/**/*.test.ts"],
           globalSetup: "test/harness/global-setup.ts",
           fileParallelism: false,

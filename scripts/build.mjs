@@ -1,13 +1,11 @@
 // Bundles the command, the library and the agent into dist/. With --types, also the library's declarations.
-import { execFileSync } from "node:child_process";
-import { existsSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
-import { basename, join } from "node:path";
+import { mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 const dist = join(root, "dist");
-const hasLibrary = existsSync(join(root, "src/index.ts"));
 
 const shared = {
   absWorkingDir: root,
@@ -25,7 +23,7 @@ const shared = {
 const results = await Promise.all([
   build({
     ...shared,
-    entryPoints: { bootkeel: "src/cli/main.ts", ...(hasLibrary && { index: "src/index.ts" }) },
+    entryPoints: { bootkeel: "src/cli/main.ts", index: "src/index.ts" },
     // Each command imports its work when it runs, so that --help and validate start quickly.
     splitting: true,
     chunkNames: "part-[hash]",
@@ -45,8 +43,12 @@ for (const name of readdirSync(dist)) {
   if (name.endsWith(".js") && !files.some(({ path }) => basename(path) === name)) rmSync(join(dist, name));
 }
 
-if (hasLibrary && process.argv.includes("--types")) {
+if (process.argv.includes("--types")) {
+  const { declarations } = await import("./declarations.mjs");
   rmSync(join(dist, "types"), { recursive: true, force: true });
-  const tsc = join(root, "node_modules/typescript/bin/tsc");
-  execFileSync(process.execPath, [tsc, "-p", join(root, "tsconfig.types.json")], { stdio: "inherit" });
+  for (const [path, text] of declarations()) {
+    const file = join(dist, "types", path.replace(/\.ts$/, ".d.ts"));
+    mkdirSync(dirname(file), { recursive: true });
+    writeFileSync(file, text);
+  }
 }

@@ -1,6 +1,6 @@
 import { BootkeelError } from "../base/errors.ts";
 import type { Json } from "../base/json.ts";
-import { childrenOf, descendantsOf, jsonSchema, type NamedField, typeText } from "./fields.ts";
+import { allFields, childrenOf, jsonSchema, type NamedField, typeText } from "./fields.ts";
 import { bare, nearest, shown } from "./problem.ts";
 
 export interface Explanation {
@@ -35,7 +35,7 @@ export function describe({ name, field, required }: NamedField): Omit<Explanatio
 function unknown(step: string, parent: NamedField, children: readonly NamedField[]): BootkeelError {
   const keys = children.map(({ key }) => key);
   const slip = children.find(({ key }) => key === nearest(step, keys));
-  const guess = slip ?? descendantsOf("", jsonSchema()).find(({ key }) => bare(key) === bare(step));
+  const guess = slip ?? allFields().find(({ key }) => bare(key) === bare(step));
   const listed = keys.length > 0 ? `Its keys are ${keys.join(", ")}.` : "It has no keys of its own.";
   return new BootkeelError("usage.unknown-key", `${parent.name || "the cluster file"} has no key ${shown(step)}`, {
     fix: guess ? `Did you mean ${guess.name}?` : listed,

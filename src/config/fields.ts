@@ -94,6 +94,13 @@ export function descendantsOf(name: string, field: Field): NamedField[] {
   return childrenOf(name, field).flatMap((child) => [child, ...descendantsOf(child.name, child.field)]);
 }
 
+let everyField: readonly NamedField[] | undefined;
+
+export function allFields(): readonly NamedField[] {
+  everyField ??= descendantsOf("", jsonSchema());
+  return everyField;
+}
+
 /** A field's type in words: `list of text`. */
 export function typeText(field: Field): string {
   if (field.title?.includes("secret")) return field.title;

@@ -1,10 +1,14 @@
 import type * as z from "zod";
-import { descendantsOf, fieldAt, jsonSchema, keysOf } from "./fields.ts";
+import { allFields, fieldAt, keysOf } from "./fields.ts";
+import { LIMITS } from "./limits.ts";
 import { bare, nearest, type Path, type Problem, shown } from "./problem.ts";
 import { isMapping, isNothing } from "./schema/collections.ts";
 import { Literal } from "./source/tree.ts";
 
 type Issue = z.core.$ZodIssue;
+
+/** In one mapping. None has this many known ones. */
+const MOST_UNKNOWN_KEYS = 50;
 
 /** What other installers call some of our keys. */
 const OTHER_NAMES = new Map(
@@ -39,9 +43,11 @@ const EXPECTED: Readonly<Record<string, string>> = {
 
 /** zod's findings in the user's words. */
 export function problemsOf(issues: readonly Issue[], input: unknown, base: Path = []): Problem[] {
-  return issues.flatMap((issue): Problem[] => {
+  return issues.slice(0, LIMITS.errorsReported).flatMap((issue): Problem[] => {
     const path = [...base, ...issue.path.map((step) => (typeof step === "number" ? step : String(step)))];
-    if (issue.code === "unrecognized_keys") return issue.keys.map((key) => unknownKey(path, key));
+    if (issue.code === "unrecognized_keys") {
+      return issue.keys.slice(0, MOST_UNKNOWN_KEYS).map((key) => unknownKey(path, key));
+    }
     if (issue.code === "invalid_key") return problemsOf(issue.issues, input, path).map(aboutKey);
     if (issue.code === "invalid_union") {
       const fitting = issue.errors.find((errors) => !errors.some((e) => e.code === "invalid_type" && !e.path.length));
@@ -118,7 +124,7 @@ function unknownKey(parent: Path, key: string): Problem {
   const guess = meantKey(key, known);
   if (guess) return { ...problem, fix: `Did you mean ${guess}?` };
   const wanted = bare(OTHER_NAMES.get(bare(key)) ?? key);
-  const homes = descendantsOf("", jsonSchema()).filter((field) => bare(field.key) === wanted);
+  const homes = allFields().filter((field) => bare(field.key) === wanted);
   const elsewhere = homes.slice(0, 3).map((field) => field.name);
   const hint = homes.length > 0 ? `Check its indentation: there is ${elsewhere.join(", ")}. ` : "";
   return { ...problem, fix: `${hint}The keys here are ${known.join(", ")}.` };

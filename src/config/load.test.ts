@@ -49,6 +49,8 @@ describe("reading", () => {
     ["an alias of itself", "a: &a [*a]\n", "config.syntax"],
     ["an alias bomb", `x-0: &a0 [x]\n${bomb}`, "config.limit"],
     ["deep nesting", `a: ${"[".repeat(100_000)}`, "config.limit"],
+    ["an endless list", `a: [${"{},".repeat(400_000)}]`, "config.limit"],
+    ["an endless mapping", "a: 1\n".repeat(LIMITS.entries + 10), "config.limit"],
     ["a huge file", "#".repeat(LIMITS.fileBytes + 1), "config.limit"],
   ])("%s is refused", async (_kind, content, code) => {
     expect(await errorsFrom(() => load(content))).toMatchObject([{ code, badInput: true }]);
@@ -61,6 +63,11 @@ describe("reading", () => {
     ["not a whole cluster file", "services: {web: {image: nginx}}\n"],
   ])("the cause is named: %s", async (cause, content) => {
     expect(await errorsFrom(() => load(content))).toMatchObject([{ message: expect.stringContaining(cause) }]);
+  });
+
+  test("a flood of errors is cut short", async () => {
+    const errors = await errorsFrom(() => load(completed(`machines: [${"{},".repeat(1000)}]`)));
+    expect(errors).toHaveLength(LIMITS.errorsReported);
   });
 
   test("the order of keys makes no difference", async () => {

@@ -1,5 +1,6 @@
 import { dirname, resolve } from "node:path";
 import { BootkeelError, ErrorList } from "../base/errors.ts";
+import { LIMITS } from "./limits.ts";
 import type { LoadedCluster } from "./loaded.ts";
 import { inputError, type Path, type Problem, pathText } from "./problem.ts";
 import { type ParsedFile, parseFile } from "./source/parse.ts";
@@ -60,6 +61,7 @@ function checked(
   const sentence = ({ path, message }: Problem): string => `${pathText(path) || "the cluster"} ${message}`;
   const errors = problems
     .filter((problem) => !problem.warning)
+    .slice(0, LIMITS.errorsReported)
     .map((problem) => inputError(problem.code, locate(problem.path), sentence(problem), problem.fix));
   if (!cluster || errors.length + earlier.length > 0) throw refusal([...earlier, ...errors]);
   const warnings = problems.map((problem) => `${locate(problem.path)}  ${sentence(problem)}. ${problem.fix}`);
@@ -73,7 +75,8 @@ function expected(error: unknown): BootkeelError {
 
 function refusal(errors: readonly BootkeelError[]): ErrorList {
   const { compare } = new Intl.Collator("en", { numeric: true });
-  const inFileOrder = errors.toSorted((a, b) => compare(a.where ?? "", b.where ?? ""));
-  const message = `the cluster file has ${errors.length} ${errors.length === 1 ? "error" : "errors"}`;
+  const inFileOrder = errors.slice(0, LIMITS.errorsReported).sort((a, b) => compare(a.where ?? "", b.where ?? ""));
+  const count = errors.length < LIMITS.errorsReported ? errors.length : `at least ${LIMITS.errorsReported}`;
+  const message = `the cluster file has ${count} ${count === 1 ? "error" : "errors"}`;
   return new ErrorList("config.invalid", message, inFileOrder);
 }

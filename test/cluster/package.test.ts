@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { cp, mkdir, mkdtemp, readdir, rm, symlink, writeFile } from "node:fs/promises";
+import { cp, mkdir, mkdtemp, readdir, readFile, rm, symlink, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -55,7 +55,7 @@ beforeAll(async () => {
 
 afterAll(() => rm(scratch, { recursive: true, force: true }));
 
-test("the tarball that npm pack makes installs and runs", async () => {
+test("the tarball that npm pack makes installs, with a working command and a typed library", async () => {
   // After the commit, so the install from git below still starts with no dependencies.
   await symlink(join(root, "node_modules"), join(repository, "node_modules"));
   await npm(repository, "pack", "--pack-destination", scratch);
@@ -63,6 +63,21 @@ test("the tarball that npm pack makes installs and runs", async () => {
   await writeFile(join(project, "package.json"), '{"private": true, "type": "module"}');
   await npm(project, "install", join(scratch, `bootkeel-${BOOTKEEL_VERSION}.tgz`));
   await expectWorking(join(project, "node_modules/.bin/bootkeel"), join(project, "node_modules/bootkeel"));
+
+  const use = `import { defineCluster, render } from "bootkeel";
+    const machines = [{ name: "c1", role: "control-plane" }];
+    const file = { name: "a", kubernetes: { source: "packages" }, platform: { type: "sandbox" }, machines };
+    process.env.XDG_CONFIG_HOME = process.cwd();
+    await render(defineCluster(file), { out: "out" });`;
+  expect(await run(project, process.execPath, "--input-type=module", "-e", use)).toBe("");
+  expect(await readdir(join(project, "out/machines"))).toEqual(["c1"]);
+
+  const example = /```ts\n([^`]*)```/.exec(await readFile(join(root, "docs/library.md"), "utf8"))?.[1];
+  const mistake = '// @ts-expect-error\ndefineCluster({ name: "a", platform: { type: "ssh", ssh: { port: "22" } } });';
+  await writeFile(join(project, "example.ts"), `${example}\n${mistake}\n`);
+  const types = ["--types", "node", "--typeRoots", join(root, "node_modules/@types"), "--lib", "es2023"];
+  const strictly = ["--noEmit", "--strict", "--module", "nodenext", ...types];
+  await run(project, join(root, "node_modules/.bin/tsc"), ...strictly, "example.ts");
 });
 
 test("a git URL installs globally and runs", async () => {

@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import type { Action } from "../../src/cli/command.ts";
 import { COMMANDS } from "../../src/cli/commands/index.ts";
 import { describe as describeField } from "../../src/config/explain.ts";
-import { childrenOf, descendantsOf, jsonSchema, type NamedField } from "../../src/config/fields.ts";
+import { allFields, childrenOf, descendantsOf, jsonSchema, type NamedField } from "../../src/config/fields.ts";
 import { SETTING_KEYS } from "../../src/config/schema/machines.ts";
 import { repositoryFile } from "../harness/scratch.ts";
 
@@ -32,7 +32,7 @@ function keyTable(fields: readonly NamedField[], strip = ""): string {
 /** Settings that several sections share are listed once. */
 function keyReference(): string[] {
   const top = childrenOf("", jsonSchema());
-  const all = descendantsOf("", jsonSchema());
+  const all = allFields();
   const isSetting = (name: string): boolean =>
     SETTING_KEYS.includes(/^(?:machines\[\]|pools\[\]|groups\.NAME|machineDefaults)\.(\w+)/.exec(name)?.[1] ?? "");
   const under = (prefix: string): NamedField[] => all.filter(({ name }) => name.startsWith(prefix));
@@ -74,7 +74,7 @@ function commandReference({ usage, summary, details, options = {}, examples }: A
 
 describe("generated pages are current", () => {
   test("the cluster file's keys", async () => {
-    expect(descendantsOf("", jsonSchema()).filter(({ field }) => !field.description)).toEqual([]);
+    expect(allFields().filter(({ field }) => !field.description)).toEqual([]);
     await expectCurrent("docs/cluster-file.md", keyReference());
   });
 

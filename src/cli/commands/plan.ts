@@ -1,3 +1,4 @@
+import { shownPlan } from "../../operations/shown-plan.ts";
 import { type Action, EXIT } from "../command.ts";
 
 interface Options {
@@ -29,7 +30,7 @@ export const plan: Action<Options> = {
       import("../display/plan.ts"),
       import("node:fs/promises"),
     ]);
-    const planned = await operation.plan(loaded, { ...session.common, only });
+    const planned = shownPlan(await operation.plan(loaded, { ...session.common, only }));
     if (out !== undefined) await writeFile(out, `${JSON.stringify(planned, null, 2)}\n`);
     session.result(planned, (paint) => (graph ? planGraph(planned) : planText(planned, paint)));
     if (!exitCode) return EXIT.done;

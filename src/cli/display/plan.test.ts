@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { shownPlan } from "../../operations/shown-plan.ts";
 import type { Plan } from "../../plan/step.ts";
 import { planGraph, planText } from "./plan.ts";
 import { plain } from "./style.ts";
@@ -41,6 +42,10 @@ test("a plan shows each restart, its reason and its files, and no secret", () =>
 
 2 steps, 1 disruptive. Files and objects: 1 to add, 1 to change.
 Removes from the cluster: w1`);
+});
+
+test("a plan for users' programs holds no internal action", () => {
+  expect(shownPlan(plan).steps[1]).toEqual({ id: "check", summary: "wait for the cluster", after: ["roll:c1"] });
 });
 
 test("an empty plan still names the machines that did not answer", () => {

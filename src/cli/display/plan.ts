@@ -1,4 +1,4 @@
-import type { Difference, Plan, Step } from "../../plan/step.ts";
+import type { Difference, Plan, Step } from "../../index/types.ts";
 import { counted, harmless, indent, type Paint } from "./style.ts";
 
 const MARKS = { add: ["+", "green"], change: ["~", "yellow"], remove: ["-", "red"] } as const;

@@ -53,8 +53,15 @@ function* tokens(text: string, lines: LineCounter, at: Syntax["at"]): Generator<
   for (const lexeme of new Lexer().lex(text)) {
     yield* parser.next(lexeme);
     if (parser.stack.length > LIMITS.nesting + 2) throw tooDeep(at(parser.offset));
+    const open = parser.stack.at(-1);
+    if (open && "items" in open && open.items.length > LIMITS.entries + 1) throw tooLong(at(open.offset));
   }
   yield* parser.end();
+}
+
+function tooLong(where: string): BootkeelError {
+  const message = `this has over ${LIMITS.entries} entries, the limit for a list or mapping`;
+  return inputError("config.limit", where, message, `A cluster has at most ${LIMITS.machines} machines.`);
 }
 
 export function tooDeep(where: string): BootkeelError {

@@ -1,0 +1,73 @@
+import { BootkeelError } from "./base/errors.ts";
+import { toYaml } from "./base/yaml.ts";
+import { clusterFromObject, loadCluster as loadFiles } from "./config/load.ts";
+import type { LoadedCluster } from "./config/loaded.ts";
+import type { ClusterFile } from "./index/cluster-file.ts";
+import type { ApplyOptions, Cluster, Options, Plan, PlanOptions, RenderOptions } from "./index/types.ts";
+import { apply as applyCluster, type Confirm } from "./operations/apply.ts";
+import { destroy as destroyCluster } from "./operations/destroy.ts";
+import { kubeconfig as kubeconfigOf } from "./operations/kubeconfig.ts";
+import { plan as planCluster } from "./operations/plan.ts";
+import { render as renderCluster } from "./operations/render.ts";
+import { shownPlan } from "./operations/shown-plan.ts";
+
+export { BootkeelError, ErrorList } from "./base/errors.ts";
+export type { ProgressEvent } from "./base/events.ts";
+export type { ClusterFile } from "./index/cluster-file.ts";
+export type * from "./index/types.ts";
+
+const loadedClusters = new WeakMap<Cluster, LoadedCluster>();
+
+function handleOf(loaded: LoadedCluster): Cluster {
+  const cluster = Object.freeze({ name: loaded.cluster.name, directory: loaded.directory, warnings: loaded.warnings });
+  loadedClusters.set(cluster, loaded);
+  return cluster;
+}
+
+function opened(cluster: Cluster): LoadedCluster {
+  const loaded = loadedClusters.get(cluster);
+  if (loaded) return loaded;
+  const fix = "Pass what defineCluster or loadCluster gave.";
+  throw new BootkeelError("usage.invalid", "this is not a checked cluster", { fix, badInput: true });
+}
+
+/** Checks a cluster file given as an object. Its directory is the current one unless another is given. */
+export function defineCluster(file: ClusterFile, options: { readonly directory?: string } = {}): Cluster {
+  return handleOf(clusterFromObject({ apiVersion: "bootkeel/v1", kind: "Cluster", ...file }, options.directory ?? "."));
+}
+
+/** Reads and checks a cluster file, with any later ones merged over it. */
+export async function loadCluster(file: string, ...later: readonly string[]): Promise<Cluster> {
+  return handleOf(await loadFiles([file, ...later]));
+}
+
+/** What `apply` would do. It changes nothing. */
+export async function plan(cluster: Cluster, options: PlanOptions = {}): Promise<Plan> {
+  return shownPlan(await planCluster(opened(cluster), options));
+}
+
+/** Brings the cluster to its file, and resolves only when it works. */
+export async function apply(
+  cluster: Cluster,
+  options: ApplyOptions = {},
+): Promise<{ readonly changed: boolean; readonly kubernetes: string }> {
+  const ask = options.confirm;
+  const confirm: Confirm | undefined = ask && ((planned) => ask(shownPlan(planned)));
+  const { changed, kubernetes } = await applyCluster(opened(cluster), { ...options, confirm });
+  return { changed, kubernetes };
+}
+
+/** The text of the administrator's kubeconfig. It holds a private key. */
+export async function kubeconfig(cluster: Cluster, options: Options = {}): Promise<string> {
+  return toYaml(await kubeconfigOf(opened(cluster), options));
+}
+
+/** Writes every machine's files and the manifests to a folder, offline. */
+export async function render(cluster: Cluster, options: RenderOptions): Promise<void> {
+  await renderCluster(opened(cluster), options);
+}
+
+/** Removes the cluster, its data and its state folder, without asking. */
+export async function destroy(cluster: Cluster, options: Options = {}): Promise<void> {
+  await destroyCluster(opened(cluster), options);
+}

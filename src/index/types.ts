@@ -1,0 +1,79 @@
+// What the library promises. These are written out apart from the internal types, which the compiler holds to them,
+// so that no change inside can widen or break the promise unseen.
+import type { ProgressEvent } from "../base/events.ts";
+
+/** A checked cluster file, from `defineCluster` or `loadCluster`. */
+export interface Cluster {
+  readonly name: string;
+  /** Relative paths, the lock file and the state folder start here. */
+  readonly directory: string;
+  readonly warnings: readonly string[];
+}
+
+export interface Options {
+  /** The default is `.bootkeel/NAME` in the cluster's directory. */
+  readonly stateDirectory?: string;
+  /** Forbids any change to the lock file. */
+  readonly locked?: boolean;
+  readonly signal?: AbortSignal;
+  readonly onEvent?: (event: ProgressEvent) => void;
+}
+
+export interface PlanOptions extends Options {
+  /** Touch this machine and no other. */
+  readonly only?: string;
+}
+
+export interface ApplyOptions extends PlanOptions {
+  /** Is shown the plan, if it has steps, and says whether to run it. Without it, the plan is run. */
+  readonly confirm?: (plan: Plan) => boolean | Promise<boolean>;
+  /** A plan made earlier. If it has gone stale, nothing is changed. */
+  readonly plan?: Plan;
+  /** The named machines that may be taken out of the cluster. */
+  readonly allowRemove?: readonly string[];
+}
+
+export interface RenderOptions extends Options {
+  /** The folder to write to. */
+  readonly out: string;
+  readonly includeSecrets?: boolean;
+}
+
+export interface Plan {
+  readonly version: 1;
+  readonly cluster: string;
+  readonly kubernetes: string;
+  /** Each comes after those that it names in `after`. */
+  readonly steps: readonly Step[];
+  /** Work that can be planned only once these steps are done. */
+  readonly later: readonly string[];
+  /** Machines that the steps take out of the cluster. */
+  readonly removes: readonly string[];
+  /** Machines that did not answer, and that the steps leave alone. */
+  readonly unreachable: readonly string[];
+  readonly warnings: readonly string[];
+  /** Changes with the file, the state and the machines. */
+  readonly fingerprint: string;
+}
+
+/** Its id and summary are for joining and showing, and may be worded otherwise in another version. */
+export interface Step {
+  readonly id: string;
+  readonly machine?: string;
+  readonly summary: string;
+  readonly after: readonly string[];
+  readonly disrupts?: "etcd" | "api" | "workloads";
+  readonly differences?: readonly Difference[];
+}
+
+export interface Difference {
+  /** A path, or `Kind namespace/name`. */
+  readonly subject: string;
+  readonly change: "add" | "change" | "remove";
+  /** It was changed by hand, and not by the cluster file. */
+  readonly drift?: boolean;
+  /** Its content is never shown. */
+  readonly secret?: boolean;
+  /** Each starts with `+` or `-`. */
+  readonly lines?: readonly string[];
+}
