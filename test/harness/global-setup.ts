@@ -10,7 +10,7 @@ export function installMissing(...programs: readonly string[]): boolean {
   return spawnSync(process.execPath, [script, ...programs], { stdio: "inherit" }).status === 0;
 }
 
-function obstacle(): string | undefined {
+export function obstacle(): string | undefined {
   if (process.platform !== "linux") return "they need Linux";
   if (process.getuid?.() !== 0) return "they need root";
   if (spawnSync("unshare", ["--net", "--mount", "true"]).status !== 0) return "root may not make namespaces here";

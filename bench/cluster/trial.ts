@@ -1,0 +1,87 @@
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Command } from "../../test/harness/command.ts";
+import { bundle, scratchDirectory } from "../../test/harness/scratch.ts";
+import { now, rounded } from "../measure.ts";
+import type { Span, Timed } from "./installer.ts";
+import type { Rig } from "./rig.ts";
+
+interface Controller {
+  readonly name: string;
+  readonly address: string;
+}
+
+/** What the observer is told. */
+export interface Brief {
+  readonly version: string;
+  readonly controllers: readonly [Controller, ...Controller[]];
+  readonly nodes: readonly string[];
+  /** The first controller's root folder. */
+  readonly root: string;
+  readonly intervalMs: number;
+}
+
+/** When the observer first saw one of the things that it waits for. */
+export interface Mark {
+  readonly kind: "etcd" | "api" | "node" | "dns";
+  readonly machine?: string;
+  readonly at: number;
+}
+
+export interface Observation {
+  readonly marks: readonly Mark[];
+  readonly end: number;
+  readonly cpuSeconds: number;
+}
+
+/** One timed run. Its times are seconds from the command's start. */
+export interface Trial {
+  /** Until the observer saw the cluster work. */
+  readonly seconds: number;
+  /** Until the installer's last command ended. */
+  readonly returned: number;
+  readonly observerCpuSeconds: number;
+  readonly marks: readonly Mark[];
+  readonly spans: readonly Span[];
+}
+
+/** How long the cluster may take to work once the installer has ended. */
+const PATIENCE_SECONDS = 120;
+
+let observerProgram: string | undefined;
+
+/** Runs an installer while the observer watches for a working cluster of this version. */
+export async function trial(rig: Rig, version: string, timed: Timed, intervalMs = 100): Promise<Trial> {
+  observerProgram ??= bundle("bench/cluster/observer.ts", join(scratchDirectory("observer"), "observer.mjs"));
+  const [first, ...others] = rig.shape.controllers;
+  const controller = (name: string): Controller => ({ name, address: rig.hosts.address(name) });
+  const brief: Brief = {
+    version,
+    controllers: [controller(first), ...others.map(controller)],
+    nodes: rig.names,
+    root: `/proc/${rig.pidOf(first)}/root`,
+    intervalMs,
+  };
+  const network = `--net=/proc/${rig.pidOf(rig.shape.workers[0] ?? first)}/ns/net`;
+  const command = ["nsenter", network, process.execPath, observerProgram, JSON.stringify(brief)];
+  const observer = new Command(command, { stdin: null });
+  try {
+    await observer.prints(/^watching$/m);
+    const start = now();
+    const spans = await timed();
+    const since = (moment: number): number => rounded(moment - start);
+    const returned = since(now());
+    const output = await Promise.race([observer.succeeds(), sleep(PATIENCE_SECONDS * 1000, "", { ref: false })]);
+    if (output === "") throw new Error(`the cluster did not work ${PATIENCE_SECONDS} s after its installer ended`);
+    const { marks, end, cpuSeconds }: Observation = JSON.parse(output.slice(output.indexOf("{")));
+    return {
+      seconds: since(end),
+      returned,
+      observerCpuSeconds: rounded(cpuSeconds),
+      marks: marks.map((mark) => ({ ...mark, at: since(mark.at) })),
+      spans: spans.map((span) => ({ ...span, start: since(span.start), end: since(span.end) })),
+    };
+  } finally {
+    await observer.kill();
+  }
+}

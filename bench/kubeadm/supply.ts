@@ -1,0 +1,79 @@
+import { quietTask } from "../../src/base/events.ts";
+import { quote } from "../../src/base/shell.ts";
+import { loadCluster } from "../../src/config/load.ts";
+import { readUserValues } from "../../src/config/values.ts";
+import { writeFilesScript } from "../../src/platforms/sandbox/system-layer.ts";
+import { openReleases } from "../../src/release/open.ts";
+import { packagedBinary } from "../../src/release/packages/source.ts";
+import type { ImageName, ProgramName, Release, Supply } from "../../src/release/release.ts";
+import { Project } from "../../test/harness/project.ts";
+import type { Rig } from "../cluster/rig.ts";
+import { hostFiles, REPOSITORY } from "./files.ts";
+
+const ARCH = process.arch === "arm64" ? "arm64" : "amd64";
+const NODE_IMAGES: readonly ImageName[] = ["pause", "kube-proxy", "coredns"];
+const CONTROLLER_IMAGES: readonly ImageName[] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+
+/** The very programs and images that Bootkeel installs, and the kubeadm of their version. */
+export interface Stock {
+  readonly release: Release;
+  readonly supply: Supply;
+  readonly kubeadm: string;
+}
+
+export async function stockOf(version: string): Promise<Stock> {
+  const project = new Project({ kubernetes: { version }, machines: [{ name: "c1", role: "control-plane" }] });
+  await project.fetchRelease();
+  const loaded = await loadCluster([project.file]);
+  const releases = await openReleases({ loaded, values: readUserValues(loaded), locked: false });
+  const release = await releases.resolve(undefined, quietTask);
+  return { release, supply: releases.supply(release), kubeadm: await packagedBinary("kubeadm", version, quietTask) };
+}
+
+/** The shell command that puts a program's executables on PATH. */
+export function linkCommand(release: Release, program: ProgramName): string {
+  return `ln -sf ${quote(release.programs[program].directory)}/bin/* /usr/local/bin/`;
+}
+
+/** Takes a blank host to where kubeadm's manual begins. */
+export async function prepareHost(rig: Rig, name: string, stock: Stock): Promise<void> {
+  const { release } = stock;
+  await unpack(rig, name, stock, ["containerd", "cni"]);
+  const script = `${writeFilesScript(hostFiles(rig, name, release))}
+    ${linkCommand(release, "containerd")}
+    systemctl enable --now containerd`;
+  await rig.hosts.sh(name, script);
+  await stageVersion(rig, name, stock);
+  await rig.hosts.sh(name, linkCommand(release, "kubelet"));
+}
+
+/** Brings one version's kubeadm, kubectl, kubelet and images. The kubelet on PATH stays as it is. */
+export async function stageVersion(rig: Rig, name: string, stock: Stock): Promise<void> {
+  const { release, supply } = stock;
+  const isController = rig.shape.controllers.includes(name);
+  await Promise.all([
+    unpack(rig, name, stock, isController ? ["kubelet", "kubectl"] : ["kubelet"]),
+    rig.feed(name, "cd /usr/local/bin; rm -f kubeadm; cat >kubeadm; chmod 755 kubeadm", stock.kubeadm),
+  ]);
+  if (isController) await rig.hosts.sh(name, linkCommand(release, "kubectl"));
+  const list = `kubeadm config images list --kubernetes-version v${release.kubernetes} --image-repository ${REPOSITORY}`;
+  await Promise.all(
+    [...NODE_IMAGES, ...(isController ? CONTROLLER_IMAGES : [])].map(async (image) => {
+      const { storeName, version } = release.images[image];
+      // Only the pause image's tag cannot be configured.
+      const wanted = image === "pause" ? `"$(${list} | grep /pause:)"` : `${REPOSITORY}/${image}:v${version}`;
+      const script = `ctr -n k8s.io images import -; ctr -n k8s.io images tag --force ${quote(storeName)} ${wanted}`;
+      await rig.feed(name, script, (await supply.image(image, ARCH, quietTask)).path);
+    }),
+  );
+}
+
+async function unpack(rig: Rig, name: string, stock: Stock, programs: readonly ProgramName[]): Promise<void> {
+  await Promise.all(
+    programs.map(async (program) => {
+      const directory = quote(stock.release.programs[program].directory);
+      const { path } = await stock.supply.program(program, ARCH, quietTask);
+      await rig.feed(name, `mkdir -p ${directory}; tar -x -C ${directory}`, path);
+    }),
+  );
+}
