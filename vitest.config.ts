@@ -8,7 +8,7 @@ export default defineConfig({
     globalSetup: "test/build.ts",
     reporters: ["default", summary],
     projects: [
-      { test: { name: "fast", include: ["src/**/*.test.ts", "test/fast/**/*.test.ts"], testTimeout: MINUTE } },
+      { test: { name: "fast", include: ["{src,bench}/**/*.test.ts", "test/fast/**/*.test.ts"], testTimeout: MINUTE } },
       {
         test: {
           name: "cluster",
