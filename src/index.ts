@@ -3,13 +3,24 @@ import { toYaml } from "./base/yaml.ts";
 import { clusterFromObject, loadCluster as loadFiles } from "./config/load.ts";
 import type { LoadedCluster } from "./config/loaded.ts";
 import type { ClusterFile } from "./index/cluster-file.ts";
-import type { ApplyOptions, Cluster, Options, Plan, PlanOptions, RenderOptions } from "./index/types.ts";
+import type {
+  ApplyOptions,
+  CheckResult,
+  Cluster,
+  Options,
+  Plan,
+  PlanOptions,
+  RenderOptions,
+  Status,
+} from "./index/types.ts";
 import { apply as applyCluster, type Confirm } from "./operations/apply.ts";
+import { check as checkCluster } from "./operations/check.ts";
 import { destroy as destroyCluster } from "./operations/destroy.ts";
 import { kubeconfig as kubeconfigOf } from "./operations/kubeconfig.ts";
 import { plan as planCluster } from "./operations/plan.ts";
 import { render as renderCluster } from "./operations/render.ts";
 import { shownPlan } from "./operations/shown-plan.ts";
+import { status as statusOf } from "./operations/status.ts";
 
 export { BootkeelError, ErrorList } from "./base/errors.ts";
 export type { ProgressEvent } from "./base/events.ts";
@@ -55,6 +66,16 @@ export async function apply(
   const confirm: Confirm | undefined = ask && ((planned) => ask(shownPlan(planned)));
   const { changed, kubernetes } = await applyCluster(opened(cluster), { ...options, confirm });
   return { changed, kubernetes };
+}
+
+/** Reports on whatever answers. An unhealthy cluster is a result, not an error. */
+export async function status(cluster: Cluster, options: Options = {}): Promise<Status> {
+  return statusOf(opened(cluster), options);
+}
+
+/** Tests pods, Services and DNS with pods of its own. A test that fails is a result, not an error. */
+export async function check(cluster: Cluster, options: Options = {}): Promise<CheckResult> {
+  return checkCluster(opened(cluster), options);
 }
 
 /** The text of the administrator's kubeconfig. It holds a private key. */

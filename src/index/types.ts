@@ -77,3 +77,29 @@ export interface Difference {
   /** Each starts with `+` or `-`. */
   readonly lines?: readonly string[];
 }
+
+export interface Status {
+  /** There are no `problems`. */
+  readonly healthy: boolean;
+  readonly machines: readonly {
+    readonly name: string;
+    readonly role: "control-plane" | "worker" | "etcd";
+    readonly address: string;
+    /** Absent if the API does not answer, or has no such Node. */
+    readonly node?: { readonly ready: boolean; readonly cordoned: boolean; readonly kubelet?: string };
+  }[];
+  readonly problems: readonly string[];
+  readonly warnings: readonly string[];
+}
+
+export interface CheckResult {
+  readonly passed: boolean;
+  /** One for each layer, from the bottom up. One above a fault is `skipped`. */
+  readonly findings: readonly {
+    readonly layer: string;
+    readonly summary: string;
+    readonly result: "passed" | "failed" | "skipped";
+    readonly evidence: readonly string[];
+    readonly fix?: string;
+  }[];
+}

@@ -11,9 +11,13 @@ function environmentIn(folder: string): NodeJS.ProcessEnv {
   return { PATH: process.env.PATH, HOME: join(folder, "home"), TERM: "xterm", SHELL: "/bin/sh" };
 }
 
-/** Runs the built command in `folder`, with no terminal and no cluster. */
+/** Starts the built command in `folder`, with no terminal and no cluster. */
+export function startOffline(folder: string, ...args: string[]): Command {
+  return new Command([process.execPath, BUILT_COMMAND, ...args], { cwd: folder, env: environmentIn(folder) });
+}
+
 export function runOffline(folder: string, ...args: string[]): Promise<RunResult> {
-  return new Command([process.execPath, BUILT_COMMAND, ...args], { cwd: folder, env: environmentIn(folder) }).result;
+  return startOffline(folder, ...args).result;
 }
 
 /** The same on a terminal, through util-linux's `script`. Each answer is typed once its question has appeared. */

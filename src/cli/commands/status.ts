@@ -1,18 +1,23 @@
 import type { ClusterStatus, MachineStatus, MemberStatus } from "../../operations/status.ts";
 import type { Action } from "../command.ts";
 import { counted, harmless, type Paint, table } from "../display/style.ts";
+import { watch } from "../watch.ts";
 
-export const status: Action = {
+export const status: Action<{ readonly watch?: boolean }> = {
   usage: "status",
   summary: "Show health, versions, etcd members, certificate expiry and backups",
   details: "It works with machines down and with no key to the state. An unhealthy cluster does not fail the command.",
+  options: { "--watch": "look again every few seconds until interrupted, and print each change" },
   examples: [
     ["bootkeel status", "See how the cluster is doing"],
+    ["bootkeel status --watch", "Follow it during a change"],
     ["bootkeel status --json | jq -e .healthy", "Fail unless it is healthy"],
   ],
-  async run(session) {
+  async run(session, options) {
     const [loaded, operation] = await Promise.all([session.load(), import("../../operations/status.ts")]);
-    const result = await operation.status(loaded, session.common);
+    const look = (): Promise<ClusterStatus> => operation.status(loaded, session.common);
+    if (options.watch) return watch(session, look, statusText);
+    const result = await look();
     session.result(result, (paint) => statusText(result, paint));
   },
 };
