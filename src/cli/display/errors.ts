@@ -3,6 +3,7 @@ import type { JsonObject } from "../../base/json.ts";
 import { harmless, indent, type Paint } from "./style.ts";
 
 const MOST_SHOWN = 50;
+const STOPPED_BY_USER = ["declined", "interrupted"];
 
 /** Whatever was thrown, as an error with a code and a way out. */
 export function asBootkeelError(error: unknown): BootkeelError {
@@ -25,7 +26,7 @@ export function errorText(error: BootkeelError, paint: Paint): string {
     const cut = error.errors.length > MOST_SHOWN ? `; --json lists those after the first ${MOST_SHOWN}` : "";
     return [...shown, ...(shown.length === 1 ? [] : [paint("red", harmless(error.message) + cut)])].join("\n\n");
   }
-  const where = harmless(error.where ?? "error");
+  const where = harmless(error.where ?? (STOPPED_BY_USER.includes(error.code) ? "stopped" : "error"));
   const place = /:\d+:\d+$/.test(where) ? `${where} ` : `${where}:`;
   const details = [...error.evidence, ...(error.fix ? [error.fix] : [])].map((line) => indent(harmless(line)));
   return [`${paint("red", place)} ${paint("bold", harmless(error.message))}`, ...details].join("\n");
