@@ -36,7 +36,9 @@ export async function serversOf(
   { loaded: { cluster }, machines }: Session,
   addressOf: (controller: Machine) => Promise<string> | string,
 ): Promise<KubeconfigInput["servers"]> {
-  const shared = cluster.controlPlane.endpoint ?? cluster.controlPlane.vip;
+  // A sandbox's VIP exists only on the sandbox's own network.
+  const vip = cluster.platform.type === "sandbox" ? undefined : cluster.controlPlane.vip;
+  const shared = cluster.controlPlane.endpoint ?? vip;
   if (shared) {
     const { host, port = PORTS.api } = splitHostPort(shared);
     return [{ name: cluster.name, url: `https://${hostPort(host, port)}` }];

@@ -2,12 +2,12 @@ import { PORTS } from "./ports.ts";
 
 /**
  * The part of the balancer's configuration that names controllers. Bootkeel and the agent both write it, so the
- * same addresses must always give the same text. `ready` and `any` take their settings from the main file.
+ * same addresses must always give the same text. Its settings come from the main file.
  */
 export function balancerBackends(controllerAddresses: readonly string[]): string {
   const servers = [...new Set(controllerAddresses)].sort().map((address) => {
     const host = address.includes(":") ? `[${address}]` : address;
     return `  server ${address} ${host}:${PORTS.api}\n`;
   });
-  return ["backend ready from checked\n", ...servers, "\nbackend any from unchecked\n", ...servers].join("");
+  return ["backend ready from checked\n", ...servers].join("");
 }

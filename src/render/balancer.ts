@@ -10,15 +10,9 @@ import { staticPodComponent } from "./static-pod.ts";
 const CONFIG = `${PATHS.balancer}/haproxy.cfg`;
 const CA = `${PATHS.balancer}/ca.crt`;
 
-// TCP's own time-outs end connections to a controller that lost power within ten seconds. Closing them when
-// the health check fails would also cut the requests that a server is finishing as it shuts down.
-const BACKEND_DEFAULTS = `  mode tcp
-  timeout server 24h
-  option srvtcpka
-  srvtcpka-idle 4s
-  srvtcpka-intvl 2s
-  srvtcpka-cnt 3`;
-
+// A kubelet starts no static pod until its calls about that pod have been answered or have failed. So an API server
+// that is not ready loses its connections, and with none ready clients are refused: holding them would keep a
+// restarted etcd or API server waiting for itself. The checks notice a shutdown within its 3 s delay.
 const MAIN = `global
   log stdout format raw daemon notice
   nbthread 1
@@ -26,25 +20,21 @@ const MAIN = `global
   hard-stop-after 1h
 
 defaults checked
-${BACKEND_DEFAULTS}
+  mode tcp
+  timeout server 24h
+  option srvtcpka
+  srvtcpka-idle 4s
+  srvtcpka-intvl 2s
+  srvtcpka-cnt 3
   log global
   balance roundrobin
   timeout connect 2s
-  timeout check 5s
+  timeout check 10s
   retries 3
   option redispatch 1
   option httpchk GET /readyz
   http-check expect status 200
-  default-server tcp-ut 10s check check-ssl verify required ca-file ${CA} verifyhost kubernetes inter 1s fastinter 200ms downinter 250ms rise 1 fall 2
-
-# While no server is ready, hold each connection until one listens: a refusal would make clients back off.
-defaults unchecked
-${BACKEND_DEFAULTS}
-  balance roundrobin
-  timeout connect 500ms
-  retries 16
-  option redispatch 2
-  default-server tcp-ut 10s
+  default-server tcp-ut 10s check check-ssl verify required ca-file ${CA} verifyhost kubernetes inter 2s fastinter 200ms downinter 500ms rise 1 fall 3 on-marked-down shutdown-sessions
 
 defaults clients
   mode tcp
@@ -52,13 +42,12 @@ defaults clients
 
 frontend api from clients
   bind 127.0.0.1:${PORTS.balancer}
-  use_backend any if { nbsrv(ready) eq 0 }
   default_backend ready
 `;
 
 const LOCAL_HEALTH = `
 backend local from checked
-  server local 127.0.0.1:${PORTS.api}
+  server local 127.0.0.1:${PORTS.api} inter 1s fall 2
 
 frontend local-health from clients
   mode http

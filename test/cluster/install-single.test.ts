@@ -7,6 +7,8 @@ import { expectLogsAndPortForward, expectTraffic, probeImage, readyNodes, startW
 
 const cluster = { machines: [{ name: "c1", role: "control-plane" }] };
 const project = forSuite(new Project(cluster));
+// From blank hosts, so that programs and images are really uploaded.
+project.warm = false;
 const PKI = "/etc/kubernetes/pki";
 const ETCDCTL = `/opt/bootkeel/bin/etcdctl --endpoints https://127.0.0.1:2379 --cacert ${PKI}/etcd/ca.crt --command-timeout 2s`;
 

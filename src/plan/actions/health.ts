@@ -13,6 +13,7 @@ import { MORE_PATIENCE, waitUntil } from "./waiting.ts";
 
 /** How long a process that is up but not yet healthy is probed before the machine is asked whether it still lives. */
 const REINSPECT_MS = 3000;
+const PROBE_EVERY_MS = 200;
 
 export interface Expectation {
   /** Any revision will do: the previous configuration has been put back. */
@@ -49,14 +50,19 @@ export async function awaitHealthy(
     if (healthy?.pid !== seen.pid) healthy = { pid: seen.pid, since: performance.now() };
     return performance.now() - healthy.since >= (expect.holdMs ?? 0) ? undefined : `${name}: healthy, watching it`;
   };
-  await waitUntil(context, lacking, async (lack, patience) => {
-    const last = await inspect(context, component, expect, true);
-    return new BootkeelError("component.unhealthy", `${name} made no progress in ${patience}`, {
-      where: context.host.label,
-      evidence: [lack, ...last.log, ...last.kubelet.map((line) => `kubelet: ${line}`)],
-      fix: `\`bootkeel gather\` collects its full logs. ${MORE_PATIENCE}`,
-    });
-  });
+  await waitUntil(
+    context,
+    lacking,
+    async (lack, patience) => {
+      const last = await inspect(context, component, expect, true);
+      return new BootkeelError("component.unhealthy", `${name} made no progress in ${patience}`, {
+        where: context.host.label,
+        evidence: [lack, ...last.log, ...last.kubelet.map((line) => `kubelet: ${line}`)],
+        fix: `\`bootkeel gather\` collects its full logs. ${MORE_PATIENCE}`,
+      });
+    },
+    PROBE_EVERY_MS,
+  );
 }
 
 export async function failIfHopeless(context: MachineContext, component: Component): Promise<void> {
@@ -64,7 +70,7 @@ export async function failIfHopeless(context: MachineContext, component: Compone
   if (isHopeless(seen)) throw explainFailure(context, component, seen);
 }
 
-/** Waits on the machine for up to two seconds, which costs less than asking it again and again. */
+/** Waits on the machine for up to three seconds, which costs less than asking it again and again. */
 async function inspect(
   context: MachineContext,
   component: Component,
@@ -81,8 +87,8 @@ ${runtime.kind === "unit" ? unitFunctions(runtime.unit) : podFunctions(context, 
 tries=0
 until ${listening} && pid=$(find_pid) && [ -n "$pid" ]; do
   pid=; tries=$((tries + 1))
-  [ $tries -lt 20 ] || break
-  sleep 0.1
+  [ $tries -lt 10 ] || break
+  sleep 0.3
 done
 [ -z "$pid" ] || echo "pid $pid"
 ${withLogs ? "diagnose" : `[ -n "$pid" ] || diagnose`}

@@ -48,10 +48,10 @@ export function awaitApiServer(machine: MachineSteps, serving: boolean, after: A
 
 /** The rest of a controller or an etcd machine. */
 export function startControlLoops(machine: MachineSteps, after: After, kubeletStartedEarly: boolean): After {
-  let done = machine.start("loops", CONTROL_LOOPS, after);
+  const done = [...machine.start("loops", CONTROL_LOOPS, after)];
   if (kubeletStartedEarly && changesOf(machine.diff, ["kubelet"], "start").length > 0) {
     const summary = "restart the kubelet, which has been backing off from the API";
-    done = machine.add("reconnect", { summary, after: done, action: { kind: "reconnectKubelet" } });
+    done.push(...machine.add("reconnect", { summary, after, action: { kind: "reconnectKubelet" } }));
   }
   return machine.awaitStarted("await-loops", [...CONTROL_LOOPS, ...NODE], done);
 }
