@@ -15,7 +15,7 @@ import { type ClusterRecord, storedRecord } from "../state/record.ts";
 import { fixedSettings, refuseFixedChanges, throwAll } from "./guards.ts";
 import { renderInputFor, trustFor } from "./render-input.ts";
 import type { Session } from "./session.ts";
-import { type MachineSurvey, surveyMachines, surveyServers } from "./survey.ts";
+import { type MachineSurvey, type ServerSurvey, surveyMachines, surveyServers } from "./survey.ts";
 import { nextRelease, removedApisInUse } from "./upgrade-path.ts";
 
 export interface AssessOptions extends Scope {
@@ -25,7 +25,7 @@ export interface AssessOptions extends Scope {
   readonly asInstalled?: boolean;
   /** Issue nothing, and so need no key. The result cannot be run. */
   readonly preview?: boolean;
-  /** Plans in place of the usual planner, whatever the API says. */
+  /** Plans in place of the usual planner, without asking etcd or the API, which may be broken. */
   readonly planWith?: (desired: Desired, observed: Observed) => Planned;
 }
 
@@ -67,7 +67,7 @@ export async function assess(session: Session, options: AssessOptions): Promise<
     if (trust !== state.trust) await access.renewClients();
   }
 
-  const servers = await surveyServers(session, all, survey);
+  const servers: ServerSurvey = planWith ? { serving: new Map() } : await surveyServers(session, all, survey);
   const fresh = machines.filter(({ name }) => factsOf(survey, name) && !factsOf(survey, name)?.record);
   const settled =
     leaving.length === 0 &&
@@ -110,7 +110,7 @@ export async function assess(session: Session, options: AssessOptions): Promise<
 
   const absent = all.filter(({ name }) => !factsOf(survey, name)).length;
   const api =
-    servers.serving.size > 0 && !planWith
+    servers.serving.size > 0
       ? await observeApi(access, servers.serving, { objects: desired.objects, absent }, task)
       : undefined;
   const observed: Observed = { machines: survey.machines, members: servers.members, api };

@@ -5,7 +5,7 @@ import type { ClusterStatus } from "../../src/operations/status.ts";
 import { forSuite, Project } from "../harness/index.ts";
 
 const controller = (name: string): { name: string; role: string } => ({ name, role: "control-plane" });
-const rollout = { patience: "90s" };
+const rollout = { patience: "60s" };
 const project = forSuite(new Project({ machines: ["c1", "c2"].map(controller), rollout }));
 
 const revision = async (): Promise<number> =>
