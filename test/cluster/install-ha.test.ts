@@ -58,6 +58,15 @@ describe("three controllers and two workers", () => {
     await expectLogsAndPortForward(project);
   });
 
+  test("`status` finds everything healthy, and `check` passes in every layer", async () => {
+    const { problems, etcd } = JSON.parse(await project.must("status", "--json"));
+    expect(problems).toEqual([]);
+    expect(etcd).toMatchObject(CONTROLLERS.map((name) => ({ name, healthy: true })));
+    const { findings } = JSON.parse((await project.bootkeel("check", "--json")).stdout);
+    expect(findings.filter(({ result }) => result !== "passed")).toEqual([]);
+    expect(await project.kubectl("get", "namespaces")).not.toContain("bootkeel-check");
+  });
+
   test("a worker renews its own certificate, and gets none for another node's name or the API's address", async () => {
     const client = "kube-apiserver-client-kubelet";
     const own = "/O=system:nodes/CN=system:node:w1";
