@@ -8,7 +8,7 @@ import { declaredMachines } from "../../src/config/expand.ts";
 import { loadCluster } from "../../src/config/load.ts";
 import { readUserValues } from "../../src/config/values.ts";
 import type { RunResult } from "../../src/host/host.ts";
-import type { Plan } from "../../src/plan/step.ts";
+import { plan as planOf } from "../../src/operations/plan.ts";
 import { platformFor } from "../../src/platforms/registry.ts";
 import { diskOf } from "../../src/platforms/sandbox/disk.ts";
 import { findSandbox, updateRecord } from "../../src/platforms/sandbox/record.ts";
@@ -159,9 +159,9 @@ export class Project {
     if (loaded?.cluster.platform.type !== "sandbox" || loaded.cluster.kubernetes.source !== "packages") return;
     const { sandbox } = this.hosts;
     if (declaredMachines(loaded.cluster).every(({ name }) => existsSync(diskOf(sandbox, name)))) return;
-    const { code, stdout } = await this.bootkeel("plan", "--json");
-    if (code !== 0) return;
-    const plan: Plan = JSON.parse(stdout);
+    // The command's own output leaves the steps' actions out.
+    const plan = await planOf(loaded).catch(() => undefined);
+    if (!plan) return;
     const releases = await openReleases({ loaded, values: readUserValues(loaded), locked: false });
     const release = await releases.resolve(plan.kubernetes, quietTask);
     updateRecord(sandbox, { stateDirectory: this.stateDirectory });
