@@ -109,7 +109,8 @@ function unitFunctions(unit: string): string {
 find_pid() { systemctl is-active --quiet ${unit} && value MainPID; }
 diagnose() {
   if systemctl is-failed --quiet ${unit}; then echo 'exits 3'; else echo "exits $(value NRestarts)"; fi
-  journalctl -u ${unit} --since "@$(stat -c %Y "$stamp")" -o cat --no-pager | grep -v -e '^${unit}: ' -e '^St[a-z]* ${unit}' | tail -n 6 | sed 's/^/log /'
+  journalctl -u ${unit} --since "@$(stat -c %Y "$stamp")" -o cat --no-pager | tac | sed '/^Stopping /q' | tac |
+    grep -v -e '^${unit}: ' -e '^St[a-z]* ${unit}' | tail -n 6 | sed 's/^/log /'
 }`;
 }
 
@@ -129,6 +130,6 @@ diagnose() {
   fi
   systemctl is-active --quiet ${UNITS.kubelet} || echo 'kubelet it is not running'
   journalctl -u ${UNITS.kubelet} --since "@$(stat -c %Y "$stamp")" -o cat --no-pager | grep -a '^E' |
-    grep -a -E 'pod="kube-system/[a-z-]*${name}-|manifests/[a-z-]*${name}\\.yaml' | grep -av -i 'mirror pod' | tail -n 2 | sed 's/^/kubelet /'
+    grep -a -E 'pod="kube-system/[a-z-]*${name}-|SetUp failed.* pod .?"[a-z-]*${name}-|manifests/[a-z-]*${name}\\.yaml' | grep -av -i 'mirror pod' | tail -n 2 | sed 's/^/kubelet /'
 }`;
 }

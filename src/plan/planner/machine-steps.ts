@@ -12,6 +12,7 @@ export class MachineSteps {
   readonly diff: MachineDiff;
   readonly #graph: Graph;
   readonly #desired: Desired;
+  #hostRolled = false;
   #hooked: boolean;
 
   constructor(graph: Graph, desired: Desired, diff: MachineDiff) {
@@ -49,6 +50,11 @@ export class MachineSteps {
       done = this.add("programs", { summary: `install ${programs.join(", ")}`, after: done, action });
     }
     done = this.start("runtime", RUNTIME, done);
+    // The host's preparation finds the VIP's interface and etcd's mount, without which those pods cannot start.
+    if (changesOf(this.diff, ["etcd", "keepalived"], "start", "restart").length > 0) {
+      done = this.roll("roll-host", ["host"], done, undefined);
+      this.#hostRolled = true;
+    }
     if (images.length === 0) return done;
     const action = { kind: "importImages", images } as const;
     return this.add("images", { summary: `import ${images.join(", ")}`, after: done, action });
@@ -71,11 +77,15 @@ export class MachineSteps {
   }
 
   restarts(names: readonly ComponentName[]): boolean {
-    return changesOf(this.diff, names, "restart").length > 0;
+    return this.#pendingRestarts(names).length > 0;
+  }
+
+  #pendingRestarts(names: readonly ComponentName[]): ComponentDiff[] {
+    return changesOf(this.diff, names, "restart").filter(({ change }) => change.name !== "host" || !this.#hostRolled);
   }
 
   roll(name: string, names: readonly ComponentName[], after: After, disrupts: Step["disrupts"]): After {
-    const changes = changesOf(this.diff, names, "restart");
+    const changes = this.#pendingRestarts(names);
     if (changes.length === 0) return after;
     const action = { kind: "roll", components: changes.map(({ change }) => change) } as const;
     return this.add(name, { ...described(changes), after: this.openHooks(after), disrupts, action });
