@@ -4,6 +4,7 @@ import { mergeJson } from "../base/merge.ts";
 import type { Machine } from "../config/machine.ts";
 import { file, passive, revisionOf, toJson } from "./component.ts";
 import { type Context, podMtu } from "./context.ts";
+import { trustedCaFiles } from "./host.ts";
 import type { Component, MachineFile } from "./machine-config.ts";
 import { PATHS, POD_BRIDGE, UNITS } from "./paths.ts";
 import { proxyFile, REGISTRY_CONFIG, registryFiles } from "./registries.ts";
@@ -48,6 +49,8 @@ export function containerd(context: Context, machine: Machine): Component {
         file(PATHS.containerdConfig, stringify(mergeJson(config(context), settings?.config ?? {}))),
       ),
       ...context.shared(["registries"], () => registryFiles(context)),
+      // It reads the system's trust store only once.
+      ...trustedCaFiles(context, machine),
       ...(proxy ? [proxy] : []),
       ...network,
     ],

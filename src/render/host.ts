@@ -13,7 +13,7 @@ import { commandLine, unitComponent } from "./unit.ts";
 
 /** Prepares the operating system, at install and again at every boot. */
 export function host(context: Context, machine: Machine): Component {
-  const { sysctls, trustedCAs = [] } = machine.settings;
+  const { sysctls } = machine.settings;
   const assignments = Object.entries(settings(context, machine)).map(([name, value]) => `${name}=${quote(value)}\n`);
   return unitComponent({
     name: "host",
@@ -28,11 +28,14 @@ export function host(context: Context, machine: Machine): Component {
       context.shared(["prepare-host"], () => ({ ...file(PATHS.prepareHost, PREPARE_HOST), mode: 0o755 })),
       file(HOST_SETTINGS.variables, assignments.join("")),
       context.shared(["sysctls", sysctls], () => sysctlFile(context, sysctls)),
-      ...(trustedCAs.length > 0
-        ? [file(HOST_SETTINGS.trustedCAs, trustedCAs.map((ca) => `${context.values.text(ca).trim()}\n`).join(""))]
-        : []),
+      ...trustedCaFiles(context, machine),
     ],
   });
+}
+
+export function trustedCaFiles({ values }: Context, { settings: { trustedCAs = [] } }: Machine): MachineFile[] {
+  const text = trustedCAs.map((ca) => `${values.text(ca).trim()}\n`).join("");
+  return text === "" ? [] : [file(HOST_SETTINGS.trustedCAs, text)];
 }
 
 export function kernelModules({ cluster, sharesKernel }: Pick<Context, "cluster" | "sharesKernel">): string[] {

@@ -19,8 +19,8 @@ export const VIP_INTERFACE_PATH = `${PATHS.keepalivedRuntime}/interface.conf`;
 const WATCH_API = `trap 'echo 1 >${API_DOWN}; exit 0' TERM
 while :; do
   wget -q -T 2 -O /dev/null http://127.0.0.1:${PORTS.localApiHealth}/readyz 2>/dev/null && now=0 || now=1
+  read -r last <${API_DOWN} || last=
   [ "$now" = "$last" ] || echo "$now" >${API_DOWN}
-  last=$now
   sleep 0.5
 done
 `;
@@ -53,12 +53,15 @@ export function keepalived(context: Context, machine: Machine, vip: string): Com
         securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: ["ALL"] } },
       },
     },
-    files: [file(CONFIG, config(vip)), passive(file(PEERS, peersConfig(vrrpAddress(machine, vip), peers)))],
+    files: [
+      file(CONFIG, config(vip, context.cluster.controlPlane.vipInterface)),
+      passive(file(PEERS, peersConfig(vrrpAddress(machine, vip), peers))),
+    ],
     reload: "HUP",
   });
 }
 
-function config(vip: string): string {
+function config(vip: string, vipInterface = "the one that has this machine's address"): string {
   const routerId = (Number.parseInt(sha256(vip).slice(0, 4), 16) % 255) + 1;
   return `global_defs {
   vrrp_version 3
@@ -73,13 +76,14 @@ track_file api {
 }
 
 vrrp_instance api {
+  # The interface: ${vipInterface}
   include ${VIP_INTERFACE_PATH}
   include ${PEERS}
   virtual_router_id ${routerId}
   state BACKUP
   nopreempt
   priority 128
-  advert_int 1
+  advert_int 0.5
   virtual_ipaddress {
     ${familyOf(vip) === 6 ? `${vip}/128 preferred_lft 0` : `${vip}/32`}
   }
