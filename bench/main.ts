@@ -5,13 +5,13 @@ import { obstacle } from "../test/harness/global-setup.ts";
 import { type Options, type Part, say } from "./part.ts";
 import { agent } from "./parts/agent.ts";
 import { help } from "./parts/help.ts";
-import { blank, install } from "./parts/install.ts";
+import { blank, install, parallel } from "./parts/install.ts";
 import { noop } from "./parts/noop.ts";
 import { plan } from "./parts/plan.ts";
 import { render } from "./parts/render.ts";
 import { upgrade } from "./parts/upgrade.ts";
 
-const PARTS: Readonly<Record<string, Part>> = { help, render, plan, install, noop, agent, blank, upgrade };
+const PARTS: Readonly<Record<string, Part>> = { help, render, plan, install, noop, agent, upgrade, parallel, blank };
 
 function runCount(text: string): number {
   if (/^[1-9]\d*$/.test(text)) return Number(text);
@@ -41,7 +41,7 @@ async function run(names: readonly string[], options: Options & { readonly json?
   if (options.json) console.log(JSON.stringify(whole, null, 2));
 }
 
-const partList = Object.entries(PARTS).map(([name, { summary }]) => `  ${name.padEnd(9)}${summary}`);
+const partList = Object.entries(PARTS).map(([name, { summary }]) => `  ${name.padEnd(10)}${summary}`);
 
 await program
   .name("npm run bench --")

@@ -9,6 +9,7 @@ import type { Trial } from "./trial.ts";
 export interface Side {
   readonly seconds: Summary;
   readonly returned: Summary;
+  readonly cpuSeconds: Summary;
   readonly medianRun: Trial;
 }
 
@@ -42,14 +43,15 @@ function sideOf(trials: readonly Trial[]): Side {
   return {
     seconds: summarize(trials.map(({ seconds }) => seconds)),
     returned: summarize(trials.map(({ returned }) => returned)),
+    cpuSeconds: summarize(trials.map(({ cpu }) => cpu.busy)),
     medianRun: medianRun(trials),
   };
 }
 
 /** A missed target comes with Bootkeel's critical path. */
 export function contestLines(shape: Shape, { ratio, bootkeel, kubeadm }: Contest, target?: number): string[] {
-  const times = ({ seconds, returned }: Side): string =>
-    `works after ${shown(seconds, "s")}, returns after ${shown(returned, "s")}`;
+  const times = ({ seconds, returned, cpuSeconds }: Side): string =>
+    `works after ${shown(seconds, "s")}, returns after ${shown(returned, "s")}, CPU ${shown(cpuSeconds, "s")}`;
   const path = target !== undefined && ratio > target ? bootkeel.medianRun.spans.filter((span) => span.critical) : [];
   return [
     `${shape.title}: ratio ${target === undefined ? ratio : verdict(ratio, target)}`,

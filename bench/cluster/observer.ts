@@ -15,6 +15,7 @@ import { watchList } from "../../src/kube/watch.ts";
 import { ETCD_HEALTHCHECK_PAIR, PATHS } from "../../src/render/paths.ts";
 import { PORTS } from "../../src/render/ports.ts";
 import { now } from "../measure.ts";
+import { cpuBetween, cpuCounters } from "./cpu.ts";
 import type { Brief, Mark, Observation } from "./trial.ts";
 
 const DNS = { server: "10.96.0.10", name: "kubernetes.default.svc.cluster.local", answer: "10.96.0.1" };
@@ -22,6 +23,10 @@ const DNS = { server: "10.96.0.10", name: "kubernetes.default.svc.cluster.local"
 const brief: Brief = JSON.parse(String(process.argv[2]));
 const [first] = brief.controllers;
 const marks: Mark[] = [];
+const mark = (what: Omit<Mark, "at">): void => {
+  marks.push({ ...what, at: now() });
+  console.error(what.kind, what.machine ?? "");
+};
 const read = (path: string): string => readFileSync(`${brief.root}${path}`, "utf8");
 
 async function dial(address: string, port: number): Promise<Duplex> {
@@ -91,7 +96,7 @@ async function markWhen(what: Omit<Mark, "at">, check: Check): Promise<void> {
     if (await passes(check)) break;
     await pause;
   }
-  marks.push({ ...what, at: now() });
+  mark(what);
 }
 
 async function markNodes(): Promise<void> {
@@ -99,7 +104,7 @@ async function markNodes(): Promise<void> {
   const done = new AbortController();
   const onChange = (nodes: readonly Node[]): void => {
     for (const machine of workingNodes(nodes)) {
-      if (waiting.delete(machine)) marks.push({ kind: "node", machine, at: now() });
+      if (waiting.delete(machine)) mark({ kind: "node", machine });
     }
     if (waiting.size === 0) done.abort();
   };
@@ -111,7 +116,7 @@ const servers = brief.controllers.map(({ name, address }) => {
   return { name, check: async () => apiServes(client()) };
 });
 
-const atStart = process.cpuUsage();
+const [countersAtStart, atStart] = [cpuCounters(brief.sandboxId), process.cpuUsage()];
 // The benchmark holds the other end, so the observer cannot outlive it.
 process.stdin.on("end", () => process.exit(1)).resume();
 console.log("watching");
@@ -132,5 +137,6 @@ while ((await Promise.all(checks.map(passes))).includes(false)) {
   end = now();
 }
 const { user, system } = process.cpuUsage(atStart);
-const observation: Observation = { marks, end, cpuSeconds: (user + system) / 1e6 };
+const cpu = cpuBetween(countersAtStart, cpuCounters(brief.sandboxId));
+const observation: Observation = { marks, end, cpu, ownCpuSeconds: (user + system) / 1e6 };
 process.stdout.write(`${JSON.stringify(observation)}\n`, () => process.exit());

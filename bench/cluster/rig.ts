@@ -15,6 +15,8 @@ export interface Shape {
   readonly title: string;
   readonly controllers: readonly [string, ...string[]];
   readonly workers: readonly string[];
+  /** For kubeadm, whose further controllers otherwise join one after another. */
+  readonly controllersJoinTogether?: boolean;
 }
 
 export const SINGLE: Shape = { title: "1 machine", controllers: ["c1"], workers: [] };

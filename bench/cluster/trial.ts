@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Command } from "../../test/harness/command.ts";
 import { bundle, scratchDirectory } from "../../test/harness/scratch.ts";
 import { now, rounded } from "../measure.ts";
+import type { CpuUse } from "./cpu.ts";
 import type { Span, Timed } from "./installer.ts";
 import type { Rig } from "./rig.ts";
 
@@ -18,6 +19,7 @@ export interface Brief {
   readonly nodes: readonly string[];
   /** The first controller's root folder. */
   readonly root: string;
+  readonly sandboxId: string;
   readonly intervalMs: number;
 }
 
@@ -31,7 +33,8 @@ export interface Mark {
 export interface Observation {
   readonly marks: readonly Mark[];
   readonly end: number;
-  readonly cpuSeconds: number;
+  readonly cpu: CpuUse;
+  readonly ownCpuSeconds: number;
 }
 
 /** One timed run. Its times are seconds from the command's start. */
@@ -40,13 +43,14 @@ export interface Trial {
   readonly seconds: number;
   /** Until the installer's last command ended. */
   readonly returned: number;
+  readonly cpu: CpuUse;
   readonly observerCpuSeconds: number;
   readonly marks: readonly Mark[];
   readonly spans: readonly Span[];
 }
 
 /** How long the cluster may take to work once the installer has ended. */
-const PATIENCE_SECONDS = 120;
+const PATIENCE_SECONDS = 60;
 
 let observerProgram: string | undefined;
 
@@ -60,6 +64,7 @@ export async function trial(rig: Rig, version: string, timed: Timed, intervalMs 
     controllers: [controller(first), ...others.map(controller)],
     nodes: rig.names,
     root: `/proc/${rig.pidOf(first)}/root`,
+    sandboxId: rig.hosts.sandbox.id,
     intervalMs,
   };
   const network = `--net=/proc/${rig.pidOf(rig.shape.workers[0] ?? first)}/ns/net`;
@@ -72,12 +77,16 @@ export async function trial(rig: Rig, version: string, timed: Timed, intervalMs 
     const since = (moment: number): number => rounded(moment - start);
     const returned = since(now());
     const output = await Promise.race([observer.succeeds(), sleep(PATIENCE_SECONDS * 1000, "", { ref: false })]);
-    if (output === "") throw new Error(`the cluster did not work ${PATIENCE_SECONDS} s after its installer ended`);
-    const { marks, end, cpuSeconds }: Observation = JSON.parse(output.slice(output.indexOf("{")));
+    if (output === "") {
+      const { stderr: seen } = await observer.kill();
+      throw new Error(`the cluster did not work ${PATIENCE_SECONDS} s after its installer ended. Seen:\n${seen}`);
+    }
+    const { marks, end, cpu, ownCpuSeconds }: Observation = JSON.parse(output.slice(output.indexOf("{")));
     return {
       seconds: since(end),
       returned,
-      observerCpuSeconds: rounded(cpuSeconds),
+      cpu,
+      observerCpuSeconds: rounded(ownCpuSeconds),
       marks: marks.map((mark) => ({ ...mark, at: since(mark.at) })),
       spans: spans.map((span) => ({ ...span, start: since(span.start), end: since(span.end) })),
     };

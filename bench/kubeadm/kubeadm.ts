@@ -77,15 +77,19 @@ export class Kubeadm implements Installer {
   async #install(run: Run): Promise<void> {
     const rig = this.#rig;
     const [first, ...controllers] = rig.shape.controllers;
-    await run(first, "init", `kubeadm init --config ${CONFIG} ${controllers.length > 0 ? "--upload-certs" : ""}`);
+    await run(
+      first,
+      "init",
+      `timeout 120 kubeadm init --config ${CONFIG} ${controllers.length > 0 ? "--upload-certs" : ""}`,
+    );
     const discovery = discoveryFile(rig, readFileSync(`/proc/${rig.pidOf(first)}/root${PATHS.ca}`, "utf8"));
     const join = (name: string): Promise<void> =>
-      run(name, "join", `cat >${DISCOVERY}; kubeadm join --config ${CONFIG}`, discovery);
+      run(name, "join", `cat >${DISCOVERY}; timeout 120 kubeadm join --config ${CONFIG}`, discovery);
     const inTurn = async (): Promise<void> => {
-      if (process.env.TOGETHER) return void (await Promise.all(controllers.map(join)));
       for (const name of controllers) await join(name);
     };
-    await Promise.all([inTurn(), ...rig.shape.workers.map(join)]);
+    const joining = rig.shape.controllersJoinTogether ? controllers.map(join) : [inTurn()];
+    await Promise.all([...joining, ...rig.shape.workers.map(join)]);
   }
 
   /** In Bootkeel's order: every control plane, then each machine drained and its kubelet replaced, one at a time. */

@@ -2,15 +2,15 @@ import { quietTask } from "../../src/base/events.ts";
 import { quote } from "../../src/base/shell.ts";
 import { loadCluster } from "../../src/config/load.ts";
 import { readUserValues } from "../../src/config/values.ts";
-import { writeFilesScript } from "../../src/platforms/sandbox/system-layer.ts";
+import { writeFilesScript } from "../../src/platforms/sandbox/layer.ts";
 import { openReleases } from "../../src/release/open.ts";
 import { packagedBinary } from "../../src/release/packages/source.ts";
 import type { ImageName, ProgramName, Release, Supply } from "../../src/release/release.ts";
 import { Project } from "../../test/harness/project.ts";
+import { ARCH } from "../../test/harness/warm.ts";
 import type { Rig } from "../cluster/rig.ts";
 import { hostFiles, REPOSITORY } from "./files.ts";
 
-const ARCH = process.arch === "arm64" ? "arm64" : "amd64";
 const NODE_IMAGES: readonly ImageName[] = ["pause", "kube-proxy", "coredns"];
 const CONTROLLER_IMAGES: readonly ImageName[] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 

@@ -29,7 +29,7 @@ export const install: Part = {
 };
 
 export const blank: Part = {
-  summary: "the same from hosts that hold only Debian",
+  summary: "the install from hosts that hold only Debian",
   needsHosts: true,
   async run({ runs }) {
     const single = await installs(SINGLE, runs, "onBlankHosts");
@@ -38,5 +38,14 @@ export const blank: Part = {
       json: { kubernetes: VERSION, single, ha },
       lines: [...contestLines(SINGLE, single), ...contestLines(HA, ha)],
     };
+  },
+};
+
+export const parallel: Part = {
+  summary: "the install on 5 machines, with kubeadm's controllers joined in parallel too",
+  needsHosts: true,
+  async run({ runs }) {
+    const ha = await installs({ ...HA, controllersJoinTogether: true }, runs, "onPreparedHosts");
+    return { json: { kubernetes: VERSION, ha }, lines: contestLines(HA, ha) };
   },
 };
