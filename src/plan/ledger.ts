@@ -25,6 +25,7 @@ export const RUN_DIRECTORY = "/run/bootkeel";
  * - `dir PATH`: a folder that did not exist. Parents come first. Others may have put files in it since.
  * - `tree PATH`: a folder that is ours with all that it holds.
  * - `contents PATH`: a folder that existed and was empty, perhaps a mount point. What it holds is ours.
+ * - `mode MODE PATH`: that folder's permissions at the time, which containerd and etcd change.
  * - `unit NAME`: a unit that we enabled.
  */
 export const LEDGER_PATH = `${MACHINE_HOME}/ledger`;

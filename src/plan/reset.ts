@@ -101,6 +101,7 @@ printf '%s\n' "$doomed" | while IFS= read -r path; do rm -rf --one-file-system "
 all contents | while IFS= read -r path; do
   [ ! -d "$path" ] || find "$path/" -mindepth 1 -maxdepth 1 ! -name lost+found -exec rm -rf --one-file-system {} +
 done
+all mode | while read -r mode path; do [ ! -d "$path" ] || chmod "$mode" "$path"; done
 all file | while IFS= read -r path; do
   rm -f "$path"
   if [ -e "${ORIGINALS}$path" ] || [ -L "${ORIGINALS}$path" ]; then cp -a "${ORIGINALS}$path" "$path"; fi

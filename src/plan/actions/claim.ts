@@ -60,7 +60,9 @@ function claimFolders({ desired, machine }: MachineContext): string {
   for entry in "$1"/* "$1"/.[!.]*; do
     if [ -e "$entry" ] && [ "$entry" != "$1/lost+found" ]; then return; fi
   done
-  noted tree "$1" || note contents "$1"
+  if noted tree "$1" || noted contents "$1"; then return; fi
+  note mode "$(stat -L -c %a "$1") $1"
+  note contents "$1"
 }
 ${makeFolders(folders.map((folder) => posix.dirname(folder)))}
 ${folders.map((folder) => `own ${quote(folder)}`).join("\n")}`;

@@ -1,0 +1,76 @@
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import type { JsonObject } from "../../src/base/json.ts";
+import { forSuite, PlainHosts, Project, scratchDirectory } from "../harness/index.ts";
+import { Mirror } from "../harness/mirror.ts";
+import { NATIVE } from "../harness/registry.ts";
+import { expectTraffic, readyNodes, startWorkload } from "../harness/workload.ts";
+
+/** Every path with its type, mode, owner and link target, and a checksum of every file that is not the distribution's. */
+const FILES = String.raw`list() {
+    find / \( -path /proc -o -path /sys -o -path /dev -o -path /run -o -path /var/log \) -prune -o "$@"
+  }
+  list -type d -printf '%p/ %m %u\n' -o -printf '%p %y %m %u %s %l\n'
+  list -path /usr -prune -o -type f -exec sha256sum {} +`;
+
+let hosts: PlainHosts;
+let mirror: Mirror;
+let project: Project;
+let filesBefore: string[];
+forSuite(() => project);
+
+function cluster(settings: JsonObject): JsonObject {
+  return { machines: [hosts.machine("c1", "control-plane")], ...settings };
+}
+
+async function files(): Promise<string[]> {
+  return (await hosts.sh("c1", FILES)).split("\n").sort();
+}
+
+beforeAll(async () => {
+  hosts = await PlainHosts.create(["c1"], { jump: true });
+  mirror = await Mirror.start({ runnable: true }, hosts.gateway);
+  await Promise.all(mirror.ports.map((port) => hosts.expose(port)));
+  project = new Project(cluster(mirror.cluster), hosts);
+  Object.assign(project.env, { XDG_CACHE_HOME: scratchDirectory("cache"), no_proxy: "*" });
+  mirror.prepare(project.directory);
+  // sudo itself leaves a marker in a user's home at first use.
+  await hosts.sh("c1", "runuser -u admin -- sudo true");
+  filesBefore = await files();
+});
+afterAll(() => mirror?.stop());
+
+describe("a plain host behind a jump host, as a sudo user", () => {
+  test("gets a working cluster from a mirror of upstream, with images pinned by digest", async () => {
+    expect(filesBefore.filter((line) => /bin\/(containerd|runc|kubelet) /.test(line))).toEqual([]);
+    await project.apply();
+    expect(await readyNodes(project)).toEqual(["c1"]);
+    await startWorkload(project, "c1", "c1");
+    await expectTraffic(project);
+    const used = (
+      await project.kubectl("get", "pods", "-n", "kube-system", "-o", "jsonpath={..containers[*].image}")
+    ).split(" ");
+    expect(used).toContainEqual(expect.stringContaining("registry.k8s.io/kube-apiserver:v1.34.3@sha256:"));
+    expect(used.filter((image) => !image.includes("@sha256:"))).toEqual([]);
+  });
+
+  test("has the files that it had before, once the cluster is destroyed", async () => {
+    await project.must("destroy", "--yes");
+    const after = await files();
+    const [had, has] = [new Set(filesBefore), new Set(after)];
+    expect({
+      added: after.filter((line) => !had.has(line)),
+      lost: filesBefore.filter((line) => !has.has(line)),
+    }).toEqual({ added: [], lost: [] });
+    expect(await hosts.sh("c1", "ps -eo comm")).not.toMatch(/kube|containerd|etcd|coredns|haproxy|pause/);
+  });
+
+  test("gets a second cluster from a bundle, with an empty cache and no other route", async () => {
+    await project.must("bundle", "--arch", NATIVE);
+    mirror.stop();
+    project.env.XDG_CACHE_HOME = scratchDirectory("cache");
+    project.write(cluster({ kubernetes: { version: "1.34.3", source: "./test.bundle.tar" } }));
+    await project.apply("--locked");
+    await project.refreshKubeconfig();
+    expect(await readyNodes(project)).toEqual(["c1"]);
+  });
+});
