@@ -2,6 +2,7 @@ import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { chmodSync, copyFileSync, createReadStream, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { PassThrough, Readable } from "node:stream";
 import { buffer, text } from "node:stream/consumers";
@@ -470,6 +471,18 @@ describe("the connection", () => {
     }
     const [error] = await once(await host.dial("127.0.0.1", 9), "error");
     expect(error).toMatchObject({ code: "host.dial-failed", evidence: [expect.stringContaining("refused")] });
+  });
+
+  test("gives up a login in progress when it is closed", async () => {
+    const mute = createServer().listen(0, "127.0.0.1");
+    await once(mute, "listening");
+    onTestFinished(() => void mute.close());
+    writeConfig("ConnectTimeout 3600");
+    const host = connect({ host: "127.0.0.1", port: (mute.address() as AddressInfo).port });
+    const failing = failure(host);
+    await once(mute, "connection");
+    await host.close();
+    expect((await failing).message).toContain("closed while it opened");
   });
 
   test("waits out an sshd that is restarting", async () => {

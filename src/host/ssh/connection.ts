@@ -2,7 +2,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import { hasCode } from "../../base/errors.ts";
 import { hasTerminal } from "../local.ts";
-import { diagnose, mayPass, plainLines, takesPasswords, unusedKeyFiles } from "./diagnose.ts";
+import { abortable } from "./abortable.ts";
+import { diagnose, mayPass, plainLines, takesPasswords, unreachable, unusedKeyFiles } from "./diagnose.ts";
 import { checkLocalFiles, type Endpoint, readUserConfig } from "./endpoint.ts";
 import { Master, type MasterOptions } from "./master.ts";
 import { firstLockedKey, unlockKey } from "./passphrase.ts";
@@ -22,6 +23,7 @@ export class Connection {
   #master: Master | undefined;
   #opening: Promise<Master> | undefined;
   #jumpKey: string | undefined;
+  #closing = new AbortController();
 
   constructor(endpoint: () => Endpoint) {
     this.#endpoint = endpoint;
@@ -36,6 +38,8 @@ export class Connection {
   }
 
   async close(): Promise<void> {
+    this.#closing.abort();
+    this.#closing = new AbortController();
     await this.#opening?.catch(() => {});
     const [master, jumpKey] = [this.#master, this.#jumpKey];
     this.#master = undefined;
@@ -48,9 +52,14 @@ export class Connection {
   async #open(): Promise<Master> {
     const endpoint = this.#endpoint();
     checkLocalFiles(endpoint);
-    const via = endpoint.jump && (await this.#jump(endpoint.jump).master());
-    this.#master = await logIn(endpoint, via);
-    return this.#master;
+    const { signal } = this.#closing;
+    try {
+      const via = endpoint.jump && (await abortable(this.#jump(endpoint.jump).master(), signal));
+      this.#master = await logIn(endpoint, via, signal);
+      return this.#master;
+    } catch (error) {
+      throw signal.aborted ? unreachable(endpoint.label, "the SSH connection was closed while it opened", "") : error;
+    }
   }
 
   #jump(endpoint: Endpoint): Connection {
@@ -63,23 +72,28 @@ export class Connection {
   }
 }
 
-async function logIn(endpoint: Endpoint, via: Master | undefined): Promise<Master> {
+async function logIn(endpoint: Endpoint, via: Master | undefined, signal: AbortSignal): Promise<Master> {
   const config = await readUserConfig(endpoint);
   const slots = via || config.proxied ? proxiedLogins : directLogins;
   let options: MasterOptions = { via };
   let deadline: number | undefined;
   for (let pause = 100; ; pause *= 2) {
     const { master, open } = await (options.mayAsk ? terminal : slots)(async () => {
+      signal.throwIfAborted();
       deadline ??= performance.now() + RETRY_FOR_MS;
       const master = new Master(endpoint, config, options);
-      return { master, open: await master.opened };
+      const open = await abortable(master.opened, signal).catch(async (error: unknown) => {
+        await master.close();
+        throw error;
+      });
+      return { master, open };
     });
     if (open) return master;
 
     const log = master.log + (via ? refusalByJump(via, master.log) : "");
     const error = diagnose(endpoint, log);
     if (hasCode(error, "host.unreachable") && mayPass(log) && performance.now() + pause < Number(deadline)) {
-      await sleep(pause);
+      await sleep(pause, undefined, { signal });
       continue;
     }
     const next = hasCode(error, "ssh.login-refused") && (await withUsersHelp(endpoint, log, options));

@@ -121,7 +121,7 @@ export class Master {
     });
     const open = await Promise.race([ready, this.#ended.then(() => false)]);
     clearTimeout(timer);
-    holdEventLoop(this.#child, false);
+    if (open) holdEventLoop(this.#child, false);
     return open;
   }
 

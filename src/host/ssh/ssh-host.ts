@@ -9,6 +9,7 @@ import type { Secret } from "../../base/secret.ts";
 import { quoteAll } from "../../base/shell.ts";
 import type { Host, RunOptions, RunResult } from "../host.ts";
 import { hasTerminal } from "../local.ts";
+import { abortable } from "./abortable.ts";
 import { Connection } from "./connection.ts";
 import { unreachable } from "./diagnose.ts";
 import { forbidsForwarding, forward, relay } from "./dial.ts";
@@ -112,16 +113,4 @@ class SshHost implements Host {
   #lost(master: Master): BootkeelError {
     return unreachable(this.label, "the SSH connection was lost", master.log);
   }
-}
-
-/** Gives up on `work` at once, even while it waits for a login that others share. */
-function abortable<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
-  if (!signal) return work;
-  // A derived signal, so that many runs at once add no listeners to the caller's.
-  const own = AbortSignal.any([signal]);
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(own.reason);
-    own.addEventListener("abort", abort);
-    work.then(resolve, reject).finally(() => own.removeEventListener("abort", abort));
-  });
 }
