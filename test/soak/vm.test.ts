@@ -52,7 +52,7 @@ describe.runIf(process.arch === "x64")("in a VM with cgroup v2", () => {
 
     await vm.reboot();
     await eventually(serves, 900);
-    expect(await readyNodes(project)).toEqual(["vm"]);
-    expect(await project.bootkeel("plan", "--exit-code")).toMatchObject({ code: 0 });
+    await eventually(async () => expect(await readyNodes(project)).toEqual(["vm"]), 300);
+    await eventually(() => project.must("plan", "--exit-code"), 300);
   });
 });
