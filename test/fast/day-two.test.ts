@@ -151,7 +151,7 @@ describe("a roll", () => {
     expect(cluster.moments.filter((label) => label.startsWith("before roll"))).toEqual(["before roll-api:c3"]);
     cluster.edit(THREE, flag("etcd", "max-wals"));
     await cluster.apply();
-    expect(restarts(cluster)).toEqual(["roll-etcd:c3", "roll-api:c3", "roll-etcd:c1", "roll-etcd:c2"]);
+    expect(restarts(cluster)).toEqual(["roll-etcd:c3", "roll-etcd:c1", "roll-etcd:c2"]);
   });
 
   test("with a controller down, does the safe work and refuses to restart etcd", async () => {

@@ -4,7 +4,7 @@ import { lastLines, runChecked } from "../../host/checked.ts";
 import type { Host } from "../../host/host.ts";
 import { factsOf } from "../observed.ts";
 import { type MachineContext, onMachine } from "./context.ts";
-import { awaitHealthy } from "./health.ts";
+import { awaitAnyRevision } from "./roll.ts";
 import { MORE_PATIENCE, waitUntil } from "./waiting.ts";
 
 const BOOT_ID = "cat /proc/sys/kernel/random/boot_id";
@@ -42,8 +42,7 @@ export async function reboot(context: MachineContext): Promise<void> {
   const ran = factsOf(observed, machine.name)?.running ?? {};
   const components = desired.configs.find((config) => config.machine === machine)?.components ?? [];
   for (const component of components.filter(({ name }) => name in ran)) {
-    // Changes to the file may be pending, so whichever revision it boots with will do.
-    await awaitHealthy(onMachine(context), { ...component, revision: "none" }, { otherRevision: true });
+    await awaitAnyRevision(onMachine(context), component);
   }
 }
 

@@ -10,9 +10,11 @@ import { TAKE_TURN } from "../scripts.ts";
 import type { ComponentChange } from "../step.ts";
 import { type Delivery, deliver, deliveryOf, restartUnit, startStamp } from "./components.ts";
 import { type MachineContext, wantedComponent } from "./context.ts";
-import { awaitHealthy, type Expectation } from "./health.ts";
+import { awaitExitScript, handOver, processesOf } from "./hand-over.ts";
+import { awaitHealthy } from "./health.ts";
 import { probe } from "./probes.ts";
 
+const API = "kube-apiserver";
 const HOLD_MS = 1000;
 /** How long the kubelet may take to act on a manifest that differs in nothing but what a hand changed. */
 const KUBELET_REACTION_MS = 2000;
@@ -25,13 +27,12 @@ const COMPARABLE_COMMANDS: readonly ComponentName[] = [
   "kube-scheduler",
 ];
 
-/** Units go in turn, since each runs the next. Pods do not depend on each other. */
+/** Units go in turn, since each runs the next. Pods go together. */
 export async function roll(context: MachineContext, changes: readonly ComponentChange[]): Promise<void> {
   const deliveries = changes.map((change) => deliveryOf(context, change));
   const pods = deliveries.filter(({ component }) => component.runtime.kind === "staticPod");
-  for (const unit of deliveries.filter((each) => !pods.includes(each))) await restart(context, unit);
-  const results = await Promise.allSettled(pods.map((pod) => restart(context, pod)));
-  for (const result of results) if (result.status === "rejected") throw result.reason;
+  for (const unit of deliveries.filter((each) => !pods.includes(each))) await restart(context, [unit]);
+  if (pods.length > 0) await restart(context, pods);
 }
 
 /** For components that were started, and not restarted. A killed roll may have left their last good files aside. */
@@ -42,20 +43,76 @@ export async function awaitStarted(context: MachineContext, names: readonly Comp
   }
 }
 
-async function restart(context: MachineContext, delivery: Delivery): Promise<void> {
-  const { component } = delivery;
-  const drifted = factsOf(context.observed, context.machine.name)?.running[component.name] === component.revision;
-  const good = !drifted && (await probe(context.access, context.machine, component.name)) === undefined;
-  const expect: Expectation = {
-    holdMs: HOLD_MS,
-    exactCommand: drifted && COMPARABLE_COMMANDS.includes(component.name),
-  };
-  await orPutBack(context, component, async () => {
-    await deliver(context, [delivery], good ? keepAside(delivery) : "");
-    if (drifted) await sleep(KUBELET_REACTION_MS, undefined, { signal: context.task.signal });
-    await awaitHealthy(context, component, expect);
-  });
-  await runChecked(context.host, `rm -rf ${PREVIOUS}/${component.name}`, "forget its previous configuration");
+async function restart(context: MachineContext, deliveries: readonly Delivery[]): Promise<void> {
+  const includes = (name: ComponentName): boolean => deliveries.some(({ component }) => component.name === name);
+  const apiFirst = includes("etcd") && context.machine.role === "control-plane" && (await isWell(context, API));
+  const replaced = replace(context, deliveries, apiFirst);
+  const results = await Promise.allSettled(
+    deliveries.map(async ({ component }) => {
+      const exactCommand = hasDrifted(context, component) && COMPARABLE_COMMANDS.includes(component.name);
+      await orPutBack(context, component, async () => {
+        await replaced;
+        await awaitHealthy(context, component, { holdMs: HOLD_MS, exactCommand });
+      });
+      await runChecked(context.host, `rm -rf ${PREVIOUS}/${component.name}`, "forget its previous configuration");
+    }),
+  );
+  for (const result of results) if (result.status === "rejected") throw result.reason;
+  if (apiFirst && !includes(API)) await awaitAnyRevision(context, wantedComponent(context, API));
+}
+
+/**
+ * With `apiFirst`, the API server stops before its etcd member does. Its clients then move to another controller,
+ * where they would otherwise wait on this one.
+ */
+async function replace(context: MachineContext, deliveries: readonly Delivery[], apiFirst: boolean): Promise<void> {
+  const { host, task } = context;
+  const scripts = await Promise.all(
+    deliveries.map(async (delivery) => {
+      const { component } = delivery;
+      return !hasDrifted(context, component) && (await isWell(context, component.name)) ? keepAside(delivery) : "";
+    }),
+  );
+  const components = deliveries.map(({ component }) => component);
+  const pods = components.filter((each) => each.runtime.kind === "staticPod" && !hasDrifted(context, each));
+  const old =
+    pods.length > 0
+      ? await processesOf(
+          context,
+          pods.map(({ name }) => name),
+        )
+      : [];
+  const early = deliveries.filter(({ component }) => apiFirst && component.name === API);
+  if (apiFirst) {
+    const pids = await processesOf(context, [API]);
+    // The kubelet signals one whose manifest changes, and a second signal would end it at once.
+    if (early.length > 0) await deliver(context, early, scripts.join("\n"));
+    const stop = early.length > 0 ? "" : `kill -TERM ${pids.join(" ")}`;
+    const script = `${stop}\n${awaitExitScript(pids)}\n: > ${startStamp(wantedComponent(context, API))}`;
+    await runChecked(host, script, "stop its API server", { signal: task.signal });
+  }
+  await deliver(
+    context,
+    deliveries.filter((each) => !early.includes(each)),
+    scripts.join("\n"),
+  );
+  if (old.length > 0) await handOver(context, old);
+  if (components.some((each) => hasDrifted(context, each)))
+    await sleep(KUBELET_REACTION_MS, undefined, { signal: task.signal });
+}
+
+/** It runs the wanted revision, so only a hand can have changed it. */
+function hasDrifted({ observed, machine }: MachineContext, { name, revision }: Component): boolean {
+  return factsOf(observed, machine.name)?.running[name] === revision;
+}
+
+async function isWell({ access, machine }: MachineContext, name: ComponentName): Promise<boolean> {
+  return (await probe(access, machine, name)) === undefined;
+}
+
+/** For a component that is restarted as it is, while changes to it may be pending. */
+export function awaitAnyRevision(context: MachineContext, component: Component): Promise<void> {
+  return awaitHealthy(context, { ...component, revision: "none" }, { otherRevision: true });
 }
 
 /** What is already aside for this same revision is older, and so is the one that was known to work. */
@@ -98,8 +155,10 @@ ${runtime.kind === "unit" ? `systemctl daemon-reload\n${restartUnit(runtime.unit
 : > ${startStamp(component)}
 rm -rf ${folder}
 echo restored`;
+  const failing = runtime.kind === "staticPod" ? await processesOf(context, [name]) : undefined;
   const output = await runChecked(context.host, script, `put ${name} back`, { signal: context.task.signal });
   if (!output.includes("restored")) return undefined;
+  if (failing) await handOver(context, failing);
   await awaitHealthy(context, component, { otherRevision: true, holdMs: HOLD_MS });
   return `${name} on ${context.machine.name} is back on its previous configuration, and the roll stopped there.`;
 }

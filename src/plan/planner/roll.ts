@@ -9,7 +9,7 @@ import type { MachineSteps } from "./machine-steps.ts";
 const NODE_PARTS = ["host", "containerd", "kubelet", "balancer", "agent"] as const;
 
 /**
- * One machine after another, and on each etcd, then the API server, then what depends on it. Those that are not
+ * One machine after another, and on each etcd and the API server, then what depends on them. Those that are not
  * `serving` go first: the change may be their cure, and no other can be spared while they are out.
  */
 export function rollControlPlane(machines: readonly MachineSteps[], serving: readonly string[], after: After): After {
@@ -17,8 +17,9 @@ export function rollControlPlane(machines: readonly MachineSteps[], serving: rea
   let done = after;
   for (const machine of [...machines.filter(isOut), ...machines.filter((each) => !isOut(each))]) {
     const begun = done;
-    done = machine.roll("roll-etcd", ["etcd"], done, "etcd");
-    done = machine.roll("roll-api", ["kube-apiserver"], done, "api");
+    done = machine.restarts(["etcd"])
+      ? machine.roll("roll-etcd", ["etcd", "kube-apiserver"], done, "etcd")
+      : machine.roll("roll-api", ["kube-apiserver"], done, "api");
     done = machine.roll("roll-loops", ["kube-controller-manager", "kube-scheduler", "keepalived"], done, "workloads");
     if (done !== begun && !machine.restarts(NODE_PARTS)) done = machine.closeHooks(done);
   }
