@@ -11,7 +11,7 @@ import { type Assessment, type AssessOptions, assess, sameRecord } from "./asses
 import { withFileDiffs } from "./file-diffs.ts";
 import { takeLock } from "./locking.ts";
 import type { Session } from "./session.ts";
-import { saveSnapshot } from "./snapshot.ts";
+import { backUpBefore, withWayBack } from "./upgrade-backup.ts";
 
 /** Someone who took this long over a plan may have agreed to one that no longer fits. */
 const PONDERING_MS = 2000;
@@ -80,7 +80,7 @@ export async function converge(session: Session, options: ConvergeOptions): Prom
         timings.push(...(await runPlan(session, assessment, lock, assessment.plan.steps)));
       } catch (error) {
         await options.onStepFailure?.();
-        throw error;
+        throw await withWayBack(session, error);
       }
       await session.state.save({ record: recordAfter(session, assessment, options) }, session.task);
       if (plan.later.length > 0) continue;
@@ -111,7 +111,7 @@ export function runPlan(
     lock,
     supply: releases.supply(desired.release),
     stateCopy: { text: state.exportCopy(), generation: state.generation },
-    backUp: (label: string) => saveSnapshot(session, observed, label),
+    backUp: () => backUpBefore(session, desired.release.kubernetes),
   };
   return runSteps(steps, (step, task) => perform(run, step, task), session.task);
 }

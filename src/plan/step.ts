@@ -50,7 +50,7 @@ export type Action =
   | { readonly kind: "halt"; readonly components: readonly ComponentName[] }
   | { readonly kind: "adoptSnapshot" }
   | { readonly kind: "forgetOldMachines" }
-  | { readonly kind: "snapshot"; readonly label: string }
+  | { readonly kind: "backUp" }
   /** `inventoryFor` and `keep` shape the inventory: see `mergedInventory`. */
   | {
       readonly kind: "applyObjects";

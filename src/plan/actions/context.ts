@@ -22,8 +22,8 @@ export interface Run {
   readonly supply: Supply;
   readonly lock: Pick<ClusterLock, "confirm" | "forget">;
   readonly stateCopy: { readonly text: string; readonly generation: number };
-  /** Makes a backup, and says where it is. */
-  readonly backUp: (label: string, task: Task) => Promise<string>;
+  /** Makes the backup that precedes an upgrade, and says where it is. */
+  readonly backUp: () => Promise<string>;
 }
 
 export interface StepContext extends Run {

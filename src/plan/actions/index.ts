@@ -61,8 +61,8 @@ export async function perform(run: Run, step: Step, task: Task): Promise<void> {
       return adoptSnapshot(onMachine(context));
     case "forgetOldMachines":
       return forgetOldMachines(context);
-    case "snapshot":
-      return task.emit({ type: "notice", message: `Saved a backup as ${await run.backUp(action.label, task)}.` });
+    case "backUp":
+      return task.emit({ type: "notice", message: `Saved a backup as ${await run.backUp()}.` });
     case "applyObjects":
       return applyObjects(context, action);
     case "deleteObjects":

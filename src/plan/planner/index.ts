@@ -137,8 +137,7 @@ function converge(planning: Planning): string[] {
 
   let done: After = up;
   if (upgrading && observed.members && api?.version === desired.installed && scope.only === undefined) {
-    const action = { kind: "snapshot", label: `before-${kubernetes}` } as const;
-    done = graph.add("snapshot", { summary: "save a snapshot of etcd", after: done, action });
+    done = graph.add("backup", { summary: "make a backup", after: done, action: { kind: "backUp" } });
   }
   done = rollControlPlane(servers, api?.serving ?? [], done);
   if (upgrading) done = [...publish(done), ...startWorkers(done)];
@@ -188,7 +187,7 @@ function changesAnything(graph: Graph): boolean {
 
 /** A run that was cut short in its last wait has left nothing to change, but has not seen the cluster work. */
 function isSettled({ desired, observed, machines }: Planning): boolean {
-  if (desired.installed === undefined || !observed.api) return false;
+  if (desired.installed !== desired.release.kubernetes || !observed.api) return false;
   if (desired.cluster.network.provider === "none") return true;
   const ready = new Set(observed.api.nodes.filter(isReady).map((node) => node.metadata.name));
   return observed.api.settled && machines.every((machine) => ready.has(machine.name));

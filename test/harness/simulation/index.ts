@@ -9,6 +9,7 @@ import { type ApplyOptions, apply } from "../../../src/operations/apply.ts";
 import { plan } from "../../../src/operations/plan.ts";
 import type { Plan } from "../../../src/plan/step.ts";
 import { etcdPeerUrl } from "../../../src/render/etcd.ts";
+import type { StateFile } from "../../../src/state/format.ts";
 import { scratchFolder } from "../trust.ts";
 import { harmIn, nodesOf } from "./harm.ts";
 import { blankMachine, boot } from "./machines.ts";
@@ -112,7 +113,9 @@ export class Simulation {
     const named = (role?: string): string[] =>
       machines.flatMap((each) => ((role ?? each.role) === each.role ? [each.name] : [])).sort();
     const nodes = nodesOf(this.world);
+    const { record, trust } = JSON.parse(this.state) as StateFile;
     expect({
+      state: [record.installed?.kubernetes, record.upgradingTo, trust?.rotation, record.machines.length],
       members: this.world.members.map(({ name, isLearner }) => (isLearner ? "a learner" : name)).sort(),
       serving: named().filter((name) => serves(this.world, this.machine(name))),
       nodes: nodes.map(({ metadata }) => metadata.name).sort(),
@@ -123,6 +126,7 @@ export class Simulation {
         ...later,
       ]),
     }).toEqual({
+      state: [kubernetes.version, undefined, undefined, machines.length],
       members: named("etcd").length > 0 ? named("etcd") : named("control-plane"),
       serving: named("control-plane"),
       nodes: named(),

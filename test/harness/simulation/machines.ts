@@ -1,3 +1,7 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { backupName } from "../../../src/backup/names.ts";
+import type { Session } from "../../../src/operations/session.ts";
 import { sha256 } from "../../../src/base/digest.ts";
 import { BootkeelError } from "../../../src/base/errors.ts";
 import type { Host } from "../../../src/host/host.ts";
@@ -39,6 +43,13 @@ export async function resetMachine({ label }: Host): Promise<void> {
   stage.world.machines[machine.name] = blankMachine(machine.name, machine.peerURL);
 }
 
+export async function saveBackup({ state }: Session, folder: string): Promise<{ path: string }> {
+  const path = join(folder, backupName({ cluster: state.name, clusterId: state.clusterId }, new Date()));
+  writeFileSync(path, "");
+  stage.world.backups.push(String(state.record.upgradingTo));
+  return { path };
+}
+
 export async function awaitHealthy({ host }: MachineContext, { name, runtime }: Component): Promise<void> {
   for (let turn = 0; turn < TURNS; turn++) {
     settle(stage.world);
@@ -53,7 +64,6 @@ export async function awaitHealthy({ host }: MachineContext, { name, runtime }: 
 /** Does to the world what an action's scripts do to a machine. Gives false for an action that needs no stand-in. */
 export async function simulate(step: StepContext): Promise<boolean> {
   const { action } = step.step;
-  if (action.kind === "snapshot") return stage.world.backups.push(step.desired.release.kubernetes) > 0;
   if (action.kind === "awaitCluster") {
     for (const name of action.names) {
       const context = onMachine(step, name);
