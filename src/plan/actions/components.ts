@@ -39,7 +39,7 @@ export async function deliver(context: MachineContext, deliveries: readonly Deli
     writeFiles([...files.values()]),
     activateUnits(deliveries),
     ...deliveries.map(signalPod),
-    needsNudge(deliveries) ? `systemctl try-restart ${UNITS.kubelet}` : "",
+    needsNudge(deliveries) ? restartUnit(UNITS.kubelet) : "",
   ].join("\n");
   const names = deliveries.map(({ component }) => component.name).join(", ");
   await runChecked(context.host, script, `set up ${names}`, { signal: context.task.signal });
@@ -65,11 +65,24 @@ function activateUnits(deliveries: readonly Delivery[]): string {
   ].join("\n");
 }
 
+/**
+ * A kubelet that starts asks the API for its Node before it mounts any pod's volumes. It gives up at once if it is
+ * refused, but keeps trying a balancer with no API server behind it. So the balancer ends too, and starts as at boot.
+ */
+const END_BALANCER_IF_API_IS_DOWN = `${MARKED_FUNCTION}
+for pod in etcd kube-apiserver; do
+  if [ -e ${PATHS.manifests}/$pod.yaml ] && [ -z "$(marked "$pod:.*")" ]; then
+    marked 'balancer:.*' | while read -r pid _; do kill -KILL "$pid" 2> /dev/null || :; done
+  fi
+done
+`;
+
 export function restartUnit(unit: string): string {
   const explain = `journalctl -u ${unit} -n 8 -o cat --no-pager >&2`;
   // A unit that has failed too often refuses to start until that is reset.
   const retry = `systemctl reset-failed ${unit} && systemctl restart ${unit}`;
-  return `systemctl restart ${unit} 2> /dev/null || { ${retry}; } 2> /dev/null || { ${explain}; exit 1; }`;
+  const first = unit === UNITS.kubelet ? END_BALANCER_IF_API_IS_DOWN : "";
+  return `${first}systemctl restart ${unit} 2> /dev/null || { ${retry}; } 2> /dev/null || { ${explain}; exit 1; }`;
 }
 
 /** The kubelet acts on a changed manifest by itself. Where only other files changed, the process must be told. */

@@ -2,6 +2,7 @@ import { runChecked } from "../../host/checked.ts";
 import type { ComponentName } from "../../render/machine-config.ts";
 import { UNITS } from "../../render/paths.ts";
 import { MARKED_FUNCTION } from "../scripts.ts";
+import { restartUnit } from "./components.ts";
 import type { MachineContext } from "./context.ts";
 
 /** Longer than any pod's grace period. Past it, the health check that follows says what is wrong. */
@@ -25,7 +26,6 @@ done`;
  * or its etcd. A kubelet that has just started does neither, and restarting it touches no container.
  */
 export async function handOver({ host, task }: MachineContext, pids: readonly string[]): Promise<void> {
-  const script = `${awaitExitScript(pids)}
-systemctl reset-failed ${UNITS.kubelet}; systemctl try-restart ${UNITS.kubelet}`;
+  const script = `${awaitExitScript(pids)}\n${restartUnit(UNITS.kubelet)}`;
   await runChecked(host, script, "restart the kubelet", { signal: task.signal });
 }
