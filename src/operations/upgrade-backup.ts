@@ -31,11 +31,15 @@ export async function withWayBack(session: Session, error: unknown): Promise<unk
   const [latest] = backupsAmong(await readdir(folder).catch(() => []), { cluster, clusterId }, new Date());
   if (!latest) return error;
   const from = record.installed.kubernetes;
-  const unfinished = new BootkeelError("upgrade.unfinished", `the upgrade from ${from} to ${record.upgradingTo} is unfinished`, {
-    fix:
-      "Mend the cause and apply again to finish it. To go back instead, and lose what has been written since it began, " +
-      `set kubernetes.version to ${from} and run: bootkeel backup restore ${quote(join(folder, latest.name))}`,
-  });
+  const unfinished = new BootkeelError(
+    "upgrade.unfinished",
+    `the upgrade from ${from} to ${record.upgradingTo} is unfinished`,
+    {
+      fix:
+        "Mend the cause and apply again to finish it. To go back instead, and lose what has been written since it began, " +
+        `set kubernetes.version to ${from} and run: bootkeel backup restore ${quote(join(folder, latest.name))}`,
+    },
+  );
   const causes = error instanceof ErrorList ? error.errors : [error];
   return new ErrorList("upgrade.failed", "the upgrade failed", [...causes, unfinished]);
 }

@@ -201,7 +201,9 @@ describe("an upgrade", () => {
   test("that failed names its backup, and starts no new kubelet before the API servers are done", async () => {
     const cluster = await Simulation.installed(THREE);
     cluster.edit(THREE, { version: "1.33.4", ...flag("apiServer", "never-healthy") });
-    const wayBack = { fix: expect.stringMatching(/version to 1\.32\.3 .* backup restore \S+\/before-1\.33\.4\/test-\S+\.backup/) };
+    const wayBack = {
+      fix: expect.stringMatching(/version to 1\.32\.3 .* backup restore \S+\/before-1\.33\.4\/test-\S+\.backup/),
+    };
     await expect(cluster.apply()).rejects.toMatchObject({ errors: [failure("component.unhealthy"), wayBack] });
     cluster.edit(`${THREE} w1`, { version: "1.33.4" });
     await cluster.apply();

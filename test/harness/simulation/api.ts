@@ -48,6 +48,8 @@ function answer(server: Process, method: Method, url: string, { body = {}, conte
   const { objects } = stage.world;
   const sent = body as JsonObject;
   if (path === "/version") return { gitVersion: `v${server.kubernetes}` };
+  // There are no pods, and no ConfigMaps that controllers publish.
+  if (query.includes("fieldSelector")) return { metadata: {}, items: [] };
   if (method === "GET") return objects[path] ?? collection(path);
   if (query.includes("dryRun"))
     return merged(sent, method === "POST" ? { metadata: { creationTimestamp: new Date().toISOString() } } : {});
@@ -55,7 +57,7 @@ function answer(server: Process, method: Method, url: string, { body = {}, conte
   const key = method === "POST" ? `${path}/${(sent.metadata as JsonObject).name}` : path;
   if (method === "POST" && objects[key]) throw new KubeError(409, "it exists");
   if (method === "DELETE") delete objects[key];
-  else if (contentType?.includes("merge")) objects[key] = merged(objects[key] ?? {}, sent);
+  else if (contentType?.includes("merge")) objects[key] = merged(objects[key] ?? { metadata: {} }, sent);
   else
     objects[key] = {
       ...sent,

@@ -1,10 +1,10 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { backupName } from "../../../src/backup/names.ts";
-import type { Session } from "../../../src/operations/session.ts";
 import { sha256 } from "../../../src/base/digest.ts";
 import { BootkeelError } from "../../../src/base/errors.ts";
 import type { Host } from "../../../src/host/host.ts";
+import type { Session } from "../../../src/operations/session.ts";
 import { deliveryOf } from "../../../src/plan/actions/components.ts";
 import {
   type MachineContext,

@@ -20,7 +20,9 @@ vi.mock("../../../src/plan/actions/health.ts", async () => ({
   awaitHealthy: (await import("./machines.ts")).awaitHealthy,
   failIfHopeless: async () => {},
 }));
-vi.mock("../../../src/operations/backup-create.ts", async () => ({ saveBackup: (await import("./machines.ts")).saveBackup }));
+vi.mock("../../../src/operations/backup-create.ts", async () => ({
+  saveBackup: (await import("./machines.ts")).saveBackup,
+}));
 vi.mock("../../../src/operations/gather/index.ts", () => ({ gatherAfterFailure: async () => {} }));
 vi.mock("../../../src/operations/rotate/kubelets.ts", () => ({ settleKubeletCertificates: async () => {} }));
 vi.mock("../../../src/base/assets.ts", () => ({ agentCode: async () => "// the agent\n" }));
