@@ -14,12 +14,19 @@ export interface NodeShape {
 /** Which labels (`key`) and taints (`key:Effect`) are Bootkeel's to remove, separated by commas. */
 const OWNED = "bootkeel/owned";
 
+/**
+ * Stands until the kubelet first reports. A kubelet that sees its Node with no room refuses every pod that it is
+ * given just then, static ones too, and does not try them again.
+ */
+const UNREPORTED_ROOM = { cpu: "1k", memory: "1Pi", pods: "110" };
+
 export function newNode(shape: NodeShape): KubeObject {
   return {
     apiVersion: "v1",
     kind: "Node",
     metadata: { name: shape.name, labels: shape.labels, annotations: { [OWNED]: ownedBy(shape).join(",") } },
     spec: { taints: shape.taints.map(parseTaint), ...rangesOf(shape) },
+    status: { capacity: UNREPORTED_ROOM, allocatable: UNREPORTED_ROOM },
   };
 }
 

@@ -6,6 +6,7 @@ import { quietTask } from "../../src/base/events.ts";
 import type { JsonObject } from "../../src/base/json.ts";
 import type { KubeClient, KubeError } from "../../src/kube/client.ts";
 import { drainNode, uncordonNode } from "../../src/kube/drain.ts";
+import { newNode } from "../../src/kube/node-shape.ts";
 import type { KubeObject } from "../../src/kube/objects.ts";
 import { objectPath } from "../../src/kube/paths.ts";
 import type { ConfigMap, Node, Pod } from "../../src/kube/types.ts";
@@ -259,4 +260,12 @@ describe("a drain", () => {
     await uncordonNode(admin, "w4");
     expect(await cordoned("w4")).toBe(true);
   });
+});
+
+test("a Node that is made ahead of its kubelet has room for pods", async () => {
+  const body = newNode({ name: "early", labels: {}, taints: [], podRanges: [] });
+  expect(await admin.request("POST", "/api/v1/nodes", { body })).toMatchObject({
+    status: { allocatable: { pods: "110" } },
+  });
+  await admin.delete(objectPath(body));
 });
