@@ -21,7 +21,8 @@ const KEYS: Partial<Record<ComponentName, ComponentKey>> = {
 };
 
 const MISSING_IMAGE = /ErrImagePull|ImagePullBackOff|ErrImageNeverPull|InvalidImageName/;
-const REFUSED_POD = /Could not process manifest|hostPath type check failed|CreateContainerConfigError|failed to mkdir/;
+const REFUSED_POD =
+  /Could not process manifest|hostPath type check failed|CreateContainerConfigError|failed to mkdir|Pod admission denied/;
 const LINE_LENGTH = 400;
 
 /** Whether waiting any longer is pointless. */

@@ -129,7 +129,7 @@ diagnose() {
     [ -z "$last" ] || { grep -a -m 2 -E ' (Error: |flag provided but|invalid value)' "$last" || tail -n 6 "$last"; } | cut -d ' ' -f 4- | sed 's/^/log /'
   fi
   systemctl is-active --quiet ${UNITS.kubelet} || echo 'kubelet it is not running'
-  journalctl -u ${UNITS.kubelet} --since "@$(stat -c %Y "$stamp")" -o cat --no-pager | grep -a '^E' |
+  journalctl -u ${UNITS.kubelet} --since "@$(stat -c %Y "$stamp")" -o cat --no-pager | grep -a -e '^E' -e 'Pod admission denied' |
     grep -a -E 'pod="kube-system/[a-z-]*${name}-|SetUp failed.* pod .?"[a-z-]*${name}-|manifests/[a-z-]*${name}\\.yaml' | grep -av -i 'mirror pod' | tail -n 2 | sed 's/^/kubelet /'
 }`;
 }
