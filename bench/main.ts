@@ -9,9 +9,21 @@ import { blank, install, parallel } from "./parts/install.ts";
 import { noop } from "./parts/noop.ts";
 import { plan } from "./parts/plan.ts";
 import { render } from "./parts/render.ts";
+import { start } from "./parts/start.ts";
 import { upgrade } from "./parts/upgrade.ts";
 
-const PARTS: Readonly<Record<string, Part>> = { help, render, plan, install, noop, agent, upgrade, parallel, blank };
+const PARTS: Readonly<Record<string, Part>> = {
+  help,
+  render,
+  plan,
+  install,
+  noop,
+  agent,
+  upgrade,
+  parallel,
+  blank,
+  start,
+};
 
 function runCount(text: string): number {
   if (/^[1-9]\d*$/.test(text)) return Number(text);

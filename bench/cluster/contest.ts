@@ -52,11 +52,17 @@ function sideOf(trials: readonly Trial[]): Side {
 export function contestLines(shape: Shape, { ratio, bootkeel, kubeadm }: Contest, target?: number): string[] {
   const times = ({ seconds, returned, cpuSeconds }: Side): string =>
     `works after ${shown(seconds, "s")}, returns after ${shown(returned, "s")}, CPU ${shown(cpuSeconds, "s")}`;
+  const cpu = ({ medianRun: { cpu } }: Side): string =>
+    [["idle", cpu.idle] as const, ...Object.entries(cpu.programs)]
+      .map(([name, s]) => `${name} ${s.toFixed(1)}`)
+      .join(", ");
   const path = target !== undefined && ratio > target ? bootkeel.medianRun.spans.filter((span) => span.critical) : [];
   return [
     `${shape.title}: ratio ${target === undefined ? ratio : verdict(ratio, target)}`,
     `  kubeadm   ${times(kubeadm)}`,
+    `            CPU seconds of the median run: ${cpu(kubeadm)}`,
     `  Bootkeel  ${times(bootkeel)}`,
+    `            CPU seconds of the median run: ${cpu(bootkeel)}`,
     ...path.map(
       ({ label, start, end }) => `    ${start.toFixed(2).padStart(6)} +${(end - start).toFixed(2)}  ${label}`,
     ),

@@ -6,8 +6,8 @@ import { HA, type Rig, withRig } from "../cluster/rig.ts";
 import { ratioOf, repeat, type Summary, shown, summarize } from "../measure.ts";
 import { type Part, verdict } from "../part.ts";
 
-const SETTLE_MS = 15_000;
-const WINDOW_SECONDS = 10;
+const SETTLE_MS = 10_000;
+const WINDOW_SECONDS = 6;
 const BARE = 'require("node:tls"); setInterval(() => {}, 1e6)';
 
 /** The four fields of `stat` count the agent's children too, such as `ip` and `nft`. */
