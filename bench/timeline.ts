@@ -52,7 +52,7 @@ function run(title: string, rows: readonly string[], trial: Trial, top: number, 
     ...rows.map((row) => text(LEFT - 8, rowOf(row) + 12, row, 'text-anchor="end" fill="#59636e"')),
     ...longestFirst.map((span) => bar(span, rowOf(span.machine), x)),
     line(x(trial.seconds), top + ROW - 4, top + ROW * (rows.length + 1), 'stroke="#1f2328" stroke-width="1.5"'),
-    ...trial.marks.map(({ kind, machine, at }) => dot(x(at), rowOf(machine) + ROW - 6, kind)),
+    ...trial.marks.map(({ kind, machine, at }) => dot(x(at), rowOf(machine) + (kind === "api" ? 2 : ROW - 6), kind)),
   ];
 }
 
