@@ -8,7 +8,15 @@ export default defineConfig({
     globalSetup: "test/build.ts",
     reporters: ["default", summary],
     projects: [
-      { test: { name: "fast", include: ["{src,bench}/**/*.test.ts", "test/fast/**/*.test.ts"], testTimeout: MINUTE } },
+      {
+        test: {
+          name: "fast",
+          include: ["{src,bench}/**/*.test.ts", "test/fast/**/*.test.ts"],
+          // Vitest leaves one processor free, which on two is half of them.
+          maxWorkers: "100%",
+          testTimeout: MINUTE,
+        },
+      },
       {
         test: {
           name: "cluster",
