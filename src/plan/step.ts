@@ -29,7 +29,7 @@ export type Action =
   | { readonly kind: "start"; readonly components: readonly ComponentChange[] }
   | { readonly kind: "awaitHealthy"; readonly components: readonly ComponentName[] }
   /** Restarts, waits for the new processes, and puts the previous files back if they fail. */
-  | { readonly kind: "roll"; readonly components: readonly ComponentChange[] }
+  | { readonly kind: "roll"; readonly components: readonly ComponentChange[]; readonly newKubelet?: boolean }
   | { readonly kind: "reconnectKubelet" }
   | {
       readonly kind: "tidy";

@@ -183,6 +183,15 @@ describe("an upgrade", () => {
     await expect(cluster.apply()).rejects.toEqual(failure("upgrade.downgrade"));
   });
 
+  test("gates a controller's new kubelet like etcd, and drains only once kube-proxy is new", async () => {
+    const cluster = await Simulation.installed(`${THREE} w1`);
+    cluster.edit(`${THREE} w1`, { version: "1.33.4" });
+    const steps = new Map((await cluster.plan()).steps.map((step) => [step.id, step]));
+    expect(steps.get("roll-node:c2")).toMatchObject({ disrupts: "etcd", action: { newKubelet: true } });
+    expect(steps.get("roll-node:w1")).toMatchObject({ disrupts: "workloads", action: { newKubelet: true } });
+    expect(steps.get("drain:c1")?.after).toEqual(["proxies"]);
+  });
+
   test("does not drain a cluster's only Node", async () => {
     const cluster = await Simulation.installed("c1");
     cluster.edit("c1", { version: "1.33.4" });

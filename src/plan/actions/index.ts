@@ -40,7 +40,7 @@ export async function perform(run: Run, step: Step, task: Task): Promise<void> {
     case "awaitHealthy":
       return awaitStarted(onMachine(context), action.components);
     case "roll":
-      return roll(onMachine(context), action.components);
+      return roll(onMachine(context), action.components, action.newKubelet);
     case "reconnectKubelet":
       return reconnectKubelet(onMachine(context));
     case "tidy":

@@ -4,6 +4,7 @@ import { BootkeelError, messageOf } from "../../base/errors.ts";
 import { quote } from "../../base/shell.ts";
 import { runChecked } from "../../host/checked.ts";
 import type { Component, ComponentName } from "../../render/machine-config.ts";
+import { UNITS } from "../../render/paths.ts";
 import { PREVIOUS } from "../ledger.ts";
 import { factsOf } from "../observed.ts";
 import { TAKE_TURN } from "../scripts.ts";
@@ -15,6 +16,7 @@ import { awaitHealthy } from "./health.ts";
 import { probe } from "./probes.ts";
 
 const API = "kube-apiserver";
+const STOPPING_ORDER: readonly ComponentName[] = [API, "etcd", "balancer"];
 const HOLD_MS = 1000;
 /** How long the kubelet may take to act on a manifest that differs in nothing but what a hand changed. */
 const KUBELET_REACTION_MS = 2000;
@@ -28,10 +30,17 @@ const COMPARABLE_COMMANDS: readonly ComponentName[] = [
 ];
 
 /** Units go in turn, since each runs the next. Pods go together. */
-export async function roll(context: MachineContext, changes: readonly ComponentChange[]): Promise<void> {
+export async function roll(
+  context: MachineContext,
+  changes: readonly ComponentChange[],
+  newKubelet = false,
+): Promise<void> {
   const deliveries = changes.map((change) => deliveryOf(context, change));
   const pods = deliveries.filter(({ component }) => component.runtime.kind === "staticPod");
-  for (const unit of deliveries.filter((each) => !pods.includes(each))) await restart(context, [unit]);
+  for (const unit of deliveries.filter((each) => !pods.includes(each))) {
+    if (newKubelet && unit.component.name === "kubelet") await upgradeKubelet(context, unit);
+    else await restart(context, [unit]);
+  }
   if (pods.length > 0) await restart(context, pods);
 }
 
@@ -43,10 +52,27 @@ export async function awaitStarted(context: MachineContext, names: readonly Comp
   }
 }
 
-async function restart(context: MachineContext, deliveries: readonly Delivery[]): Promise<void> {
+/**
+ * A kubelet of another version can give static pods other ids, and then kills and replaces them some seconds after it
+ * looks healthy. So they are stopped beforehand, in good order, and whatever runs afterwards is the new kubelet's.
+ */
+async function upgradeKubelet(context: MachineContext, kubelet: Delivery): Promise<void> {
+  const running = factsOf(context.observed, context.machine.name)?.running ?? {};
+  const own = context.desired.configs.find(({ machine }) => machine === context.machine)?.components ?? [];
+  const pods = STOPPING_ORDER.flatMap((name) => own.filter((each) => each.name === name && name in running));
+  const stops = pods.map(
+    (pod) => `pids=$(marked '${pod.name}:.*' | cut -d ' ' -f 1); kill -TERM $pids 2> /dev/null || :
+${awaitExitScript(["$pids"])}
+: > ${startStamp(pod)}`,
+  );
+  await restart(context, [kubelet], [`systemctl stop ${UNITS.kubelet}`, ...stops].join("\n"));
+  for (const pod of pods.toReversed()) await awaitAnyRevision(context, pod);
+}
+
+async function restart(context: MachineContext, deliveries: readonly Delivery[], first = ""): Promise<void> {
   const includes = (name: ComponentName): boolean => deliveries.some(({ component }) => component.name === name);
   const apiFirst = includes("etcd") && context.machine.role === "control-plane" && (await isWell(context, API));
-  const replaced = replace(context, deliveries, apiFirst);
+  const replaced = replace(context, deliveries, apiFirst, first);
   const results = await Promise.allSettled(
     deliveries.map(async ({ component }) => {
       const exactCommand = hasDrifted(context, component) && COMPARABLE_COMMANDS.includes(component.name);
@@ -65,7 +91,12 @@ async function restart(context: MachineContext, deliveries: readonly Delivery[])
  * With `apiFirst`, the API server stops before its etcd member does. Its clients then move to another controller,
  * where they would otherwise wait on this one.
  */
-async function replace(context: MachineContext, deliveries: readonly Delivery[], apiFirst: boolean): Promise<void> {
+async function replace(
+  context: MachineContext,
+  deliveries: readonly Delivery[],
+  apiFirst: boolean,
+  first: string,
+): Promise<void> {
   const { host, task } = context;
   const scripts = await Promise.all(
     deliveries.map(async (delivery) => {
@@ -94,7 +125,7 @@ async function replace(context: MachineContext, deliveries: readonly Delivery[],
   await deliver(
     context,
     deliveries.filter((each) => !early.includes(each)),
-    scripts.join("\n"),
+    [...scripts, first].join("\n"),
   );
   if (old.length > 0) await handOver(context, old);
   if (components.some((each) => hasDrifted(context, each)))

@@ -140,7 +140,7 @@ function converge(planning: Planning): string[] {
     done = graph.add("backup", { summary: "make a backup", after: done, action: { kind: "backUp" } });
   }
   done = rollControlPlane(servers, api?.serving ?? [], done);
-  if (upgrading) done = [...publish(done), ...startWorkers(done)];
+  if (upgrading) done = awaitNewProxies(planning, [...publish(done), ...startWorkers(done)]);
   done = rollNodes(machines, { nodes: api?.nodes ?? [], kubernetes, maxUnavailable }, done);
   const finished = done;
   done = [...finished, ...machines.flatMap((machine) => machine.closeHooks(machine.tidy(finished)))];
@@ -175,6 +175,15 @@ function bringUpServers(
     serving.set(machine, awaitApiServer(machine, false, startApiServer(machine, voting)));
   }
   return { serving, apiUp: observed.api ? [] : [...serving.values()].flat() };
+}
+
+/** A kube-proxy that is being replaced would go on sending traffic to the pods that a drain evicts. */
+function awaitNewProxies({ graph, observed, machines, scope }: Planning, after: After): After {
+  const ready = new Set(observed.api?.nodes.filter(isReady).map((node) => node.metadata.name));
+  const names = machines.map(({ name }) => name).filter((name) => ready.has(name));
+  if (names.length === 0 || scope.only !== undefined) return after;
+  const action = { kind: "awaitCluster", names } as const;
+  return graph.add("proxies", { summary: "wait for the new kube-proxy and cluster DNS", after, action });
 }
 
 function isUpgrade({ installed, release }: Desired): boolean {

@@ -84,10 +84,20 @@ export class MachineSteps {
     return changesOf(this.diff, names, "restart").filter(({ change }) => change.name !== "host" || !this.#hostRolled);
   }
 
-  roll(name: string, names: readonly ComponentName[], after: After, disrupts: Step["disrupts"]): After {
+  roll(
+    name: string,
+    names: readonly ComponentName[],
+    after: After,
+    disrupts: Step["disrupts"],
+    newKubelet = false,
+  ): After {
     const changes = this.#pendingRestarts(names);
     if (changes.length === 0) return after;
-    const action = { kind: "roll", components: changes.map(({ change }) => change) } as const;
+    const action = {
+      kind: "roll",
+      components: changes.map(({ change }) => change),
+      ...(newKubelet && { newKubelet }),
+    } as const;
     return this.add(name, { ...described(changes), after: this.openHooks(after), disrupts, action });
   }
 

@@ -60,9 +60,9 @@ export function rollNodes(
     done = batch.flatMap((machine) => {
       const version = nodes.get(machine.name)?.status?.nodeInfo?.kubeletVersion;
       // Kubernetes does not support a new minor version of the kubelet under running pods.
-      const newMinor = machine.restarts(["kubelet"]) && !!version && minorsBetween(version, kubernetes) !== 0;
-      const drains = newMinor && canDrain(cluster.nodes);
-      return rollNode(machine, { drains, uncordons: drains || cordoned(machine), kubernetes }, done);
+      const newKubelet = machine.restarts(["kubelet"]) && !!version && !new RegExp(`^v${kubernetes}\\b`).test(version);
+      const drains = newKubelet && minorsBetween(version, kubernetes) !== 0 && canDrain(cluster.nodes);
+      return rollNode(machine, { drains, uncordons: drains || cordoned(machine), newKubelet, kubernetes }, done);
     });
   }
   return done;
@@ -75,15 +75,17 @@ export function canDrain(nodes: readonly Node[]): boolean {
 
 function rollNode(
   machine: MachineSteps,
-  how: { drains: boolean; uncordons: boolean; kubernetes: string },
+  how: { drains: boolean; uncordons: boolean; newKubelet: boolean; kubernetes: string },
   after: After,
 ): After {
+  // The machine's static pods restart under a kubelet of another version.
+  const disrupts = how.newKubelet ? disruptionOf(machine.diff.config.machine) : "workloads";
   let done = after;
   if (how.drains) {
     const summary = "drain it: the kubelet moves to another minor version";
-    done = machine.add("drain", { summary, after: done, disrupts: "workloads", action: { kind: "drain" } });
+    done = machine.add("drain", { summary, after: done, disrupts, action: { kind: "drain" } });
   }
-  done = machine.roll("roll-node", NODE_PARTS, done, "workloads");
+  done = machine.roll("roll-node", NODE_PARTS, done, disrupts, how.newKubelet);
   const action = { kind: "awaitNode", kubernetes: how.kubernetes } as const;
   done = machine.add("ready", { summary: "wait for its Node", after: done, action });
   done = machine.closeHooks(done);
