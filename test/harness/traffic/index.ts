@@ -1,0 +1,56 @@
+import type { Project } from "../project.ts";
+import { LOG_FOLDER, startWorkloads } from "./workloads.ts";
+import { Writer } from "./writer.ts";
+
+export interface Counts {
+  readonly requests: Readonly<Record<"writer" | "pod" | "service", { total: number; retried: number }>>;
+  readonly failures: readonly string[];
+  readonly writes: number;
+  readonly lostWrites: readonly string[];
+}
+
+/** Three clients that use a cluster the whole time: a writer outside it, and pods that call the API and a Service. */
+export class Traffic {
+  readonly writer: Writer;
+  readonly #project: Project;
+  readonly #workers: readonly string[];
+  readonly #counted = new Set<string>();
+  #writes = 0;
+
+  private constructor(project: Project, workers: readonly string[], writer: Writer) {
+    this.#project = project;
+    this.#workers = workers;
+    this.writer = writer;
+  }
+
+  /** The pods log on `workers`, which must be where they run and must not be removed. */
+  static async start(project: Project, workers: readonly [string, ...string[]]): Promise<Traffic> {
+    await startWorkloads(project, workers[0]);
+    return new Traffic(project, workers, new Writer(await project.must("kubeconfig")));
+  }
+
+  /** What happened since the last count. */
+  async count(): Promise<Counts> {
+    const logs = await Promise.all(
+      this.#workers.map((name) => this.#project.hosts.exec(name, `grep -H . ${LOG_FOLDER}/*`)),
+    );
+    const all = [
+      ...logs.flatMap(({ stdout }) => stdout.split("\n")),
+      ...this.writer.lines.map((line, at) => `${at}:${line}`),
+    ];
+    const lines = all.filter((line) => !this.#counted.has(line));
+    for (const line of lines) this.#counted.add(line);
+    const of = (client: string): { total: number; retried: number } => ({
+      total: lines.filter((line) => line.includes(`:${client} `)).length,
+      retried: lines.filter((line) => line.includes(`:${client} retried `)).length,
+    });
+    const writes = this.writer.writes - this.#writes;
+    this.#writes += writes;
+    return {
+      requests: { writer: of("writer"), pod: of("pod"), service: of("service") },
+      failures: lines.filter((line) => /^[^:]*:\w+ failed /.test(line)),
+      writes,
+      lostWrites: await this.writer.lost(),
+    };
+  }
+}
