@@ -122,6 +122,11 @@ diagnose() {
   folder=$(ls -dt /var/log/pods/kube-system_*${name}-${quote(machine.name)}_*/* 2> /dev/null | head -n 1)
   if [ -n "$folder" ]; then
     runs=$(find "$folder" -name '*.log' -newer "$stamp" | wc -l)
+    # The kubelet soon removes a run's log, but numbers them from 0 in a pod's folder that is new.
+    if [ "$folder/.." -nt "$stamp" ]; then
+      newest=$(ls "$folder" | sed -n 's/[.]log$//p' | sort -n | tail -n 1)
+      [ -z "$newest" ] || runs=$((newest + 1))
+    fi
     [ -z "$(wanted)" ] || runs=$((runs - 1))
     echo "exits $runs"
     last=$(ls -t "$folder"/*.log 2> /dev/null | head -n 1)
