@@ -19,6 +19,14 @@ export default defineConfig({
       },
       {
         test: {
+          name: "simulated",
+          include: ["test/simulated/**/*.test.ts"],
+          maxWorkers: "100%",
+          testTimeout: 5 * MINUTE,
+        },
+      },
+      {
+        test: {
           name: "cluster",
           sequence: { groupOrder: 1 },
           include: ["test/cluster/**/*.test.ts"],

@@ -1,7 +1,7 @@
 import { findProgram, runLocal } from "../../host/local.ts";
 import { debianMirrorsAmong } from "../../release/packages/debian.ts";
 
-export const OFFICIAL_MIRROR = "http://deb.debian.org/debian";
+export const OFFICIAL_MIRROR = "http://ftp.debian.org/debian";
 
 export interface AptSettings {
   /** The Debian mirror that this computer uses, if it has one. */
