@@ -1,9 +1,15 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import type { JsonObject } from "../../src/base/json.ts";
-import { forSuite, PlainHosts, Project, scratchDirectory } from "../harness/index.ts";
+import { writeImage } from "../../src/release/assemble/oci.ts";
+import { eventually, forSuite, PlainHosts, Project, scratchDirectory } from "../harness/index.ts";
 import { Mirror } from "../harness/mirror.ts";
 import { NATIVE } from "../harness/registry.ts";
 import { expectTraffic, readyNodes, startWorkload } from "../harness/workload.ts";
+
+const KUBELET_CONFIG = "/var/lib/kubelet/config.yaml";
+const CTR = "/opt/bootkeel/bin/ctr -n k8s.io";
 
 /** Every path with its type, mode, owner and link target, and a checksum of every file that is not the distribution's. */
 const FILES = String.raw`list() {
@@ -19,11 +25,15 @@ let filesBefore: string[];
 forSuite(() => project);
 
 function cluster(settings: JsonObject): JsonObject {
-  return { machines: [hosts.machine("c1", "control-plane")], ...settings };
+  return { machines: [hosts.machine("c1", "control-plane")], rollout: { patience: "1m" }, ...settings };
 }
 
 async function files(): Promise<string[]> {
   return (await hosts.sh("c1", FILES)).split("\n").sort();
+}
+
+async function images(): Promise<string> {
+  return hosts.sh("c1", `${CTR} images ls -q`);
 }
 
 beforeAll(async () => {
@@ -72,5 +82,28 @@ describe("a plain host behind a jump host, as a sudo user", () => {
     await project.apply("--locked");
     await project.refreshKubeconfig();
     expect(await readyNodes(project)).toEqual(["c1"]);
+  });
+
+  test("keeps its system images when disk pressure makes the kubelet collect all that it can", async () => {
+    const name = "bootkeel.invalid/unused:1";
+    const archive = join(scratchDirectory("image"), "unused.tar");
+    const image = { version: "1", reference: name, storeName: name, executable: "/none" };
+    await writeImage(archive, image, NATIVE, { files: [{ path: "unused", content: "unused" }] });
+    const system = await images();
+    // No pod uses this one, so only its pin protects it.
+    expect(system).toContain("docker.io/library/busybox@");
+    await hosts.sh("c1", `base64 -d | ${CTR} images import -`, readFileSync(archive, "base64"));
+    expect(await images()).toContain(name);
+
+    // The disk is the test machine's own, so the threshold moves instead of the disk filling.
+    await hosts.sh(
+      "c1",
+      `sed -i '/fs.available/s/"0%"/"99.9%"/' ${KUBELET_CONFIG}; grep -q 99.9% ${KUBELET_CONFIG}
+      echo 'imageMinimumGCAge: 1s' >>${KUBELET_CONFIG}; systemctl restart kubelet`,
+    );
+    // A round turns to pods once it has deleted every image that it may. In the first, all images are too young.
+    const rounds = "journalctl -u kubelet | grep -c 'must evict pod(s) to reclaim'";
+    await eventually(async () => expect(Number(await hosts.sh("c1", rounds))).toBeGreaterThan(1), 45);
+    expect(await images()).toBe(system);
   });
 });
