@@ -163,7 +163,11 @@ test("once etcd.mount is set, etcd does not start on the bare folder, and comes 
   expect(await sh("ls -A /srv/etcd; pidof etcd || true")).toBe("");
   await sh("mount --bind /run/disk /srv/etcd");
   expect(failures).toMatchObject([
-    { code: "component.refused", where: WHERE, fix: expect.stringContaining("is mounted") },
+    {
+      code: "etcd.no-data",
+      cause: expect.stringContaining("c1: no data"),
+      fix: expect.stringContaining("Mount etcd's disk"),
+    },
   ]);
   await eventually(() => project.kubectl("get", "namespace", "kube-system", "--request-timeout=2s"));
 });

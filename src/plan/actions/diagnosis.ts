@@ -26,8 +26,10 @@ const REFUSED_POD =
 const LINE_LENGTH = 400;
 
 /** Whether waiting any longer is pointless. */
-export function isHopeless({ pid, exits, kubelet }: Inspection): boolean {
-  return !pid && (exits >= 2 || kubelet.some((line) => MISSING_IMAGE.test(line) || REFUSED_POD.test(line)));
+export function isHopeless({ pid, exits, log, kubelet }: Inspection): boolean {
+  // The kubelet can remove a log just as it is read, and a crash is worth one more look to learn its cause.
+  const crashing = exits >= (log.length > 0 ? 2 : 3);
+  return !pid && (crashing || kubelet.some((line) => MISSING_IMAGE.test(line) || REFUSED_POD.test(line)));
 }
 
 export function explainFailure(context: MachineContext, { name }: Component, seen: Inspection): BootkeelError {

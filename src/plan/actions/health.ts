@@ -121,17 +121,16 @@ function podFunctions({ machine }: MachineContext, { runtime, name }: Component,
 diagnose() {
   folder=$(ls -dt /var/log/pods/kube-system_*${name}-${quote(machine.name)}_*/* 2> /dev/null | head -n 1)
   if [ -n "$folder" ]; then
-    runs=$(find "$folder" -name '*.log' -newer "$stamp" | wc -l)
+    # An empty log belongs to a run that is only just starting.
+    written=$(find "$folder" -name '*.log' -size +0 -printf '%f\\n' | sort -n | tail -n 1)
+    runs=$(find "$folder" -name '*.log' -size +0 -newer "$stamp" | wc -l)
     # The kubelet soon removes a run's log, but numbers them from 0 in a pod's folder that is new.
-    if [ "$folder/.." -nt "$stamp" ]; then
-      newest=$(ls "$folder" | sed -n 's/[.]log$//p' | sort -n | tail -n 1)
-      [ -z "$newest" ] || runs=$((newest + 1))
-    fi
+    if [ -n "$written" ] && [ "$folder/.." -nt "$stamp" ]; then runs=$((\${written%.log} + 1)); fi
     [ -z "$(wanted)" ] || runs=$((runs - 1))
     echo "exits $runs"
-    last=$(ls -t "$folder"/*.log 2> /dev/null | head -n 1)
+    last=$folder/$written
     # Some programs follow their complaint with pages of usage.
-    [ -z "$last" ] || { grep -a -m 2 -E ' (Error: |flag provided but|invalid value)' "$last" || tail -n 6 "$last"; } | cut -d ' ' -f 4- | sed 's/^/log /'
+    [ -z "$written" ] || { grep -a -m 2 -E ' (Error: |flag provided but|invalid value)' "$last" || tail -n 6 "$last"; } | cut -d ' ' -f 4- | sed 's/^/log /'
   fi
   systemctl is-active --quiet ${UNITS.kubelet} || echo 'kubelet it is not running'
   journalctl -u ${UNITS.kubelet} --since "@$(stat -c %Y "$stamp")" -o cat --no-pager | grep -a -e '^E' -e 'Pod admission denied' |
