@@ -1,8 +1,11 @@
 import { readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { JsonObject } from "../../base/json.ts";
 import { quote } from "../../base/shell.ts";
 import { systemdOwnsCgroups } from "./cgroups.ts";
 import type { Sandbox } from "./record.ts";
+
+const COLLECTION_MS = 10_000;
 
 /** The command line of runc for one sandbox, which sees no other containers. */
 export function runc(sandbox: Sandbox): string {
@@ -19,24 +22,47 @@ function identity(stat: string): { readonly alive: boolean; readonly since: stri
   return { alive: fields[0] !== "Z" && fields[0] !== "X", since: fields[19] };
 }
 
-/** Whether the process whose /proc/PID/stat was copied to this file still runs. Needs no root. */
-export function stillRuns(statFile: string): boolean {
+function read(file: string): string | undefined {
   try {
-    const recorded = readFileSync(statFile, "utf8");
-    const now = identity(readFileSync(`/proc/${Number.parseInt(recorded, 10)}/stat`, "utf8"));
-    return now.alive && now.since === identity(recorded).since;
+    return readFileSync(file, "utf8");
   } catch {
-    return false;
+    return undefined;
   }
 }
 
+/** What has become of the process that once had this /proc/PID/stat: nothing, if it has left the process table. */
+function present(recorded: string | undefined): { readonly alive: boolean } | undefined {
+  const now = recorded && read(`/proc/${Number.parseInt(recorded, 10)}/stat`);
+  return now && identity(now).since === identity(recorded).since ? identity(now) : undefined;
+}
+
+/** Whether the process whose /proc/PID/stat was copied to this file still runs. Needs no root. */
+export function stillRuns(statFile: string): boolean {
+  return present(read(statFile))?.alive ?? false;
+}
+
+/**
+ * Does `work`, which kills these processes, and waits until this computer's init has collected them: until then each
+ * is still listed, and holds its pid namespace. Some inits take seconds, and a container's may never do it.
+ */
+export async function untilCollected(statFiles: readonly string[], work: () => Promise<void>): Promise<void> {
+  const recorded = statFiles.map(read);
+  await work();
+  const deadline = performance.now() + COLLECTION_MS;
+  while (recorded.some(present) && performance.now() < deadline) await sleep(50);
+}
+
+export function statFileOf(sandbox: Sandbox, id: string): string {
+  return `${bundleOf(sandbox, id)}/started`;
+}
+
 export function isRunning(sandbox: Sandbox, id: string): boolean {
-  return stillRuns(`${bundleOf(sandbox, id)}/started`);
+  return stillRuns(statFileOf(sandbox, id));
 }
 
 /** Kills a container, and removes its cgroups. Its mounts and network go with its last process. */
 export function deleteScript(sandbox: Sandbox, id: string): string {
-  return `rm -f ${bundleOf(sandbox, id)}/started
+  return `rm -f ${statFileOf(sandbox, id)}
     if [ -d ${sandbox.runtime}/runc/${id} ]; then ${runc(sandbox)} delete --force ${id}; fi`;
 }
 
@@ -62,7 +88,7 @@ export function launchScript(sandbox: Sandbox, { id, spec, mounts = "", beforeSt
     pid=$(cat ${bundle}/pid)
     ${beforeStart}
     ${runc(sandbox)} start ${id}
-    cat /proc/$pid/stat >${bundle}/started`;
+    cat /proc/$pid/stat >${statFileOf(sandbox, id)}`;
 }
 
 /** Makes the rest of a script wait for any other on the same subject, such as that of a killed Bootkeel. */

@@ -101,7 +101,7 @@ export function attachScript(
 }
 
 export function hasUplink(sandbox: Sandbox): boolean {
-  return stillRuns(`${sandbox.runtime}/uplink`);
+  return stillRuns(uplinkStatFile(sandbox));
 }
 
 /** A user-mode network stack carries the traffic, so this computer forwards nothing. Its loopback stays closed. */
@@ -126,15 +126,19 @@ function openUplinkScript(sandbox: Sandbox, tree: string): string {
   ];
   return `${feed(namespace, tree, "nft -f -", rules)}
     setsid ${command} >${runtime}/uplink.log 2>&1 9>&- &
-    pid=$!; cat /proc/$pid/stat >${runtime}/uplink
+    pid=$!; cat /proc/$pid/stat >${uplinkStatFile(sandbox)}
     until nsenter --net=${namespace} grep -q '^uplink.00000000' /proc/net/route; do
       grep -q '^State:.[^Z]' /proc/$pid/status 2>/dev/null || { cat ${runtime}/uplink.log >&2; exit 1; }
       sleep 0.02
     done`;
 }
 
+export function uplinkStatFile(sandbox: Sandbox): string {
+  return `${sandbox.runtime}/uplink`;
+}
+
 function closeUplinkScript(sandbox: Sandbox): string {
-  const file = `${sandbox.runtime}/uplink`;
+  const file = uplinkStatFile(sandbox);
   return hasUplink(sandbox) ? `read -r pid _ <${file}; kill -KILL "$pid"; rm ${file}` : "";
 }
 

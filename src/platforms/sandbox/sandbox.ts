@@ -5,9 +5,9 @@ import type { PlatformContext } from "../platform.ts";
 import { SSH_PORT } from "../ports.ts";
 import { baseTree } from "./base-tree.ts";
 import { bootHost, type SandboxHost, stopHost } from "./boot.ts";
-import { deleteScript, lockScript } from "./containers.ts";
+import { deleteScript, lockScript, statFileOf, untilCollected } from "./containers.ts";
 import { ensureKey, hostKeyFile } from "./disk.ts";
-import { ensureNetwork, removeNetwork, type SandboxNetwork } from "./network.ts";
+import { ensureNetwork, removeNetwork, type SandboxNetwork, uplinkStatFile } from "./network.ts";
 import { hostDirectory, keyFile, recordedPort, type Sandbox } from "./record.ts";
 import { requirePrograms } from "./requirements.ts";
 import { asRoot, removeTree, requireRoot } from "./root.ts";
@@ -74,13 +74,14 @@ export async function removeHosts(sandbox: Sandbox, names: readonly string[]): P
 export async function destroySandbox(sandbox: Sandbox): Promise<void> {
   if (!existsSync(sandbox.runtime) && !existsSync(sandbox.directory)) return;
   await requireRoot();
-  if (existsSync(sandbox.runtime)) {
-    const containers = readdirSync(sandbox.runtime).flatMap((file) => /^(\w+\..+)\.lock$/.exec(file)?.[1] ?? []);
+  if (!existsSync(sandbox.runtime)) return removeTree(sandbox.directory);
+  const containers = readdirSync(sandbox.runtime).flatMap((file) => /^(\w+\..+)\.lock$/.exec(file)?.[1] ?? []);
+  await untilCollected([uplinkStatFile(sandbox), ...containers.map((id) => statFileOf(sandbox, id))], async () => {
     await allOf(
       containers.map((id) => asRoot(`${lockScript(sandbox, id)}\n${deleteScript(sandbox, id)}`, `stop ${id}`)),
     );
     await removeNetwork(sandbox);
     await removeTree(sandbox.runtime);
-  }
-  await removeTree(sandbox.directory);
+    await removeTree(sandbox.directory);
+  });
 }
