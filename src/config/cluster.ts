@@ -112,7 +112,9 @@ export interface EtcdSettings {
 }
 
 export interface Network {
-  readonly provider: "builtin" | "none";
+  readonly provider: "builtin" | "flannel" | "calico" | "cilium" | "none";
+  /** Cilium serves Services itself, and kube-proxy is not installed. */
+  readonly kubeProxyReplacement?: boolean;
   readonly podCIDR: OneOrTwo;
   readonly serviceCIDR: OneOrTwo;
   readonly clusterDomain: string;

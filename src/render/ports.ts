@@ -1,13 +1,20 @@
-import type { Cluster, Role } from "../config/cluster.ts";
+import type { Cluster, Network, Role } from "../config/cluster.ts";
 
 export const PORTS = {
+  bgp: 179,
   api: 6443,
   balancer: 6444,
   localApiHealth: 6445,
   etcdClient: 2379,
   etcdPeer: 2380,
   etcdMetrics: 2381,
+  ciliumHealth: 4240,
+  /** Every provider is set to this one. */
   vxlan: 4789,
+  flannelHealth: 8081,
+  calicoHealth: 9099,
+  ciliumOperatorHealth: 9234,
+  ciliumAgentHealth: 9879,
   kubeletHealth: 10248,
   kubeProxyMetrics: 10249,
   kubelet: 10250,
@@ -30,22 +37,12 @@ export interface PortUse {
 
 /** What listens on a machine with this role. */
 export function portsOf(cluster: Cluster, role: Role, runsEtcd: boolean): PortUse[] {
-  const tcp = (port: number, listener: string, from: PortUse["from"]): PortUse => ({
-    port,
-    protocol: "tcp",
-    listener,
-    from,
-  });
   const ports = [
     tcp(PORTS.balancer, "the API balancer", "self"),
     tcp(PORTS.kubeletHealth, "the kubelet", "self"),
     tcp(PORTS.kubelet, "the kubelet", "controllers"),
-    tcp(PORTS.kubeProxyMetrics, "kube-proxy", "self"),
-    tcp(PORTS.kubeProxyHealth, "kube-proxy", "self"),
+    ...networkPorts(cluster.network),
   ];
-  if (cluster.network.provider === "builtin" && cluster.network.encapsulation !== "none") {
-    ports.push({ port: PORTS.vxlan, protocol: "udp", listener: "the pod network", from: "all" });
-  }
   if (role === "control-plane") {
     ports.push(
       tcp(PORTS.api, "kube-apiserver", "all"),
@@ -62,4 +59,29 @@ export function portsOf(cluster: Cluster, role: Role, runsEtcd: boolean): PortUs
     );
   }
   return ports;
+}
+
+function networkPorts({ provider, encapsulation, kubeProxyReplacement }: Network): PortUse[] {
+  const proxy = [PORTS.kubeProxyMetrics, PORTS.kubeProxyHealth].map((port) => tcp(port, "kube-proxy", "self"));
+  const wraps = provider !== "none" && encapsulation !== "none";
+  const own: Record<Network["provider"], PortUse[]> = {
+    builtin: [],
+    none: [],
+    flannel: [tcp(PORTS.flannelHealth, "flannel", "self")],
+    calico: [tcp(PORTS.calicoHealth, "Calico", "self"), ...(wraps ? [] : [tcp(PORTS.bgp, "Calico's BGP", "all")])],
+    cilium: [
+      tcp(PORTS.ciliumHealth, "Cilium's checks between nodes", "all"),
+      tcp(PORTS.ciliumAgentHealth, "Cilium", "self"),
+      tcp(PORTS.ciliumOperatorHealth, "Cilium's operator", "self"),
+    ],
+  };
+  return [
+    ...(kubeProxyReplacement ? [] : proxy),
+    ...(wraps ? [{ port: PORTS.vxlan, protocol: "udp", listener: "the pod network", from: "all" } as const] : []),
+    ...own[provider],
+  ];
+}
+
+function tcp(port: number, listener: string, from: PortUse["from"]): PortUse {
+  return { port, protocol: "tcp", listener, from };
 }
