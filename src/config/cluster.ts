@@ -1,4 +1,5 @@
 import type { JsonObject } from "../base/json.ts";
+import type { BootSettings, PoolJoin } from "./boot.ts";
 
 /** The cluster file with defaults filled in and spellings made canonical: what `validate --json` prints. */
 export interface Cluster {
@@ -34,6 +35,7 @@ export interface Cluster {
   };
   readonly preflight: { readonly waive: readonly string[] };
   readonly backup?: BackupSchedule;
+  readonly boot?: BootSettings;
   /** Settings for every machine. A group's, and then a machine's or pool's own, are merged over them. */
   readonly machineDefaults: MachineSettings;
   readonly groups: Readonly<Record<string, MachineSettings>>;
@@ -241,6 +243,7 @@ export interface PoolEntry extends MachineSettings {
   readonly name: string;
   readonly role: Role;
   readonly count: number;
+  readonly join?: PoolJoin;
   readonly group?: string;
 }
 

@@ -1,6 +1,6 @@
 import { isJsonObject, type JsonObject } from "../base/json.ts";
 import { familyOf } from "../net/address.ts";
-import { type Cluster, listOf, type MachineSettings } from "./cluster.ts";
+import { type Cluster, listOf, type MachineSettings, type PoolEntry } from "./cluster.ts";
 import type { DeclaredMachine } from "./machine.ts";
 
 /** The file's machines in order, then each pool's. */
@@ -11,11 +11,18 @@ export function declaredMachines(cluster: Cluster): DeclaredMachine[] {
     addresses.sort((a, b) => Number(familyOf(b) === primary) - Number(familyOf(a) === primary));
     return { name, role, addresses, ...(group && { group }), settings: settingsOf(cluster, group, own) };
   });
-  const pooled = cluster.pools.flatMap(({ name: pool, role, count, group, ...own }) => {
-    const shared = { role, addresses: [], ...(group && { group }), pool, settings: settingsOf(cluster, group, own) };
+  const pooled = cluster.pools.flatMap((entry) => {
+    const { name: pool, role, count, group, join } = entry;
+    if (join) return [];
+    const shared = { role, addresses: [], ...(group && { group }), pool, settings: poolSettings(cluster, entry) };
     return Array.from({ length: count }, (_, index) => ({ name: poolMachineName(pool, index), ...shared }));
   });
   return [...named, ...pooled];
+}
+
+export function poolSettings(cluster: Cluster, pool: PoolEntry): MachineSettings {
+  const { name: _name, role: _role, count: _count, join: _join, group, ...own } = pool;
+  return settingsOf(cluster, group, own);
 }
 
 export function poolMachineName(pool: string, index: number): string {

@@ -1,3 +1,4 @@
+import { bootChecks } from "./checks/boot.ts";
 import { flagChecks } from "./checks/flags.ts";
 import { machineChecks } from "./checks/machines.ts";
 import { networkChecks } from "./checks/network.ts";
@@ -9,7 +10,7 @@ import type { Problem } from "./problem.ts";
 import { isMapping } from "./schema/collections.ts";
 import { clusterFile } from "./schema/file.ts";
 
-const CHECKS = [...machineChecks, ...networkChecks, ...flagChecks, ...settingChecks];
+const CHECKS = [...machineChecks, ...networkChecks, ...flagChecks, ...settingChecks, ...bootChecks];
 
 /** Take the place of required sections that have errors, so that the other sections can still be checked. */
 const STAND_INS = { apiVersion: "bootkeel/v1", kind: "Cluster", name: "cluster", platform: { type: "ssh" } };

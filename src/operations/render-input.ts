@@ -1,6 +1,8 @@
 import { agentCode } from "../base/assets.ts";
+import { usesTokens } from "../config/boot.ts";
 import type { Machine } from "../config/machine.ts";
 import { reconcileTrust, type TrustChange } from "../pki/reconcile.ts";
+import { withTokenKey } from "../pki/token-key.ts";
 import { credentialsOf, type Trust } from "../pki/trust.ts";
 import { allocatePodRanges } from "../plan/pod-ranges.ts";
 import type { Release } from "../release/release.ts";
@@ -11,13 +13,15 @@ import type { Session } from "./session.ts";
 const ETHERNET_MTU = 1500;
 
 /** The keys and certificates that these machines need: those of the state folder, and new ones made in memory. */
-export function trustFor(
+export async function trustFor(
   { loaded: { cluster }, values, state }: Session,
   machines: readonly Machine[],
   preview: boolean,
 ): Promise<{ trust: Trust; changes: readonly TrustChange[] }> {
   const requests = leafRequests({ cluster, machines, adminUser: state.trust?.adminUser ?? "" });
-  return reconcileTrust(state.trust, { requests, security: cluster.security, values, now: new Date(), preview });
+  const wanted = { requests, security: cluster.security, values, now: new Date(), preview };
+  const { trust, changes } = await reconcileTrust(state.trust, wanted);
+  return { trust: usesTokens(cluster) ? withTokenKey(trust, preview) : trust, changes };
 }
 
 /** Gathers what render needs. Machines that the state knows keep their pod ranges, even while they leave. */

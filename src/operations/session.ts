@@ -9,10 +9,11 @@ import { readUserValues } from "../config/values.ts";
 import { lostAuthorities } from "../pki/salvage.ts";
 import { credentialsOf, expiries, type Trust } from "../pki/trust.ts";
 import { Access } from "../plan/access.ts";
-import type { Platform } from "../platforms/platform.ts";
+import type { Platform, PlatformContext } from "../platforms/platform.ts";
 import { platformFor } from "../platforms/registry.ts";
 import { openReleases, type Releases } from "../release/open.ts";
 import { StateFolder } from "../state/folder.ts";
+import { pointerFor } from "./boot/pointer.ts";
 
 const DAY_MS = 24 * 60 * 60_000;
 const EXPIRY_WARNING_DAYS = 30;
@@ -76,8 +77,10 @@ export async function withSession<T>(
     openReleases({ loaded, values, locked: options.locked ?? false }),
   ]);
   const { origin } = needs.release ? await releases.resolve(undefined, task) : releases.describe();
-  const platform = platformFor({ loaded, values, clusterId: state.clusterId, stateDirectory, origin });
-  const machines = platform.place(declaredMachines(loaded.cluster), state.record.machines);
+  const pointer: PlatformContext["pointer"] = (subject, more) =>
+    state.trust && state.unlocked ? pointerFor({ loaded, state, machines }, state.trust, subject, more) : undefined;
+  const platform = platformFor({ pointer, loaded, values, clusterId: state.clusterId, stateDirectory, origin });
+  const machines: readonly Machine[] = platform.place(declaredMachines(loaded.cluster), state.record.machines);
   const access = new Access(platform);
   access.controllers = controllersOf(machines);
   if (state.trust && state.unlocked) access.credentials = credentialsOf(state.trust);

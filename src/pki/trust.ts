@@ -2,6 +2,7 @@ import { BootkeelError } from "../base/errors.ts";
 import type { Secret } from "../base/secret.ts";
 import { CA_NAMES, type CaName, type Security } from "../config/cluster.ts";
 import type { Credentials, KeyPair, LeafRequest } from "./credentials.ts";
+import type { TokenTrust } from "./token-key.ts";
 
 export type KeyAlgorithm = Security["keyAlgorithm"];
 
@@ -66,6 +67,8 @@ export interface Trust {
   readonly encryptionConfig: Secret;
   readonly adminUser: string;
   readonly rotation?: Rotation;
+  /** Where machines join with tokens. `root` is the digest of the key that the token key was derived from. */
+  readonly tokens?: TokenTrust & { readonly root: string };
 }
 
 /** Oldest first, so that a change of signer leaves a bundle's text as it was. */

@@ -1,4 +1,7 @@
 import type { Task } from "../base/events.ts";
+import type { JsonObject } from "../base/json.ts";
+import type { PointerOptions } from "../boot/server/pointer.ts";
+import type { Subject } from "../boot/tokens/token.ts";
 import type { LoadedCluster, UserValues } from "../config/loaded.ts";
 import type { DeclaredMachine, Machine } from "../config/machine.ts";
 import type { Host } from "../host/host.ts";
@@ -11,6 +14,8 @@ export interface PlatformContext {
   /** The state folder, which may be committed: pinned host keys go here, private keys never. */
   readonly stateDirectory: string;
   readonly origin: "upstream" | "packages";
+  /** The Ignition config from which a machine sets itself up. Undefined while the state has no keys, or is locked. */
+  pointer?(subject: Subject, options?: PointerOptions): JsonObject | undefined;
 }
 
 /** Makes, finds and removes machines. It knows nothing of Kubernetes but the API's port. */

@@ -21,6 +21,7 @@ export const PORTS = {
   kubeProxyHealth: 10256,
   controllerManager: 10257,
   scheduler: 10259,
+  configServer: 22623,
 } as const;
 
 export const NODE_PORTS = { first: 30000, last: 32767 } as const;

@@ -1,6 +1,7 @@
 import type * as z from "zod";
 import { shown } from "../problem.ts";
 import { url } from "./addresses.ts";
+import { boot } from "./boot.ts";
 import { dictionary, freeForm, list, mapping, words } from "./collections.ts";
 import { duration, localPath, secret, simpleName } from "./common.ts";
 import { backup, components, controlPlane, etcd } from "./control-plane.ts";
@@ -102,6 +103,7 @@ export const clusterFile = mapping({
   rollout: rollout.prefault({}).describe("The pace of changes."),
   preflight: preflight.prefault({}).describe("The checks made on machines before they change."),
   backup: backup.optional().describe("Backups that controllers make by themselves. `{}` turns them on."),
+  boot: boot.optional().describe("How machines that start from Ignition get their credentials."),
   machineDefaults: machineSettings
     .prefault({})
     .describe("Settings for every machine. A group's, and then a machine's or pool's own, are merged over them."),

@@ -1,5 +1,6 @@
 import { LIMITS } from "../limits.ts";
 import { address, macAddress, oneOrTwo, readDnsName } from "./addresses.ts";
+import { poolJoin } from "./boot.ts";
 import { dictionary, freeForm, list, mapping, words } from "./collections.ts";
 import { certificates, flags, machinePath, orReference, simpleName } from "./common.ts";
 import { sshSettings } from "./platform.ts";
@@ -118,6 +119,7 @@ export const pool = mapping({
   name: simpleName.describe("Its machines are named `NAME-1`, `NAME-2` and so on."),
   role,
   count: wholeNumber(0, LIMITS.machines).describe("How many machines it has."),
+  join: poolJoin.optional().describe("Its instances have no names beforehand, and join by themselves with its token."),
   group,
   ...settings,
 });

@@ -1,0 +1,53 @@
+import type { Cluster, Duration, PoolEntry } from "./cluster.ts";
+
+/** How machines that start from Ignition get their credentials. */
+export interface BootSettings {
+  /** `ssh`: `apply` pushes them. `server`: each machine fetches its own with a token. */
+  readonly secrets: "ssh" | "server";
+  /** Where machines reach `serve`, with or without a port. */
+  readonly address?: string;
+  /** Where new workers reach the controllers' config server, with or without a port. */
+  readonly joinEndpoint?: string;
+  readonly tokenLifetime: Duration;
+}
+
+/** Makes a pool one whose instances have no names beforehand, and join by themselves. */
+export interface PoolJoin {
+  /** The ranges in which its instances have their addresses. */
+  readonly addresses: readonly string[];
+  readonly max?: number;
+  readonly forgetAfter: Duration;
+}
+
+export interface JoinPool extends PoolEntry {
+  readonly join: Required<PoolJoin>;
+}
+
+export const BOOT_DEFAULTS = { secrets: "ssh", tokenLifetime: "24h" } as const;
+export const POOL_LABEL = "bootkeel/pool";
+/** Opaque text from the instance's pointer config, by which a platform tells old instances from new. */
+export const GENERATION_LABEL = "bootkeel/pool-generation";
+/** An instance is named after its pool and this many hexadecimal digits of its key's digest. */
+export const MEMBER_ID_LENGTH = 10;
+const FEWEST_PLACES = 8;
+
+export function bootOf(cluster: Cluster): BootSettings {
+  return cluster.boot ?? BOOT_DEFAULTS;
+}
+
+/** By default there is room for every instance to be replaced at once. */
+export function joinPoolsOf({ pools }: Pick<Cluster, "pools">): JoinPool[] {
+  return pools.flatMap(({ join, ...pool }) =>
+    join ? [{ ...pool, join: { ...join, max: join.max ?? Math.max(2 * pool.count, FEWEST_PLACES) } }] : [],
+  );
+}
+
+/** The names under which pod ranges are set aside for a pool's instances. No machine can have one. */
+export function placesOf({ name, join }: JoinPool): string[] {
+  return Array.from({ length: join.max }, (_, index) => `${name}/${index + 1}`);
+}
+
+/** Whether some machines join with a token, and the controllers therefore run a config server. */
+export function usesTokens(cluster: Cluster): boolean {
+  return bootOf(cluster).secrets === "server" || cluster.pools.some(({ join }) => join);
+}
