@@ -12,6 +12,7 @@ import { cachedInventory, followInventory, type InventoryListener } from "./inve
 import { roleLog } from "./log.ts";
 import { startNetwork } from "./network/network.ts";
 import { startNodes } from "./nodes.ts";
+import { startReboots } from "./reboots.ts";
 import type { RoleContext } from "./reconciler.ts";
 import { exec } from "./system.ts";
 
@@ -48,6 +49,7 @@ export async function runAgent(
   }
   if (config.approver) listeners.push(startApprover(role("approver"), await clientFor(config.approver)));
   if (config.nodes) listeners.push(startNodes(role("nodes"), await clientFor(config.nodes)));
+  if (config.nodes && config.reboots) startReboots(role("reboots"), await clientFor(config.nodes), config.reboots);
   if (config.backup) void runSchedule(role("backup"), config.backup.everyMs, stateDirectory, attemptBackup);
 
   await followInventory(role("inventory"), await clientFor(config.reader), stateDirectory, (inventory) => {

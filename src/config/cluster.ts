@@ -1,5 +1,6 @@
 import type { JsonObject } from "../base/json.ts";
 import type { BootSettings, PoolJoin } from "./boot.ts";
+import type { FirstBootSettings } from "./os.ts";
 
 /** The cluster file with defaults filled in and spellings made canonical: what `validate --json` prints. */
 export interface Cluster {
@@ -209,7 +210,7 @@ export interface ExtraFile {
 }
 
 /** Every key is optional so that `validate --json` shows each setting where the user wrote it. */
-export interface MachineSettings {
+export interface MachineSettings extends FirstBootSettings {
   readonly labels?: Readonly<Record<string, string>>;
   /** `key[=value]:Effect`. */
   readonly taints?: readonly string[];

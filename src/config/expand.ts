@@ -43,6 +43,7 @@ function mergeSettings(base: MachineSettings, over: MachineSettings): MachineSet
     ...(merged.ssh && { ssh: { ...base.ssh, ...over.ssh } }),
     ...(merged.taints && { taints: union(base.taints, over.taints, (taint) => taint.replace(/=[^:]*/, "")) }),
     ...(merged.files && { files: union(base.files, over.files, (file) => file.path) }),
+    ...(merged.snippets && { snippets: union(base.snippets, over.snippets, (each) => JSON.stringify(each)) }),
     ...(merged.trustedCAs && { trustedCAs: union(base.trustedCAs, over.trustedCAs, (ca) => JSON.stringify(ca)) }),
   };
 }

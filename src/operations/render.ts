@@ -3,7 +3,6 @@ import { dirname, join } from "node:path";
 import pLimit from "p-limit";
 import { BootkeelError, hasCode } from "../base/errors.ts";
 import { toYaml } from "../base/yaml.ts";
-import { ignitionConfig } from "../boot/ignition.ts";
 import { CA_NAMES } from "../config/cluster.ts";
 import type { LoadedCluster } from "../config/loaded.ts";
 import { etcdMachinesOf } from "../config/machine.ts";
@@ -13,9 +12,10 @@ import { foundingBootstrap } from "../plan/planner/membership.ts";
 import { renderMachines, renderManifests } from "../render/index.ts";
 import type { MachineConfig } from "../render/machine-config.ts";
 import { PORTS } from "../render/ports.ts";
+import { machineIgnition } from "./ignition.ts";
 import { adminKubeconfig, serversOf } from "./kubeconfig.ts";
 import { renderInputFor, trustFor } from "./render-input.ts";
-import { type CommonOptions, withSession } from "./session.ts";
+import { type CommonOptions, type Session, withSession } from "./session.ts";
 
 /** Marks a folder as render's own, which it may then fill anew. */
 const MARKER = ".bootkeel-render";
@@ -66,6 +66,7 @@ export function render(loaded: LoadedCluster, options: RenderOptions): Promise<R
     await pLimit(MACHINES_AT_ONCE).map(configs, ({ machine, components }) => {
       task.signal.throwIfAborted();
       return writeMachine(
+        session,
         write,
         { machine, components: components.map((each) => withBootstrap(each, bootstrap)) },
         includeSecrets,
@@ -75,14 +76,19 @@ export function render(loaded: LoadedCluster, options: RenderOptions): Promise<R
   });
 }
 
-async function writeMachine(write: Write, config: MachineConfig, includeSecrets: boolean): Promise<void> {
+async function writeMachine(
+  session: Session,
+  write: Write,
+  config: MachineConfig,
+  includeSecrets: boolean,
+): Promise<void> {
   const folder = `machines/${config.machine.name}`;
   const files = new Map(config.components.flatMap((component) => component.files).map((file) => [file.path, file]));
   for (const { path, content, mode } of files.values()) {
     if (typeof content === "string") await write(`${folder}/root${path}`, content, mode);
     else if (includeSecrets) await write(`${folder}/root${path}`, content.reveal(), mode);
   }
-  const ignition = `${JSON.stringify(ignitionConfig(config, { includeSecrets }))}\n`;
+  const ignition = `${JSON.stringify(await machineIgnition(session, config, { includeSecrets }))}\n`;
   await write(`${folder}/config.ign`, ignition, includeSecrets ? 0o600 : 0o644);
 }
 

@@ -18,6 +18,8 @@ export interface AgentConfig {
   readonly approver?: AgentIdentity;
   /** Controllers only: gives Nodes their labels, taints and pod ranges. */
   readonly nodes?: AgentIdentity;
+  /** Controllers only: lets nodes reboot for OS updates, one at a time. */
+  readonly reboots?: { readonly drainTimeoutMs: number };
   /** Controllers only: makes backups on a schedule. */
   readonly backup?: AgentBackup;
 }

@@ -1,3 +1,4 @@
+import { durationMs } from "../base/duration.ts";
 import { listOf } from "../config/cluster.ts";
 import type { Machine } from "../config/machine.ts";
 import { AGENT_CONFIG_PATH, type AgentConfig } from "./agent-config.ts";
@@ -5,6 +6,7 @@ import { backupRole } from "./backup.ts";
 import { file, pairFiles, toJson } from "./component.ts";
 import { type Context, podMtu } from "./context.ts";
 import type { Component } from "./machine-config.ts";
+import { rollsUpdates } from "./os-updates.ts";
 import { PATHS, pairAt, UNITS } from "./paths.ts";
 import { BALANCER_URL } from "./ports.ts";
 import { commandLine, unitComponent } from "./unit.ts";
@@ -75,5 +77,9 @@ function config(context: Context, machine: Machine): AgentConfig {
       network: { podRanges, clusterRanges: listOf(podCIDR), encapsulation, mtu: podMtu(context) },
     }),
     ...(machine.role === "control-plane" && { approver: APPROVER, nodes: NODES }),
+    ...(machine.role === "control-plane" &&
+      rollsUpdates(context.machines) && {
+        reboots: { drainTimeoutMs: durationMs(context.cluster.rollout.drainTimeout) },
+      }),
   };
 }

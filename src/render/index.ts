@@ -17,6 +17,7 @@ import { kubelet } from "./kubelet.ts";
 import type { Component, MachineConfig, Manifest, RenderInput } from "./machine-config.ts";
 import { labelsOf, taintsOf } from "./node.ts";
 import { systemObject } from "./objects.ts";
+import { osUpdateObjects } from "./os-updates.ts";
 import { rbac } from "./rbac.ts";
 import { scheduler } from "./scheduler.ts";
 
@@ -67,7 +68,7 @@ export function renderManifests(input: RenderInput): Manifest[] {
   const context = contextOf(input);
   const data = { [INVENTORY.key]: JSON.stringify(inventoryOf(input)) };
   return [
-    { name: "rbac", objects: rbac(context) },
+    { name: "rbac", objects: [...rbac(context), ...osUpdateObjects(context)] },
     { name: "inventory", objects: [systemObject("v1", "ConfigMap", INVENTORY.name, { data })] },
     { name: "kube-proxy", objects: kubeProxy(context) },
     { name: "coredns", objects: coreDns(context) },

@@ -3,6 +3,7 @@ import { address, macAddress, oneOrTwo, readDnsName } from "./addresses.ts";
 import { poolJoin } from "./boot.ts";
 import { dictionary, freeForm, list, mapping, words } from "./collections.ts";
 import { certificates, flags, machinePath, orReference, simpleName } from "./common.ts";
+import { role as anyRole, firstBootSettings } from "./os.ts";
 import { sshSettings } from "./platform.ts";
 import { choice, form, matching, text, UNQUOTED, wholeNumber, yesOrNo } from "./scalars.ts";
 
@@ -86,15 +87,16 @@ const settings = {
     .optional()
     .describe("Writes `/etc/hosts` entries for the controllers and the API, where there is no DNS."),
   ssh: sshSettings.optional().describe("Merged over `platform.ssh`."),
+  ...firstBootSettings,
 };
 
 export const SETTING_KEYS: readonly string[] = Object.keys(settings);
 
 export const machineSettings = mapping(settings);
 
-const role = choice(["control-plane", "worker", "etcd"], {
-  synonyms: { controller: "control-plane", master: "control-plane", node: "worker" },
-}).describe("What it runs. With no `etcd` machines, etcd runs on the controllers; with no workers, so do your pods.");
+const role = anyRole.describe(
+  "What it runs. With no `etcd` machines, etcd runs on the controllers; with no workers, so do your pods.",
+);
 
 const group = simpleName.optional().describe("The entry of `groups` whose settings it takes.");
 

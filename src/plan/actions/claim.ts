@@ -15,7 +15,7 @@ import { PROGRAMS_HOME, TAKE_TURN } from "../scripts.ts";
 import type { MachineContext } from "./context.ts";
 
 /** Folders that Kubernetes fills by itself. Each is ours to empty again only if it held nothing beforehand. */
-const CLAIMED_FOLDERS = [
+export const CLAIMED_FOLDERS = [
   PROGRAMS_HOME,
   "/etc/bootkeel",
   "/etc/kubernetes",

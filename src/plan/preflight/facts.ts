@@ -8,6 +8,7 @@ import { hostRequirements } from "../../release/requirements.ts";
 import { kernelModules } from "../../render/host.ts";
 import { PATHS } from "../../render/paths.ts";
 import { USABLE_RESOLVER } from "../../render/resolver.ts";
+import { LEDGER_PATH } from "../ledger.ts";
 import type { Expectations } from "./finding.ts";
 
 /** What a machine said of itself: the lines under each `@name` heading. */
@@ -119,7 +120,8 @@ done
 ${runsEtcd && mount ? `say etcd-unmounted; mountpoint -q ${quote(mount)} || echo yes` : ""}
 say listeners; ss -Hlntup
 say remains
-for folder in ${quoteAll([PATHS.kubernetes, PATHS.kubelet, ...etcdData])}; do
+# What Bootkeel's own Ignition config wrote is in the ledger.
+[ -f ${LEDGER_PATH} ] || for folder in ${quoteAll([PATHS.kubernetes, PATHS.kubelet, ...etcdData])}; do
   [ -d "$folder" ] && find "$folder/" -name lost+found -prune -o -type f ! -name '.kubelet-keep' -print -quit
 done
 say cni; ls /etc/cni/net.d
@@ -128,7 +130,8 @@ for unit in containerd kubelet k3s k3s-agent rke2-server rke2-agent k0scontrolle
   [ -L /run/systemd/units/invocation:$unit.service ] && echo $unit
 done
 command -v ufw >/dev/null && ufw status | grep -q '^Status: active' && echo ufw
-say containerd; command -v containerd && containerd --version
+say containerd
+[ -f ${LEDGER_PATH} ] || [ "$(readlink ${PATHS.units}/containerd.service)" = /dev/null ] || { command -v containerd && containerd --version; }
 ${machine.settings.containerd?.use === "existing" ? EXISTING_CONTAINERD : ""}
 ${USABLE_RESOLVER}
 say loopback-resolvers; usable_resolver >/dev/null || grep -E "$loopback" /etc/resolv.conf

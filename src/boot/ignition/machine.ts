@@ -1,0 +1,68 @@
+import type { MachineConfig, MachineFile } from "../../render/machine-config.ts";
+import { PATHS, pairAt, UNITS } from "../../render/paths.ts";
+import type { Part } from "./merge.ts";
+import { inlineFile } from "./resource.ts";
+import type { Unit } from "./spec.ts";
+
+const WATCH = "kubelet.path";
+const START = "bootkeel-start.service";
+
+/**
+ * The same files and units that a connection to the machine would deliver, for Ignition to write at first boot.
+ * Without secrets nothing can run yet, so the units wait until the kubelet's key has arrived.
+ */
+export function machinePart(config: MachineConfig, { includeSecrets }: { readonly includeSecrets: boolean }): Part {
+  const unitNames = new Map<string, string>(
+    config.components.flatMap(({ runtime }) =>
+      runtime.kind === "unit" ? [[`${PATHS.units}/${runtime.unit}`, runtime.unit] as const] : [],
+    ),
+  );
+  // Components share files.
+  const byPath = new Map(config.components.flatMap(({ files }) => files.map((file) => [file.path, file] as const)));
+  const files = [...byPath.values()].filter(({ content }) => includeSecrets || typeof content === "string");
+  const units = files.flatMap((file): Unit[] => {
+    const name = unitNames.get(file.path);
+    // This may be merged into a first-boot config, which masks the OS's own containerd.
+    const unmasked = name === UNITS.containerd && { mask: false };
+    return name ? [{ name, enabled: includeSecrets, contents: textOf(file), ...unmasked }] : [];
+  });
+  const stored = files.filter(({ path }) => !unitNames.has(path));
+  return {
+    origin: "Bootkeel",
+    config: {
+      storage: { files: stored.map((file) => inlineFile(file.path, textOf(file), file.mode)) },
+      systemd: { units: includeSecrets ? units : [...units, ...waitingUnits(units.map(({ name }) => name))] },
+    },
+  };
+}
+
+/** The watch turns itself off, or it would start a kubelet that a restore or `destroy` has just stopped. */
+function waitingUnits(names: readonly string[]): Unit[] {
+  const watch = `[Unit]
+Description=Wait for the kubelet's credentials
+
+[Path]
+PathExists=${pairAt(`${PATHS.pki}/kubelet-client`).key}
+Unit=${START}
+
+[Install]
+WantedBy=multi-user.target
+`;
+  const start = `[Unit]
+Description=Start Kubernetes, now that its credentials are here
+
+[Service]
+Type=oneshot
+ExecStart=systemctl enable --no-reload ${names.join(" ")}
+ExecStart=systemctl start --no-block ${UNITS.kubelet}
+ExecStart=systemctl disable --no-reload --now ${WATCH}
+`;
+  return [
+    { name: WATCH, enabled: true, contents: watch },
+    { name: START, contents: start },
+  ];
+}
+
+function textOf({ content }: MachineFile): string {
+  return typeof content === "string" ? content : content.reveal();
+}

@@ -1,0 +1,79 @@
+import { readFile } from "node:fs/promises";
+import { dirname } from "node:path";
+import { messageOf } from "../../base/errors.ts";
+import { settingsBlocks } from "../../config/checks/check.ts";
+import type { LoadedCluster } from "../../config/loaded.ts";
+import type { DeclaredMachine } from "../../config/machine.ts";
+import { type Os, osOf, type Snippet } from "../../config/os.ts";
+import { pathText } from "../../config/problem.ts";
+import { resolvePath } from "../../config/values.ts";
+import { PATHS, UNITS } from "../../render/paths.ts";
+import { translate } from "../butane/translate.ts";
+import { clash, type Part } from "./merge.ts";
+import { badSnippet } from "./parse.ts";
+import { versionNeeded } from "./spec.ts";
+
+/** `apply` writes these later, when a snippet's version would be lost without a word. */
+const OUR_PATHS = [
+  ...[PATHS.containerdConfig, PATHS.kubeletConfig, PATHS.pki, "/etc/bootkeel", "/opt/bootkeel", "/var/lib/bootkeel"],
+  ...Object.values(UNITS).map((unit) => `${PATHS.units}/${unit}`),
+];
+
+// Thousands of machines may share a snippet, and `butane` is a process.
+const translated = new WeakMap<Snippet, Promise<Part>>();
+
+/** The user's snippets for this machine, each as Ignition. */
+export async function snippetParts(
+  loaded: LoadedCluster,
+  machine: Pick<DeclaredMachine, "role" | "settings">,
+): Promise<Part[]> {
+  const { role, settings } = machine;
+  const wanted = (settings.snippets ?? []).filter(({ roles }) => roles?.includes(role) ?? true);
+  const parts = await Promise.all(
+    wanted.map((snippet) => {
+      const part = translated.get(snippet) ?? readSnippet(loaded, snippet);
+      translated.set(snippet, part);
+      return part;
+    }),
+  );
+  for (const part of parts) {
+    refuseOurs(part, [...OUR_PATHS, ...(settings.files ?? []).map(({ path }) => path)]);
+    refuseTooNew(part, osOf(settings));
+  }
+  return parts;
+}
+
+async function readSnippet(loaded: LoadedCluster, snippet: Snippet): Promise<Part> {
+  if ("inline" in snippet) {
+    const [block = [], { snippets = [] } = {}] =
+      settingsBlocks(loaded.cluster).find(([, settings]) => settings.snippets?.includes(snippet)) ?? [];
+    const origin = pathText([...block, "snippets", snippets.indexOf(snippet)]);
+    return { origin, config: await translate(snippet.inline, { origin, directory: loaded.directory }) };
+  }
+  const [origin, path] = [snippet.file, resolvePath(loaded, snippet.file)];
+  const text = await readFile(path, "utf8").catch((error: unknown) => {
+    const fix = "Check the path. A relative one starts from the first cluster file's folder.";
+    throw badSnippet(origin, `the snippet cannot be read: ${messageOf(error)}`, fix, "config.missing-file");
+  });
+  return { origin, config: await translate(text, { origin, directory: dirname(path) }) };
+}
+
+function refuseOurs({ origin, config }: Part, ours: readonly string[]): void {
+  if (config.ignition?.config?.replace) {
+    const message = "ignition.config.replace would throw away the rest of the machine's config";
+    throw badSnippet(origin, message, "Use ignition.config.merge.", "snippet.unsupported");
+  }
+  const { files = [], links = [] } = config.storage ?? {};
+  const units = (config.systemd?.units ?? []).filter(({ contents, mask }) => contents !== undefined || mask);
+  const paths = [...[...files, ...links].map(({ path }) => path), ...units.map(({ name }) => `${PATHS.units}/${name}`)];
+  const taken = paths.find((path) => ours.some((our) => path === our || path.startsWith(`${our}/`)));
+  if (taken) throw clash(origin, `it sets ${taken}, which Bootkeel writes from the cluster file`);
+}
+
+function refuseTooNew({ origin, config }: Part, { name, stream }: Os): void {
+  const { version, feature } = versionNeeded(config);
+  const newest = stream === "lts" ? "3.4.0" : "3.5.0";
+  if (name !== "flatcar" || version <= newest) return;
+  const message = `it uses ${feature}, which needs Ignition ${version}, and Flatcar ${stream} reads up to ${newest}`;
+  throw badSnippet(origin, message, "Do that in a unit instead.", "snippet.unsupported");
+}

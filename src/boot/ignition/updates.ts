@@ -1,0 +1,88 @@
+import type { Os } from "../../config/os.ts";
+import { REBOOT_ANNOTATIONS } from "../../render/os-updates.ts";
+import { PATHS } from "../../render/paths.ts";
+import { BALANCER_URL } from "../../render/ports.ts";
+import type { Part } from "./merge.ts";
+import { compactResource, inlineFile } from "./resource.ts";
+import type { Fragment } from "./spec.ts";
+
+const SCRIPT = "/etc/bootkeel-may-reboot";
+const FLEET_LOCK = "127.0.0.1:6480";
+
+/** Succeeds once the controllers have drained this node. `fleetlock` gives the same answer to Zincati over HTTP. */
+const MAY_REBOOT = String.raw`#!/bin/sh
+may_reboot() {
+  boot=$(cat /proc/sys/kernel/random/boot_id)
+  node=$(sed -n 's/.*--hostname-override=\([^ ]*\).*/\1/p' ${PATHS.units}/kubelet.service)
+  pem=${PATHS.kubelet}/pki/kubelet-client-current.pem
+  curl -fsS -m 20 --noproxy '*' --cacert ${PATHS.ca} --cert $pem --key $pem -X PATCH \
+    -H 'Content-Type: application/merge-patch+json' \
+    -d '{"metadata":{"annotations":{"${REBOOT_ANNOTATIONS.wanted}":"'"$boot"'"}}}' \
+    "${BALANCER_URL}/api/v1/nodes/$node" | grep -q "\"${REBOOT_ANNOTATIONS.granted}\": *\"$boot\""
+}
+[ "$1" = fleetlock ] || { may_reboot; exit; }
+
+read -r _ path _
+length=0
+while read -r name value && [ -n "$value" ]; do
+  case $name in [Cc]ontent-[Ll]ength:) length=$(echo "$value" | tr -cd 0-9) ;; esac
+done
+head -c "$length" >/dev/null
+status='200 OK' body='{}'
+if [ "$path" != /v1/steady-state ] && ! { [ "$path" = /v1/pre-reboot ] && may_reboot; }; then
+  status='423 Locked' body='{"kind":"not_drained","value":"the controllers have not let this node reboot yet"}'
+fi
+printf 'HTTP/1.1 %s\r\nContent-Type: application/json\r\nConnection: close\r\n\r\n%s' "$status" "$body"
+`;
+
+const script = { path: SCRIPT, mode: 0o755, overwrite: true, contents: compactResource(MAY_REBOOT) };
+const zincati = (settings: string) => inlineFile("/etc/zincati/config.d/90-bootkeel.toml", `[updates]\n${settings}\n`);
+const updateEngine = (settings: string) => inlineFile("/etc/flatcar/update.conf", `REBOOT_STRATEGY=off\n${settings}`);
+
+const SETTINGS: Readonly<Record<string, Readonly<Record<Os["updates"], Fragment>>>> = {
+  "fedora-coreos": {
+    off: { storage: { files: [zincati("enabled = false")] } },
+    rolling: {
+      storage: {
+        files: [script, zincati(`strategy = "fleet_lock"\n[updates.fleet_lock]\nbase_url = "http://${FLEET_LOCK}/"`)],
+      },
+      systemd: {
+        units: [
+          {
+            name: "bootkeel-reboot.socket",
+            enabled: true,
+            contents: `[Socket]\nListenStream=${FLEET_LOCK}\nAccept=yes\n[Install]\nWantedBy=sockets.target\n`,
+          },
+          {
+            name: "bootkeel-reboot@.service",
+            contents: `[Unit]\nCollectMode=inactive-or-failed\n[Service]\nExecStart=/bin/sh ${SCRIPT} fleetlock\nStandardInput=socket\nStandardError=journal\nRuntimeMaxSec=60\n`,
+          },
+        ],
+      },
+    },
+  },
+  flatcar: {
+    off: { storage: { files: [updateEngine("SERVER=disabled\n")] } },
+    rolling: {
+      storage: { files: [script, updateEngine("")] },
+      systemd: {
+        units: [
+          {
+            name: "bootkeel-reboot.timer",
+            enabled: true,
+            contents: "[Timer]\nOnCalendar=minutely\n[Install]\nWantedBy=timers.target\n",
+          },
+          {
+            name: "bootkeel-reboot.service",
+            contents: `[Unit]\nConditionPathExists=/run/reboot-required\n[Service]\nType=oneshot\nExecCondition=/bin/sh ${SCRIPT}\nExecStart=systemctl --no-block reboot\n`,
+          },
+        ],
+      },
+    },
+  },
+};
+
+/** Left to themselves, both systems reboot as soon as they have an update, and so may all do it at once. */
+export function updatesPart({ name, updates }: Os): Part {
+  return { origin: "os.updates", config: SETTINGS[name]?.[updates] ?? {} };
+}

@@ -1,0 +1,51 @@
+import type { MachineSettings, Role, TextOrSecret } from "./cluster.ts";
+
+export const IGNITION_SYSTEMS = ["fedora-coreos", "flatcar"] as const;
+export type IgnitionSystem = (typeof IGNITION_SYSTEMS)[number];
+/** The last two have no Ignition, and only clouds offer them. */
+export const OS_NAMES = [...IGNITION_SYSTEMS, "debian", "ubuntu"] as const;
+
+export const STREAMS: Readonly<Record<IgnitionSystem, readonly string[]>> = {
+  "fedora-coreos": ["stable", "testing", "next"],
+  flatcar: ["stable", "beta", "alpha", "lts"],
+};
+
+/** The account that both systems come with. */
+export const LOGIN_USER = "core";
+
+export interface Os {
+  readonly name: (typeof OS_NAMES)[number];
+  readonly stream: string;
+  /** Left out, the stream's newest at first use, which the lock file then pins. */
+  readonly version?: string;
+  readonly architecture: "amd64" | "arm64";
+  readonly updates: "off" | "rolling";
+  readonly authorizedKeys: readonly TextOrSecret[];
+  readonly kernelArguments: readonly string[];
+  readonly installDisk?: string;
+}
+
+/** Ignition or Butane, in a file or in place. */
+export type Snippet = ({ readonly file: string } | { readonly inline: string }) & { readonly roles?: readonly Role[] };
+
+/** The machine settings that count when a machine first boots. */
+export interface FirstBootSettings {
+  readonly os?: Partial<Os>;
+  readonly snippets?: readonly Snippet[];
+}
+
+export function osOf({ os }: MachineSettings): Os {
+  return {
+    name: "fedora-coreos",
+    stream: "stable",
+    architecture: "amd64",
+    updates: "off",
+    authorizedKeys: [],
+    kernelArguments: [],
+    ...os,
+  };
+}
+
+export function usesIgnition(os: Os): os is Os & { readonly name: IgnitionSystem } {
+  return Object.hasOwn(STREAMS, os.name);
+}

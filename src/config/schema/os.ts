@@ -1,0 +1,62 @@
+import { OS_NAMES, type Snippet, STREAMS } from "../os.ts";
+import { list, mapping, words } from "./collections.ts";
+import { localPath, machinePath, orReference } from "./common.ts";
+import { choice, form, matching, refuse, text, UNQUOTED } from "./scalars.ts";
+
+export const role = choice(["control-plane", "worker", "etcd"], {
+  synonyms: { controller: "control-plane", master: "control-plane", node: "worker" },
+});
+
+const publicKey = form(
+  "an SSH public key",
+  "Paste the one line of a .pub file, or name the file as {file: PATH}.",
+  matching(/^(?:\S.* )?(?:ssh|ecdsa|sk)-\S+ \S+.*$/),
+);
+
+/** These go into iPXE and GRUB scripts, so nothing that either would expand is let through. */
+const kernelArgument = form(
+  "one kernel argument",
+  "Write it like console=ttyS0,115200, with letters, digits and . , : / = @ + - _ %.",
+  matching(/^\w[\w.,:/=@+%-]*$/),
+);
+
+const os = mapping({
+  name: choice(OS_NAMES, { synonyms: { fcos: "fedora-coreos" } })
+    .optional()
+    .describe("The default is `fedora-coreos`. `debian` and `ubuntu` are for clouds."),
+  stream: choice([...new Set(Object.values(STREAMS).flat())])
+    .optional()
+    .describe("Fedora CoreOS's stream or Flatcar's channel. The default is `stable`."),
+  version: form("a version", "Write it in full, as its makers do.", matching(/^\d+(?:\.\d+){0,3}$/))
+    .meta(UNQUOTED)
+    .optional()
+    .describe("The release to install. Left out, the stream's newest is pinned in the lock file."),
+  architecture: choice(["amd64", "arm64"], { synonyms: { x8664: "amd64", aarch64: "arm64" } })
+    .optional()
+    .describe("The machine's processor. The default is `amd64`."),
+  updates: choice(["off", "rolling"], { synonyms: { false: "off" } })
+    .optional()
+    .describe("`rolling`: the OS updates itself, and one drained node reboots at a time. The default is `off`."),
+  authorizedKeys: words(orReference(publicKey))
+    .optional()
+    .describe("SSH public keys for the user `core`, besides that of `ssh.identityFile`."),
+  kernelArguments: words(kernelArgument).optional().describe("For the installed system and for its installer."),
+  installDisk: machinePath.optional().describe("On `metal`: the disk that is erased and gets the OS."),
+});
+
+const snippet = mapping({
+  file: localPath.optional().describe("The snippet's file. Butane's local paths start from its folder."),
+  inline: text.optional().describe("The snippet's text."),
+  roles: words(role).optional().describe("Gives it only to machines of these roles."),
+}).transform(({ file, inline, roles }, context): Snippet => {
+  if (file !== undefined && inline === undefined) return { file, ...(roles && { roles }) };
+  if (inline !== undefined && file === undefined) return { inline, ...(roles && { roles }) };
+  return refuse(context, "needs either file or inline", "Write {file: PATH}, or the text under inline.");
+});
+
+export const firstBootSettings = {
+  os: os.optional().describe("The operating system of a machine that is set up at its first boot."),
+  snippets: list(snippet)
+    .optional()
+    .describe("Ignition or Butane for the first boot. Those of the defaults, the group and the machine add up."),
+};

@@ -1,0 +1,27 @@
+import type { Part } from "../boot/ignition/merge.ts";
+import { inlineFile } from "../boot/ignition/resource.ts";
+import type { MachineConfig } from "../render/machine-config.ts";
+import { CLAIMED_FOLDERS } from "./actions/claim.ts";
+import { LEDGER_PATH } from "./ledger.ts";
+
+/** The ledger of a machine whose files Ignition wrote, so that `apply` compares them and `destroy` removes them. */
+export function ledgerPart({ components }: MachineConfig, etcdDataDir: string): Part {
+  const files = components.flatMap((component) => component.files);
+  const has = (name: string): boolean => components.some((each) => each.name === name && each.runtime.kind !== "files");
+  const trees = [
+    ...CLAIMED_FOLDERS,
+    ...(has("containerd") ? ["/var/lib/containerd"] : []),
+    ...(has("etcd") ? [etcdDataDir] : []),
+  ];
+  const lines = [
+    "version 1",
+    ...trees.map((folder) => `tree ${folder}`),
+    ...files.flatMap(({ path, content }) => [
+      `file ${path}`,
+      ...(typeof content === "string" ? [] : [`secret ${path}`]),
+    ]),
+    ...components.flatMap(({ runtime }) => (runtime.kind === "unit" ? [`unit ${runtime.unit}`] : [])),
+  ];
+  const ledger = inlineFile(LEDGER_PATH, `${[...new Set(lines)].join("\n")}\n`);
+  return { origin: "Bootkeel", config: { storage: { files: [ledger] } } };
+}

@@ -1,0 +1,44 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { BootkeelError, hasCode } from "../base/errors.ts";
+import type { Task } from "../base/events.ts";
+import type { Host } from "../host/host.ts";
+
+const POLL_MS = 2000;
+/** Waiting mends none of these. */
+const FINAL = ["ssh.host-key-changed", "ssh.client-missing", "ssh.key-missing", "ssh.bad-config"];
+
+/** Why a login fails, or nothing if it works. While a machine boots it can fail in any way. */
+export async function tryLogin(host: Host, task: Task): Promise<BootkeelError | undefined> {
+  try {
+    await host.run(":", { signal: task.signal });
+    return undefined;
+  } catch (error) {
+    if (!(error instanceof BootkeelError) || hasCode(error, ...FINAL)) throw error;
+    return error;
+  } finally {
+    await host.close();
+  }
+}
+
+export interface Boot {
+  /** The machine, for errors. */
+  readonly where: string;
+  readonly timeoutMs: number;
+  /** What is still lacking, or nothing once the machine answers. It throws if the machine never will. */
+  lack(): Promise<string | undefined>;
+  readonly fix: string;
+}
+
+/** Waits for a new machine, and shows what it is waiting for under the step that starts machines. */
+export async function awaitBoot({ where, timeoutMs, lack, fix }: Boot, task: Task): Promise<void> {
+  const deadline = performance.now() + timeoutMs;
+  for (let shown = "", now = await lack(); now !== undefined; now = await lack()) {
+    if (performance.now() > deadline) {
+      const message = `it has not answered in ${Math.round(timeoutMs / 1000)} s`;
+      throw new BootkeelError("machine.not-booted", message, { where, evidence: [now], fix });
+    }
+    if (now !== shown) task.emit({ type: "progress", id: "machines", detail: `${where}: ${now}` });
+    shown = now;
+    await sleep(POLL_MS, undefined, { signal: task.signal });
+  }
+}
