@@ -38,6 +38,10 @@ export async function runAgent(
   const role = (name: string): RoleContext => ({ log: roleLog(name), signal });
   const clientFor = (identity: AgentIdentity): Promise<KubeClient> => connectAs(identity, config.api, signal);
   const { machine, addresses } = config;
+  if (config.checkpointer) {
+    const { startCheckpointer } = await import("./checkpointer/checkpointer.ts");
+    await startCheckpointer(role("checkpointer"), await clientFor(config.checkpointer), config);
+  }
   const listeners: InventoryListener[] = [startBalancer(role("balancer"), config, stateDirectory)];
 
   if (config.network) {

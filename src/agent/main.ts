@@ -10,12 +10,18 @@ const { values } = parseArgs({
   options: {
     config: { type: "string", default: AGENT_CONFIG_PATH },
     state: { type: "string", default: AGENT_STATE_DIRECTORY },
+    healthy: { type: "boolean", default: false },
     backup: { type: "boolean", default: false },
   },
 });
 
 async function main(): Promise<void> {
   const config = await readAgentConfig(values.config);
+  if (values.healthy) {
+    const { healthyProcesses } = await import("./checkpointer/answers.ts");
+    console.log((await healthyProcesses(config)).join("\n"));
+    return;
+  }
   if (values.backup && config.backup) {
     const { attemptBackup } = await import("./backup/attempt.ts");
     console.log(await attemptBackup(config.machine, config.backup));

@@ -1,6 +1,6 @@
 import { execFile } from "node:child_process";
 import { mkdir, open, readFile, rename } from "node:fs/promises";
-import { dirname } from "node:path";
+import { basename, dirname } from "node:path";
 import { BootkeelError, hasCode } from "../base/errors.ts";
 
 /** Runs a program and gives its output. */
@@ -28,12 +28,13 @@ export async function readIfPresent(path: string): Promise<string | undefined> {
 }
 
 /** After a power cut the file holds the old text or the new, never a part. */
-export async function replaceFile(path: string, text: string): Promise<void> {
+export async function replaceFile(path: string, text: string | Buffer, mode = 0o644): Promise<void> {
   await mkdir(dirname(path), { recursive: true });
-  const draft = `${path}.draft`;
-  const file = await open(draft, "w");
+  // The kubelet ignores names that start with a dot, so it never reads a manifest half written.
+  const draft = `${dirname(path)}/.${basename(path)}.draft`;
+  const file = await open(draft, "w", 0o600);
   try {
-    await file.chmod(0o644);
+    await file.chmod(mode);
     await file.writeFile(text);
     await file.sync();
   } finally {

@@ -93,7 +93,9 @@ export interface ControlPlane {
   /** Defaults to the interface that holds each controller's address. */
   readonly vipInterface?: string;
   readonly sans: readonly string[];
-  readonly mode: "static";
+  readonly mode: "static" | "selfHosted";
+  /** `namespace/name`: what must be Ready, beside the control plane itself, before its static pods end. */
+  readonly requiredPods?: readonly string[];
   /** The user's own certificate, served to clients that ask for one of `names`. */
   readonly publicCertificate?: {
     readonly names: readonly string[];

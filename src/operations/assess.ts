@@ -5,6 +5,8 @@ import { credentialsOf, type Trust } from "../pki/trust.ts";
 import type { Desired } from "../plan/desired.ts";
 import { observeApi } from "../plan/observe/index.ts";
 import { factsOf, type Observed } from "../plan/observed.ts";
+import { asStaticPods } from "../plan/planner/hosted-facts.ts";
+import { withHosting } from "../plan/planner/hosting.ts";
 import { type Planned, planSteps, type Scope } from "../plan/planner/index.ts";
 import { preflight } from "../plan/preflight/index.ts";
 import type { Plan, Step } from "../plan/step.ts";
@@ -113,7 +115,7 @@ export async function assess(session: Session, options: AssessOptions): Promise<
     servers.serving.size > 0
       ? await observeApi(access, servers.serving, { objects: desired.objects, absent }, task)
       : undefined;
-  const observed: Observed = { machines: survey.machines, members: servers.members, api };
+  const { observed, controllers } = asStaticPods(desired, { machines: survey.machines, members: servers.members, api });
   const warnings = warningsOf(survey, unreachable, leaving);
   if (upgrading || later.length > 0) {
     const silent = api?.nodes.filter(({ metadata }) => !factsOf(survey, metadata.name)) ?? [];
@@ -124,7 +126,12 @@ export async function assess(session: Session, options: AssessOptions): Promise<
     warnings.push(...(await removedApisInUse(session, servers.serving.keys(), cluster.kubernetes.version)));
   }
 
-  const planned = withMachinesStarted(survey, only, () => (planWith ?? planSteps)(desired, observed, options));
+  const planned = withMachinesStarted(survey, only, () =>
+    withHosting(desired, observed, controllers, (planWith ?? planSteps)(desired, observed, options), {
+      ...options,
+      pivots: !planWith,
+    }),
+  );
   const plan: Plan = {
     version: 1,
     cluster: cluster.name,

@@ -5,6 +5,7 @@ import { FAN_OUT } from "../plan/observe/index.ts";
 import { factsOf } from "../plan/observed.ts";
 import { withBootstrap } from "../plan/planner/machine-diff.ts";
 import type { Plan } from "../plan/step.ts";
+import { PARKED } from "../render/hosting.ts";
 import type { MachineConfig } from "../render/machine-config.ts";
 import type { Assessment } from "./assess.ts";
 import type { Session } from "./session.ts";
@@ -32,7 +33,7 @@ export async function withFileDiffs({ access, task }: Session, { plan, desired, 
       if (readable && changed.has(path)) texts.set(path, content);
     }
     if (texts.size === 0) return [];
-    const script = `for path in ${quoteAll([...texts.keys()])}; do head -c ${LARGEST_SHOWN} "$path" | base64 -w 0; echo; done`;
+    const script = `for path in ${quoteAll([...texts.keys()])}; do [ -e "$path" ] || path=${PARKED}/\${path##*/}; head -c ${LARGEST_SHOWN} "$path" | base64 -w 0; echo; done`;
     const before = (await access.host(machine).run(script, { signal: task.signal })).stdout.split("\n");
     return Promise.all(
       [...texts].map(async ([path, text], index): Promise<[string, string[]]> => {

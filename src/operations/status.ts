@@ -6,6 +6,7 @@ import { conditionOf, isReady, type Node } from "../kube/types.ts";
 import { describeHolder, isHeld } from "../plan/lock.ts";
 import { FAN_OUT, observeMachines } from "../plan/observe/index.ts";
 import { factsOf, type ObservedMachine } from "../plan/observed.ts";
+import { CHECKPOINT_REVISION } from "../render/hosting.ts";
 import { identityProblem } from "./guards.ts";
 import { type CommonOptions, knownMachines, type Session, withSession } from "./session.ts";
 import { lastBackupOf, type MachineStatus, problemsOf, warningsOf } from "./status/concerns.ts";
@@ -128,6 +129,11 @@ function aboutState(
     return (facts && identityProblem(session, machine, facts)) ?? [];
   });
   return [
+    ...ours.flatMap(({ name }) =>
+      Object.entries(factsOf({ machines }, name)?.running ?? {})
+        .filter(([, revision]) => revision === CHECKPOINT_REVISION)
+        .map(([part]) => `${name}: ${part} runs from its checkpoint; \`bootkeel apply\` repairs its DaemonSet.`),
+    ),
     mismatch && `${mismatch.where}: ${mismatch.message}. ${mismatch.fix}`,
     lock && `The cluster is locked by ${describeHolder(lock.holder)}.`,
     upgradingTo && `The upgrade to ${upgradingTo} has not finished; \`bootkeel apply\` resumes it.`,

@@ -3,6 +3,7 @@ import type { Task } from "../base/events.ts";
 import { quote } from "../base/shell.ts";
 import { runChecked } from "../host/checked.ts";
 import type { Host } from "../host/host.ts";
+import { RUNNING_CHECKPOINTS_GLOB } from "../render/hosting.ts";
 import { PATHS, UNITS } from "../render/paths.ts";
 import { LEDGER_PATH, MACHINE_HOME, ORIGINALS, RUN_DIRECTORY } from "./ledger.ts";
 
@@ -101,6 +102,7 @@ printf '%s\n' "$doomed" | while IFS= read -r path; do rm -rf --one-file-system "
 all contents | while IFS= read -r path; do
   [ ! -d "$path" ] || find "$path/" -mindepth 1 -maxdepth 1 ! -name lost+found -exec rm -rf --one-file-system {} +
 done
+if ours ${UNITS.agent}; then rm -f ${RUNNING_CHECKPOINTS_GLOB}; fi
 all mode | while read -r mode path; do [ ! -d "$path" ] || chmod "$mode" "$path"; done
 all file | while IFS= read -r path; do
   rm -f "$path"

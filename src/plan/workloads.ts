@@ -1,5 +1,6 @@
 import type { KubeObject } from "../kube/objects.ts";
 import type { DaemonSet, Deployment } from "../kube/types.ts";
+import { HOSTED_LABEL } from "../render/hosting.ts";
 
 /** What a Deployment or DaemonSet still lacks, or undefined once it has rolled out. `absent` nodes are excused. */
 export function rolloutGap(object: KubeObject, absent: number): string | undefined {
@@ -15,7 +16,8 @@ export function rolloutGap(object: KubeObject, absent: number): string | undefin
       ? undefined
       : `${name} has ${ready} of ${wanted} pods ready`;
   }
-  if (object.kind !== "DaemonSet") return undefined;
+  // The control plane's DaemonSets have no pods until the pivot, which waits for those itself.
+  if (object.kind !== "DaemonSet" || object.metadata.labels?.[HOSTED_LABEL]) return undefined;
   const { metadata, status } = object as unknown as DaemonSet;
   if (!status || (status.observedGeneration ?? 0) < (metadata.generation ?? 0))
     return `${name} has not been rolled out`;

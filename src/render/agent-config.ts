@@ -20,6 +20,8 @@ export interface AgentConfig {
   readonly nodes?: AgentIdentity;
   /** Controllers only: lets nodes reboot for OS updates, one at a time. */
   readonly reboots?: { readonly drainTimeoutMs: number };
+  /** Controllers of a self-hosted control plane only: runs its last healthy pods when the present ones fail. */
+  readonly checkpointer?: AgentIdentity;
   /** Controllers only: makes backups on a schedule. */
   readonly backup?: AgentBackup;
 }

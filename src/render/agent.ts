@@ -3,6 +3,7 @@ import { listOf } from "../config/cluster.ts";
 import type { Machine } from "../config/machine.ts";
 import { AGENT_CONFIG_PATH, type AgentConfig } from "./agent-config.ts";
 import { backupRole } from "./backup.ts";
+import { checkpointerRole } from "./checkpointer.ts";
 import { file, pairFiles, toJson } from "./component.ts";
 import { type Context, podMtu } from "./context.ts";
 import type { Component } from "./machine-config.ts";
@@ -21,6 +22,7 @@ export function agent(context: Context, machine: Machine): Component {
   const { credentials, release } = context;
   const controls = machine.role === "control-plane";
   const backup = backupRole(context, machine);
+  const checkpointer = checkpointerRole(context, machine);
   return unitComponent({
     name: "agent",
     unit: {
@@ -37,7 +39,11 @@ export function agent(context: Context, machine: Machine): Component {
       CapabilityBoundingSet: "CAP_NET_ADMIN CAP_KILL CAP_SYS_PTRACE CAP_DAC_READ_SEARCH",
       NoNewPrivileges: "yes",
       ProtectSystem: "strict",
-      ReadWritePaths: [PATHS.balancer, ...(backup ? [`-${backup.settings.directory}`] : [])],
+      ReadWritePaths: [
+        PATHS.balancer,
+        ...(checkpointer?.writes ?? []),
+        ...(backup ? [`-${backup.settings.directory}`] : []),
+      ],
       EnvironmentFile: backup?.environmentFile,
       StateDirectory: "bootkeel/agent",
       ProtectHome: "yes",
@@ -53,8 +59,12 @@ export function agent(context: Context, machine: Machine): Component {
         file(PATHS.agentCode, context.agentCode),
         file(PATHS.ca, credentials.authority("kubernetes").bundle),
       ]),
-      file(AGENT_CONFIG_PATH, toJson({ ...config(context, machine), backup: backup?.settings })),
+      file(
+        AGENT_CONFIG_PATH,
+        toJson({ ...config(context, machine), backup: backup?.settings, checkpointer: checkpointer?.identity }),
+      ),
       ...(backup?.files ?? []),
+      ...(checkpointer?.files ?? []),
       ...pairFiles(credentials, `agent/${machine.name}`, READER),
       ...(controls ? pairFiles(credentials, `approver/${machine.name}`, APPROVER) : []),
       ...(controls ? pairFiles(credentials, `nodes/${machine.name}`, NODES) : []),

@@ -12,7 +12,7 @@ import type { Component, MachineFile } from "./machine-config.ts";
 import { INSTALLER_PAIR, PATHS, pairAt } from "./paths.ts";
 import { probes } from "./pod.ts";
 import { BALANCER_URL, PORTS } from "./ports.ts";
-import { staticPodComponent } from "./static-pod.ts";
+import { controlPlaneFlags, staticPodComponent } from "./static-pod.ts";
 
 const SERVING = pairAt(`${PATHS.pki}/apiserver`);
 const PUBLIC = pairAt(`${PATHS.pki}/apiserver-public`);
@@ -42,7 +42,7 @@ export function apiServer(context: Context, machine: Machine): Component {
     name: "kube-apiserver",
     image: "kube-apiserver",
     settings: "apiServer",
-    args: flagWords(flags(context, machine), cluster.components.apiServer.flags),
+    args: flagWords(flags(context, machine), controlPlaneFlags(cluster, "apiServer")),
     mounts: [
       { name: "k8s-certs", hostPath: PATHS.pki, type: "Directory" },
       { name: "config", hostPath: PATHS.apiServerConfig, type: "Directory" },

@@ -8,7 +8,7 @@ import type { Component } from "./machine-config.ts";
 import { PATHS } from "./paths.ts";
 import { probes } from "./pod.ts";
 import { PORTS } from "./ports.ts";
-import { staticPodComponent } from "./static-pod.ts";
+import { controlPlaneFlags, staticPodComponent } from "./static-pod.ts";
 
 // A signer's file must hold one certificate, while ca.crt holds two during a rotation.
 export const CLIENT_SIGNER = { cert: `${PATHS.pki}/ca-signer.crt`, key: `${PATHS.pki}/ca.key` };
@@ -44,7 +44,7 @@ export function controllerManager(context: Context, machine: Machine): Component
     name: "kube-controller-manager",
     image: "kube-controller-manager",
     settings: "controllerManager",
-    args: flagWords(flags, cluster.components.controllerManager.flags),
+    args: flagWords(flags, controlPlaneFlags(cluster, "controllerManager")),
     mounts: common.mounts,
     container: {
       resources: { requests: { cpu: "200m" } },

@@ -20,6 +20,7 @@ import { systemObject } from "./objects.ts";
 import { osUpdateObjects } from "./os-updates.ts";
 import { rbac } from "./rbac.ts";
 import { scheduler } from "./scheduler.ts";
+import { selfHostedManifests } from "./self-hosted.ts";
 
 export { type EtcdBootstrap, withEtcdBootstrap } from "./etcd.ts";
 export { leafRequests } from "./leaves.ts";
@@ -70,6 +71,7 @@ export function renderManifests(input: RenderInput): Manifest[] {
   return [
     { name: "rbac", objects: [...rbac(context), ...osUpdateObjects(context)] },
     { name: "inventory", objects: [systemObject("v1", "ConfigMap", INVENTORY.name, { data })] },
+    ...selfHostedManifests(context),
     { name: "kube-proxy", objects: kubeProxy(context) },
     { name: "coredns", objects: coreDns(context) },
   ];

@@ -5,7 +5,7 @@ import { flagWords } from "./flags.ts";
 import type { Component } from "./machine-config.ts";
 import { probes } from "./pod.ts";
 import { PORTS } from "./ports.ts";
-import { staticPodComponent } from "./static-pod.ts";
+import { controlPlaneFlags, staticPodComponent } from "./static-pod.ts";
 
 export function scheduler(context: Context, machine: Machine): Component {
   const { flags, mounts, files } = apiClient(context, machine, "scheduler");
@@ -13,7 +13,7 @@ export function scheduler(context: Context, machine: Machine): Component {
     name: "kube-scheduler",
     image: "kube-scheduler",
     settings: "scheduler",
-    args: flagWords(flags, context.cluster.components.scheduler.flags),
+    args: flagWords(flags, controlPlaneFlags(context.cluster, "scheduler")),
     mounts,
     container: {
       resources: { requests: { cpu: "100m" } },

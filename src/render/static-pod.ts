@@ -1,9 +1,10 @@
 import { isJsonObject, type Json, type JsonObject } from "../base/json.ts";
 import { toYaml } from "../base/yaml.ts";
-import type { ComponentKey } from "../config/cluster.ts";
+import type { Cluster, ComponentKey, Flags } from "../config/cluster.ts";
 import type { ImageName, ProgramName } from "../release/release.ts";
 import { file, revisionOf } from "./component.ts";
 import type { Context } from "./context.ts";
+import { PORT_SHARING_FLAG } from "./hosting.ts";
 import { type Component, type ComponentName, type MachineFile, REVISION_VARIABLE } from "./machine-config.ts";
 import { badPatch, patched } from "./patch.ts";
 import { PATHS } from "./paths.ts";
@@ -24,6 +25,11 @@ export interface StaticPod {
   readonly files: readonly MachineFile[];
   readonly reload?: Component["reload"];
   readonly programs?: readonly ProgramName[];
+}
+
+/** The user's flags. Where the cluster hosts its control plane, each pod starts beside the one that it replaces. */
+export function controlPlaneFlags({ components, controlPlane }: Cluster, key: ComponentKey): Flags {
+  return { ...components[key].flags, ...(controlPlane.mode === "selfHosted" && { [PORT_SHARING_FLAG]: "true" }) };
 }
 
 export function staticPodComponent(context: Context, definition: StaticPod): Component {

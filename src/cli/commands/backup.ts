@@ -17,7 +17,7 @@ const create: Action<{ out?: string }> = {
   },
 };
 
-const restore: Action<{ unpack?: boolean; allowRemove?: string[] }> = {
+export const restore: Action<{ unpack?: boolean; allowRemove?: string[] }> = {
   usage: "restore <archive>",
   summary: "Bring a backup back, onto the same machines or blank ones",
   details: "With no cluster file, it writes and uses the archive's own.",

@@ -4,6 +4,7 @@ import { backup } from "./backup.ts";
 import { bundle } from "./bundle.ts";
 import { check } from "./check.ts";
 import { completion } from "./completion.ts";
+import { controlPlane } from "./control-plane.ts";
 import { destroy } from "./destroy.ts";
 import { explain } from "./explain.ts";
 import { gather } from "./gather.ts";
@@ -39,6 +40,7 @@ export const COMMANDS: readonly (Action | Group)[] = [
   rotate,
   state,
   backup,
+  controlPlane,
   render,
   destroy,
   lock,

@@ -15,9 +15,20 @@ export const controlPlane = mapping({
     .optional()
     .describe("The interface that takes the VIP. Left out, the one that holds each controller's address."),
   sans: words(certificateName).prefault([]).describe("More names and addresses for the API server's certificate."),
-  mode: choice(["static"], { unsupported: ["selfHosted"] })
+  mode: choice(["static", "selfHosted"])
     .prefault("static")
-    .describe("How the control plane runs: as static pods."),
+    .describe("How the control plane runs: as static pods, or as DaemonSets of the cluster itself."),
+  requiredPods: words(
+    form(
+      "a namespace and a name",
+      "Write it like kube-system/coredns.",
+      matching(/^[a-z0-9-]{1,63}\/[a-z0-9.-]{1,253}$/),
+    ),
+  )
+    .optional()
+    .describe(
+      "With selfHosted, more pods or workloads, as `namespace/name`, that must be Ready before the static pods end.",
+    ),
   publicCertificate: mapping({
     names: words(certificateName)
       .refine((names) => names.length > 0, "needs at least one name")
@@ -82,9 +93,9 @@ const component = mapping({
 
 export const components = mapping({
   etcd: component.describe("etcd's static pod."),
-  apiServer: component.describe("kube-apiserver's static pod."),
-  controllerManager: component.describe("kube-controller-manager's static pod."),
-  scheduler: component.describe("kube-scheduler's static pod."),
+  apiServer: component.describe("kube-apiserver's pod."),
+  controllerManager: component.describe("kube-controller-manager's pod."),
+  scheduler: component.describe("kube-scheduler's pod."),
   kubeProxy: component.describe("kube-proxy's DaemonSet."),
   coreDNS: component.describe("CoreDNS's Deployment."),
 });

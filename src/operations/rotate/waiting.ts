@@ -20,10 +20,12 @@ export interface Wait {
   /** What is still waited for, a line each. */
   readonly remaining: () => Promise<readonly string[]>;
   readonly fix: string;
+  /** For a wait that is no part of a rotation: its failure's code, and the way on. */
+  readonly outside?: { readonly code: string; readonly next: string };
 }
 
 /** Waits until nothing remains. It gives up only when the list has not changed for `rollout.patience`. */
-export function awaitNone({ loaded, task }: Session, { id, summary, remaining, fix }: Wait): Promise<void> {
+export function awaitNone({ loaded, task }: Session, { id, summary, remaining, fix, outside }: Wait): Promise<void> {
   const { patience } = loaded.cluster.rollout;
   return tracked(task, { id, summary }, async () => {
     const seen = new Set<string>();
@@ -34,10 +36,14 @@ export function awaitNone({ loaded, task }: Session, { id, summary, remaining, f
         progressAt = performance.now();
         task.emit({ type: "progress", id, detail: `${lines.length} left, such as ${lines[0]}` });
       } else if (performance.now() - progressAt > durationMs(patience)) {
-        throw new BootkeelError("rotate.stalled", `could not ${summary}: nothing has changed for ${patience}`, {
-          evidence: firstFew(lines),
-          fix: `${fix} The old keys are still trusted, and \`bootkeel rotate resume\` goes on from here.`,
-        });
+        throw new BootkeelError(
+          outside?.code ?? "rotate.stalled",
+          `could not ${summary}: nothing has changed for ${patience}`,
+          {
+            evidence: firstFew(lines),
+            fix: `${fix} ${outside?.next ?? "The old keys are still trusted, and `bootkeel rotate resume` goes on from here."}`,
+          },
+        );
       }
       await sleep(POLL_MS, undefined, { signal: task.signal });
     }

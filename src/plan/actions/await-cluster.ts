@@ -86,7 +86,7 @@ async function unreadyPods(client: KubeClient): Promise<Pod[]> {
   return pods.filter((pod) => !isReady(pod) && !pod.metadata.deletionTimestamp);
 }
 
-function describePod({ metadata, spec, status }: Pod): string {
+export function describePod({ metadata, spec, status }: Pod): string {
   const waiting = status?.containerStatuses?.[0]?.state?.waiting;
   const unmet = status?.conditions?.find((condition) => condition.status !== "True");
   return `${metadata.name} on ${spec.nodeName ?? "no node"}: ${waiting?.reason ?? status?.phase} ${waiting?.message ?? unmet?.message ?? ""}`.trim();

@@ -22,7 +22,7 @@ export function deliveryOf(context: MachineContext, change: ComponentChange): De
 }
 
 /** Touched when a component is started, so that only later exits count against it. */
-export function startStamp(component: Component): string {
+export function startStamp(component: Pick<Component, "name">): string {
   return `${RUN_DIRECTORY}/started-${component.name}`;
 }
 

@@ -6,6 +6,7 @@ import { reconnectKubelet, start, tidy } from "./components.ts";
 import { onMachine, type Run, type StepContext } from "./context.ts";
 import { addLearner, promoteLearner, removeMember } from "./etcd.ts";
 import { passGate } from "./gate.ts";
+import { performHosting } from "./hosting.ts";
 import { awaitNode, deleteNode, drain, removeMachine, uncordon } from "./nodes.ts";
 import { applyObjects, deleteObjects, shapeNodes } from "./objects.ts";
 import { reboot, runCommand } from "./reboot.ts";
@@ -41,6 +42,13 @@ export async function perform(run: Run, step: Step, task: Task): Promise<void> {
       return awaitStarted(onMachine(context), action.components);
     case "roll":
       return roll(onMachine(context), action.components, action.newKubelet);
+    case "unhost":
+    case "host":
+    case "awaitHosted":
+    case "awaitRequiredPods":
+    case "park":
+    case "dropCheckpoints":
+      return performHosting(context, action);
     case "reconnectKubelet":
       return reconnectKubelet(onMachine(context));
     case "tidy":

@@ -1,0 +1,50 @@
+import { existsSync } from "node:fs";
+import type { Recovery } from "../../operations/recover.ts";
+import { type Action, type Group, usageError } from "../command.ts";
+import { restore } from "./backup.ts";
+
+const EFFECTS: Readonly<Record<Recovery["from"], string>> = {
+  checkpoints: "the control plane stops, and starts again from the last pods that were healthy there",
+  state: "the control plane starts again as the cluster file has it, and edits made with kubectl are undone",
+};
+
+const recover: Action<{ from?: string }> = {
+  usage: "recover",
+  summary: "Bring the control plane back when no API server answers",
+  details: "From checkpoints it needs no key. Only a backup replaces etcd's data, as `backup restore` does.",
+  options: { "--from <source>": "checkpoints (the default if self-hosted), state, or the path of a backup" },
+  examples: [
+    ["bootkeel control-plane recover", "Run the last pods that were healthy"],
+    ["bootkeel control-plane recover --from state", "Write the control plane anew, and keep its data"],
+  ],
+  async run(session, { from }) {
+    if (from !== undefined && from !== "checkpoints" && from !== "state") {
+      if (!existsSync(from)) throw usageError(`--from ${from} is no file`, "Give checkpoints, state or a backup.");
+      await restore.run(session, {}, [from]);
+      return;
+    }
+    const loaded = await session.load();
+    session.requireConfirmable();
+    const { recoverControlPlane } = await import("../../operations/recover.ts");
+    const confirm = (recovery: Recovery): Promise<boolean> => {
+      session.show(() => planText(recovery));
+      return session.confirm("Recover it?");
+    };
+    const done = await recoverControlPlane(loaded, { from, confirm, ...session.common });
+    const next = done.from === "checkpoints" ? " `bootkeel apply` puts its workloads back as the file has them." : "";
+    session.result(done, () => `The control plane serves on ${done.controllers.join(", ")}.${next}`);
+  },
+};
+
+export const controlPlane: Group = {
+  usage: "control-plane",
+  summary: "Repair the control plane",
+  commands: [recover],
+};
+
+function planText({ from, controllers, unreachable }: Recovery): string {
+  return [
+    `${controllers.join(", ")}: ${EFFECTS[from]}.`,
+    ...(unreachable.length > 0 ? [`${unreachable.join(", ")}: does not answer, and is left alone.`] : []),
+  ].join("\n");
+}
