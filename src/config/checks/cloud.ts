@@ -1,0 +1,146 @@
+import { isJsonObject, type Json } from "../../base/json.ts";
+import { familyOf } from "../../net/address.ts";
+import { cidrContains, cidrsOverlap } from "../../net/cidr.ts";
+import { type CloudWithType, cloudOf, componentsOf } from "../cloud.ts";
+import { canHoldSubnets, MOST_ZONES } from "../cloud-subnets.ts";
+import { type Cluster, listOf } from "../cluster.ts";
+import type { Path, Problem } from "../problem.ts";
+import { type Check, conflict, settingsBlocks } from "./check.ts";
+import { cloudMachines } from "./cloud-machines.ts";
+
+type Rule = (cluster: Cluster, cloud: CloudWithType, at: (...path: Path) => Path) => Iterable<Problem>;
+
+function onCloud(needs: Check["needs"], rule: Rule): Check {
+  return {
+    needs: ["platform", ...needs],
+    problems(cluster) {
+      const cloud = cloudOf(cluster);
+      return cloud ? rule(cluster, cloud, (...path) => ["platform", cloud.type, ...path]) : [];
+    },
+  };
+}
+
+export const cloudChecks: readonly Check[] = [
+  { needs: ["platform"], problems: elsewhere },
+  onCloud([], ownNetwork),
+  onCloud(["network"], ranges),
+  onCloud(["security"], identities),
+  onCloud([], tofu),
+  onCloud(["name"], misfits),
+  onCloud(["name", "machines", "pools", "groups", "machineDefaults"], cloudMachines),
+];
+
+function* elsewhere(cluster: Cluster): Iterable<Problem> {
+  if (cloudOf(cluster)) return;
+  for (const [path, { instance }] of settingsBlocks(cluster)) {
+    if (instance) yield conflict([...path, "instance"], `has no effect on ${cluster.platform.type}`, "Remove it.");
+  }
+}
+
+function* ownNetwork(...[, { type, network, zones }, at]: Parameters<Rule>): Iterable<Problem> {
+  if (zones.length === 0 || zones.length > MOST_ZONES || new Set(zones).size < zones.length) {
+    yield conflict(at("zones"), `takes from one to ${MOST_ZONES} different zones`, "Three let any one fail.");
+  }
+  const wanted = type === "aws" ? zones.length : 1;
+  for (const key of ["subnets", "publicSubnets"] as const) {
+    const given = network[key] ?? (key === "subnets" && network.id && type !== "digitalocean" ? [] : undefined);
+    if (given && !network.id) {
+      yield conflict(at("network", key), "are for a network of your own", "Set network.id too, or remove them.");
+    } else if (given && given.length !== wanted) {
+      const fix = type === "aws" ? "Give one for each of zones, in the same order." : "Give one.";
+      yield conflict(at("network", key), `names ${given.length}, and the cluster needs ${wanted}`, fix);
+    }
+  }
+}
+
+function* ranges(...[cluster, cloud, at]: Parameters<Rule>): Iterable<Problem> {
+  const { id, cidr, ipv6 } = cloud.network;
+  if (id ? familyOf(cidr) !== 4 : !canHoldSubnets(cidr)) {
+    yield conflict(at("network", "cidr"), `${cidr} cannot be used`, "Use IPv4, and for a new network from /16 to /20.");
+  }
+  for (const key of ["podCIDR", "serviceCIDR"] as const) {
+    for (const range of listOf(cluster.network[key]).filter((one) => cidrsOverlap(one, cidr))) {
+      const fix = "Pods, Services and machines need separate ranges.";
+      yield conflict(["network", key], `${range} overlaps the machines' network ${cidr}`, fix, "config.overlap");
+    }
+  }
+  const families = listOf(cluster.network.podCIDR).map(familyOf);
+  if (families[0] === 6) {
+    yield conflict(["network", "podCIDR"], "starts with IPv6, and clouds need IPv4 first", "List an IPv4 range first.");
+  } else if (families.includes(6) && cloud.type === "digitalocean") {
+    yield conflict(["network", "podCIDR"], "has IPv6, which DigitalOcean's private networks lack", "Use IPv4 alone.");
+  } else if (families.includes(6) && !ipv6) {
+    yield conflict(at("network", "ipv6"), "is off, and network.podCIDR has an IPv6 range", "Set it to true.");
+  }
+  if (cluster.network.encapsulation === "none" && cluster.network.provider !== "none") {
+    const message = "cannot be none: a cloud's network drops packets that have a pod's address";
+    yield conflict(["network", "encapsulation"], message, "Leave it out.");
+  }
+  for (const [index, { address }] of cluster.machines.entries()) {
+    const path = ["machines", index, "address"];
+    if (address === undefined) continue;
+    if (!id || cloud.type === "digitalocean") {
+      yield conflict(path, "can be chosen only in a network of your own, and not on digitalocean", "Remove it.");
+    } else if (typeof address !== "string" || !cidrContains(cidr, address)) {
+      yield conflict(path, `is not one address in ${cidr}`, "Use a free IPv4 address of its subnet, or remove it.");
+    }
+  }
+}
+
+function* identities(...[{ security }, cloud, at]: Parameters<Rule>): Iterable<Problem> {
+  for (const component of componentsOf(cloud)) {
+    if (cloud.type === "digitalocean") {
+      const fix = `Give it a token of its own, as in tokens: {${component}: {env: NAME}}.`;
+      if (!cloud.tokens?.[component]) yield conflict(at(component), "needs a token", fix, "config.missing");
+    } else if (!security.serviceAccountIssuer?.startsWith("https://")) {
+      const fix = "Set security.serviceAccountIssuer to an https URL at which you can publish two files.";
+      yield conflict(at(component), "logs in with a service-account token, whose issuer the cloud must reach", fix);
+    }
+  }
+}
+
+const CREDENTIAL =
+  /^(access_key|secret_key|credentials|conn_str|encryption_key|sse_customer_key|client_certificate)$|(token|secret|password|secret_key|private_key_pem)$/;
+
+function* tofu(...[, { tofu }, at]: Parameters<Rule>): Iterable<Problem> {
+  function* secrets(value: Json | undefined, path: Path): Iterable<Problem> {
+    if (typeof value === "string" && path.includes("backend") && /[$%]\{/.test(value)) {
+      yield conflict(path, "holds an expression", "Write the value itself.");
+    }
+    if (typeof value !== "object" || value === null) return;
+    for (const [key, inner] of Object.entries(value)) {
+      const fix = "Use the cloud's environment variables or its command's login.";
+      if (CREDENTIAL.test(key))
+        yield conflict([...path, key], "would put a credential in OpenTofu's files", fix, "config.inline-secret");
+      else yield* secrets(inner, [...path, Array.isArray(value) ? Number(key) : key]);
+    }
+  }
+  yield* secrets({ backend: tofu.backend, provider: tofu.provider }, at("tofu"));
+  const backends = Object.values(tofu.backend ?? { local: {} });
+  if (backends.length !== 1 || !isJsonObject(backends[0])) {
+    yield conflict(
+      at("tofu", "backend"),
+      "takes one back end",
+      "Write it like backend: {s3: {bucket: NAME, key: PATH}}.",
+    );
+  }
+}
+
+function* misfits(...[cluster, cloud, at]: Parameters<Rule>): Iterable<Problem> {
+  if (cluster.controlPlane.vip) {
+    yield conflict(["controlPlane", "vip"], "cannot move on a cloud's network", "Remove it: the API gets a balancer.");
+  }
+  if (cluster.boot?.secrets === "server") {
+    yield conflict(["boot", "secrets"], "would put controllers' tokens in user data", "Use ssh on a cloud.");
+  }
+  if (!/^[a-z]/.test(cluster.name)) {
+    yield conflict(["name"], "starts with a digit, as many of a cloud's names cannot", "Start it with a letter.");
+  }
+  const [pattern, rule] =
+    cloud.type === "gcp"
+      ? [/^[a-z][\da-z_-]{0,62}=[\da-z_-]{0,63}$/, "lower-case letters, digits, _ and -"]
+      : [cloud.type === "digitalocean" ? /^[\w:-]+=[\w:-]*$/ : /^[^=]+=/, "letters, digits, :, _ and -"];
+  for (const [key, value] of Object.entries(cloud.tags)) {
+    if (!pattern.test(`${key}=${value}`)) yield conflict(at("tags", key), `is no tag on ${cloud.type}`, `Use ${rule}.`);
+  }
+}

@@ -1,0 +1,126 @@
+import type { JsonObject } from "../base/json.ts";
+import type { Cluster, MachineSettings, Role, SecretSource } from "./cluster.ts";
+import { osOf, usesIgnition } from "./os.ts";
+
+export const CLOUD_TYPES = ["aws", "azure", "gcp", "digitalocean"] as const;
+export type CloudType = (typeof CLOUD_TYPES)[number];
+
+/** What a cloud makes a machine from. Each cloud has defaults for what is left out. */
+export interface InstanceSettings {
+  readonly type?: string;
+  readonly zone?: string;
+  readonly spot?: boolean;
+  readonly image?: string;
+  readonly disk?: { readonly sizeGiB?: number; readonly type?: string; readonly iops?: number };
+  readonly targetGroups?: readonly string[];
+}
+
+export interface ExtraPorts {
+  /** `8472` or `30000-32767`. */
+  readonly ports: string;
+  readonly protocol: "tcp" | "udp";
+  readonly roles?: readonly Role[];
+  /** Address ranges. Left out, the cluster's own machines. */
+  readonly from?: readonly string[];
+}
+
+/** The settings of all four clouds. The schema gives each only the keys that it knows. */
+export interface CloudSettings {
+  readonly region: string;
+  readonly zones: readonly string[];
+  /** Google Cloud's project, or Azure's subscription. */
+  readonly project?: string;
+  readonly subscription?: string;
+  readonly network: {
+    readonly cidr: string;
+    readonly ipv6: boolean;
+    /** The user's own network. */
+    readonly id?: string;
+    readonly subnets?: readonly string[];
+    readonly publicSubnets?: readonly string[];
+  };
+  readonly private: boolean;
+  readonly allow: {
+    readonly ssh?: readonly string[];
+    readonly api?: readonly string[];
+    readonly ingress?: readonly string[];
+    readonly ports: readonly ExtraPorts[];
+  };
+  readonly ingress: boolean;
+  readonly dns?: { readonly zone: string; readonly id?: string };
+  readonly tags: Readonly<Record<string, string>>;
+  readonly sshKeys?: readonly string[];
+  readonly controllerManager: boolean;
+  readonly diskDriver: boolean;
+  /** DigitalOcean has no workload identity. */
+  readonly tokens?: { readonly controllerManager?: SecretSource; readonly diskDriver?: SecretSource };
+  readonly tofu: {
+    readonly program?: string;
+    readonly backend?: JsonObject;
+    readonly provider: JsonObject;
+    readonly outputs?: string;
+  };
+  /** Never in the file: what the cloud's own components must know of the infrastructure, once it exists. */
+  readonly made?: Readonly<Record<string, string>>;
+}
+
+/** DigitalOcean has no zones. */
+export type WrittenCloud = Omit<CloudSettings, "zones"> & { readonly zones?: readonly string[] };
+
+/** Read it with `cloudOf`. */
+export type CloudPlatformSettings = { readonly type: CloudType } & { readonly [Type in CloudType]?: WrittenCloud };
+
+export type CloudWithType = CloudSettings & { readonly type: CloudType };
+
+export function isCloudType(type: string): type is CloudType {
+  return CLOUD_TYPES.some((cloud) => cloud === type);
+}
+
+/** Undefined on any other platform. */
+export function cloudOf({ platform }: Pick<Cluster, "platform">): CloudWithType | undefined {
+  const { type } = platform;
+  if (!isCloudType(type)) return undefined;
+  const settings = (platform as CloudPlatformSettings)[type];
+  return settings && { zones: [settings.region], ...settings, type };
+}
+
+/** Why a worker pool is made of named instances and not as a group whose instances join by themselves, if it is. */
+export function whyNoGroup(cloud: CloudWithType, settings: MachineSettings): string | undefined {
+  if (cloud.type === "digitalocean") return "pools on digitalocean are made of named droplets";
+  const os = osOf(settings);
+  if (!usesIgnition(os)) return `${os.name} is set up over SSH`;
+  return findsByName(cloud) ? `${cloud.type}'s own components find an instance by its Node's name` : undefined;
+}
+
+export function findsByName({ type, controllerManager, diskDriver }: CloudWithType): boolean {
+  return type === "azure" ? controllerManager || diskDriver : type === "gcp" && controllerManager;
+}
+
+/** Google Cloud's instances share their names with the whole project. */
+export function instanceName(cloud: CloudType, cluster: string, machine: string): string {
+  const shared = cloud !== "azure" && !machine.startsWith(`${cluster}-`);
+  return (shared ? `${cluster}-${machine}` : machine).replaceAll(".", "-");
+}
+
+/** A private DNS zone, in which `boot` has every controller's address. */
+export function privateZone(cluster: string): string {
+  return `${cluster}.bootkeel.internal`;
+}
+
+/** The service accounts in kube-system that the cloud trusts, by the key that turns each on. */
+export const CLOUD_ACCOUNTS = {
+  controllerManager: "cloud-controller-manager",
+  diskDriver: "disk-driver",
+} as const;
+export type CloudComponent = keyof typeof CLOUD_ACCOUNTS;
+
+export function componentsOf(cloud: Pick<CloudSettings, CloudComponent>): CloudComponent[] {
+  return (["controllerManager", "diskDriver"] as const).filter((component) => cloud[component]);
+}
+
+export const DISK_DRIVERS: Readonly<Record<CloudType, string>> = {
+  aws: "ebs.csi.aws.com",
+  azure: "disk.csi.azure.com",
+  gcp: "pd.csi.storage.gke.io",
+  digitalocean: "dobs.csi.digitalocean.com",
+};

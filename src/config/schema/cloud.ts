@@ -1,0 +1,161 @@
+import type * as z from "zod";
+import {
+  type CloudSettings,
+  type CloudType,
+  type ExtraPorts,
+  type InstanceSettings,
+  isCloudType,
+  type WrittenCloud,
+} from "../cloud.ts";
+import { addressRange, dnsName } from "./addresses.ts";
+import { dictionary, freeForm, list, mapping, words } from "./collections.ts";
+import { localPath, secret } from "./common.ts";
+import { choice, form, line, matching, UNQUOTED, wholeNumber, yesOrNo } from "./scalars.ts";
+
+const word = form("one of the cloud's names", "Use letters, digits and . _ -.", matching(/^\w[\w.-]{0,127}$/));
+const zone = word.meta(UNQUOTED);
+const id = form("one of the cloud's identifiers", "Write it with no spaces.", matching(/^[!-~]{1,1024}$/));
+
+export const instance: z.ZodType<InstanceSettings> = mapping({
+  type: word
+    .optional()
+    .describe("The machine type, such as `t3.medium`. The default has 2 processors and 4 GiB or more."),
+  zone: zone.optional().describe("One of the platform's `zones`. Left out, machines are spread over all of them."),
+  spot: yesOrNo.optional().describe("Uses spot or preemptible capacity. For workers only."),
+  image: id.meta(UNQUOTED).optional().describe("An image of your own, in place of the newest of `os.stream`."),
+  disk: mapping({
+    sizeGiB: wholeNumber(16, 16_384).optional().describe("Its size. The default is 40."),
+    type: word.optional().describe("The cloud's name for the kind of disk."),
+    iops: wholeNumber(100, 256_000).optional().describe("Provisioned operations a second, on AWS and Google Cloud."),
+  })
+    .optional()
+    .describe("The system disk, which is always encrypted."),
+  targetGroups: words(id)
+    .optional()
+    .describe("Your own balancers' target groups (AWS), back-end pools (Azure) or target pools (Google Cloud)."),
+});
+
+const portRange = form("a port or a range of ports", "Write it like 8472 or 30000-32767.", (written) => {
+  const [, first, last = first] = /^([1-9]\d{0,4})(?:-([1-9]\d{0,4}))?$/.exec(written) ?? [];
+  return Number(first) <= Number(last) && Number(last) <= 65_535 ? written : undefined;
+}).meta(UNQUOTED);
+
+const extraPorts: z.ZodType<ExtraPorts> = mapping({
+  ports: portRange.describe("A port, or a range such as `30000-32767`."),
+  protocol: choice(["tcp", "udp"]).prefault("tcp").describe("Their protocol."),
+  roles: words(choice(["control-plane", "worker", "etcd"]))
+    .optional()
+    .describe("The machines that listen. Left out, all."),
+  from: words(addressRange).optional().describe("Who may connect. Left out, the cluster's own machines."),
+});
+
+const allow = mapping({
+  ssh: words(addressRange).optional().describe("Who may reach SSH, or the bastion's. The default is everyone."),
+  api: words(addressRange)
+    .optional()
+    .describe("Who may reach the API. The default is everyone, or the network when `private`."),
+  ingress: words(addressRange).optional().describe("Who may reach ports 80 and 443, with the same default."),
+  ports: list(extraPorts).prefault([]).describe("More ports to open, as for a pod network of your own."),
+});
+
+const tofu = mapping({
+  program: localPath.optional().describe("The program to run. The default is `tofu`, or else `terraform`, on PATH."),
+  backend: freeForm.optional().describe("One state back end, as in `s3: {...}`. The default is the state folder."),
+  provider: freeForm.prefault({}).describe("More arguments for the provider, such as `profile`. No credentials."),
+  outputs: localPath
+    .optional()
+    .describe("A file of `tofu output -json` from your own pipeline. Bootkeel then never runs OpenTofu."),
+});
+
+const network = {
+  cidr: addressRange.prefault("10.0.0.0/16").describe("Its IPv4 range: from /16 to /20 for a new one."),
+  ipv6: yesOrNo.prefault(false).describe("Gives the network and its machines IPv6 addresses too."),
+  id: id.optional().describe("A network of your own, in place of a new one."),
+};
+
+const shared = {
+  region: word.describe("The cloud's region."),
+  private: yesOrNo.prefault(false).describe("Closes machines and balancers to the internet, and adds a bastion."),
+  allow: allow.prefault({}).describe("What the firewall lets in, besides the cluster's own traffic."),
+  ingress: yesOrNo.prefault(true).describe("Makes a balancer that sends ports 80 and 443 to the workers."),
+  dns: mapping({
+    zone: dnsName.describe("A zone that the cloud hosts. `NAME.ZONE` is then the API, and `*.NAME.ZONE` ingress."),
+    id: id.optional().describe("The zone's ID (AWS), resource group (Azure) or name (Google Cloud)."),
+  })
+    .optional()
+    .describe("Records to make."),
+  tags: dictionary(line, line.meta(UNQUOTED)).prefault({}).describe("Tags or labels for all that can have them."),
+  controllerManager: yesOrNo
+    .prefault(false)
+    .describe("Runs the cloud's controller manager, which makes balancers for Services."),
+  diskDriver: yesOrNo.prefault(false).describe("Runs the cloud's disk driver, with the storage class `cloud`."),
+  tofu: tofu.prefault({}).describe("How OpenTofu is run."),
+};
+
+const subnets = words(id).optional();
+const NETWORK = "The machines' network.";
+
+function zonal(...defaults: readonly string[]): {
+  zones: z.ZodType<string[]>;
+  network: z.ZodType<CloudSettings["network"]>;
+} {
+  const zones = defaults.length > 0 ? words(zone).prefault([...defaults]) : words(zone);
+  return {
+    zones: zones.describe("Up to four zones to spread machines over."),
+    network: mapping({ ...network, subnets: subnets.describe("In a network of your own: the machines' subnet.") })
+      .prefault({})
+      .describe(NETWORK),
+  };
+}
+
+const aws = mapping({
+  ...shared,
+  ...zonal(),
+  network: mapping({
+    ...network,
+    subnets: subnets.describe("In a network of your own: the machines' subnets, one for each of `zones`, in order."),
+    publicSubnets: subnets.describe("The same for a public balancer and the bastion. The default is `subnets`."),
+  })
+    .prefault({})
+    .describe(NETWORK),
+});
+
+const azure = mapping({
+  ...shared,
+  ...zonal("1", "2", "3"),
+  subscription: word.optional().describe("The subscription's ID. The default is that of your credentials."),
+});
+
+const gcp = mapping({ ...shared, ...zonal(), project: word.describe("The project's ID.") });
+
+const digitalocean = mapping({
+  ...shared,
+  network: mapping(network).prefault({}).describe(NETWORK),
+  sshKeys: words(id.meta(UNQUOTED))
+    .optional()
+    .describe("Fingerprints of keys in your account. Left out, the first authorized key is added to it."),
+  tokens: mapping({
+    controllerManager: secret.optional().describe("A token with the scopes that balancers need."),
+    diskDriver: secret.optional().describe("A token with the scopes that volumes need."),
+  })
+    .optional()
+    .describe("API tokens for the cloud's own components."),
+});
+
+/** Keys of `platform`. */
+export const cloudPlatforms = {
+  aws: aws.optional().describe("Settings for `type: aws`."),
+  azure: azure.optional().describe("Settings for `type: azure`."),
+  gcp: gcp.optional().describe("Settings for `type: gcp`."),
+  digitalocean: digitalocean.optional().describe("Settings for `type: digitalocean`."),
+} satisfies Record<CloudType, z.ZodType<WrittenCloud | undefined>>;
+
+/** A cloud has no default region. */
+export function requireCloudSettings(platform: { readonly type: string }, context: z.RefinementCtx): void {
+  if (!isCloudType(platform.type) || platform.type in platform) return;
+  const params = {
+    code: "config.missing",
+    fix: `Give it a region: \`bootkeel explain platform.${platform.type}\` lists its keys.`,
+  };
+  context.addIssue({ code: "custom", path: [platform.type], message: "is missing", params });
+}

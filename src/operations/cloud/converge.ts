@@ -1,0 +1,124 @@
+import { tracked } from "../../base/events.ts";
+import { cloudOf } from "../../config/cloud.ts";
+import type { Node } from "../../kube/types.ts";
+import { guarded, lostIn } from "../../platforms/cloud/guard.ts";
+import { INFRASTRUCTURE_STEP } from "../../platforms/cloud/infrastructure.ts";
+import type { Group } from "../../platforms/cloud/model.ts";
+import type { Converged, ConvergeOptions } from "../converge.ts";
+import { withLock } from "../locking.ts";
+import type { Session } from "../session.ts";
+import { addGroups, awaitNodes, retireGroup } from "./groups.ts";
+import { propose, requireOutputs } from "./proposal.ts";
+import { type CloudSession, refreshed } from "./session.ts";
+import { groupChanges, modelWith, wantedGroups, wantedInstances } from "./wanted.ts";
+
+type Converge = (session: Session, options: ConvergeOptions) => Promise<Converged>;
+
+/**
+ * The infrastructure comes first, then the machines as on any platform, and last the groups, which join by way of the
+ * controllers. Other commands than `apply` only get the machines that they lack.
+ */
+export async function convergeOnCloud(
+  session: CloudSession,
+  options: ConvergeOptions,
+  converge: Converge,
+): Promise<Converged> {
+  const { infrastructure, state, task } = session;
+  if (options.command !== "apply") {
+    if (!options.without && (options.only || options.planWith)) await makeMissing(session, options);
+    return converge(refreshed(session, infrastructure.model?.groups), options);
+  }
+  state.requireUnlocked();
+  const { plan, change, groups, renewed } = await propose(session, options);
+  if (plan.steps.length > 0) await options.review?.(plan);
+  // The cluster's id is saved first, so that whatever an interrupted run has made can be found and removed.
+  await state.save({}, task);
+  const held = [...(infrastructure.model?.groups ?? groups.kept), ...groups.coming];
+  if (change?.changes.length) {
+    await tracked(task, { id: INFRASTRUCTURE_STEP, summary: "run OpenTofu" }, () => infrastructure.apply(change, task));
+  } else if (change) await infrastructure.apply(change, task);
+  await awaitNewMachines(session, options.only);
+
+  const results: Converged[] = [];
+  const round = async (
+    more: Partial<ConvergeOptions> & { withoutAddons?: boolean },
+    room: readonly Group[],
+  ): Promise<Converged> => {
+    const result = await converge(refreshed(session, room), { ...options, review: undefined, ...more });
+    results.push(result);
+    return result;
+  };
+  const replaces = groups.coming.length + groups.going.length + renewed.length > 0;
+  const first = await round({ withoutAddons: replaces }, held);
+  if (options.only || options.prepareOnly) return { ...first, changed: first.changed || plan.steps.length > 0 };
+
+  if (replaces) {
+    const now = refreshed(session, held);
+    const wanted = wantedGroups(now, state.trust, first.plan.kubernetes, true);
+    const { coming, going } = groupChanges(infrastructure.model?.groups ?? [], wanted);
+    await withLock(now, options.command, async (lock) => {
+      await addGroups(now, coming);
+      for (const group of wanted) await awaitNodes(now, group);
+      for (const name of renewed) {
+        await round({ lock, only: name, without: name }, held);
+        await makeMissing(session, { only: name });
+        await round({ lock, only: name }, held);
+      }
+      for (const group of going) await retireGroup(refreshed(session, held), group, lock);
+    });
+  } else {
+    for (const group of groups.kept) await awaitNodes(refreshed(session), group);
+  }
+  const last = replaces || groups.shrunk.length > 0 ? await round({}, []) : first;
+  await nameInstances(refreshed(session));
+  return {
+    plan: last.plan,
+    changed: plan.steps.length > 0 || results.some(({ changed }) => changed),
+    timings: results.flatMap(({ timings }) => timings),
+  };
+}
+
+/** Makes the machine of a replacement, or those of a restore, and leaves alone all else that is pending. */
+async function makeMissing(session: CloudSession, { only }: Pick<ConvergeOptions, "only">): Promise<void> {
+  const { infrastructure, state, task } = session;
+  if (infrastructure.pipeline) requireOutputs(session, only);
+  else {
+    const { model } = infrastructure;
+    const kept = model?.instances.filter(({ tier }) => tier !== "bastion") ?? [];
+    const isMade = (name: string): boolean => kept.some((instance) => instance.name === name);
+    const added = (await wantedInstances(session)).filter(({ name }) => (only ?? name) === name && !isMade(name));
+    const next = model
+      ? { ...model, instances: [...model.instances, ...added] }
+      : await modelWith(session, { instances: added, groups: [] });
+    await tracked(task, { id: INFRASTRUCTURE_STEP, summary: "run OpenTofu" }, async () => {
+      const change = await infrastructure.plan(next, task);
+      // A restore is meant to bring back machines that are gone.
+      const holders = state.record.machines
+        .map(({ name }) => name)
+        .filter((name) => isMade(name) && (only || !lostIn(change, [name]).length));
+      await infrastructure.apply(await guarded(infrastructure, change, holders, task), task);
+    });
+  }
+  await awaitNewMachines(session, only, only === undefined);
+}
+
+async function awaitNewMachines(session: CloudSession, only: string | undefined, all = false): Promise<void> {
+  const { machines, platform, state, task } = refreshed(session);
+  const known = state.record.installed && !all ? state.record.machines.map(({ name }) => name) : [];
+  const fresh = machines.filter(({ name }) => !known.includes(name) && (only ?? name) === name);
+  if (fresh.length === 0) return;
+  const summary = `wait for ${fresh.map(({ name }) => name).join(", ")} to boot`;
+  await tracked(task, { id: "machines", summary }, () => platform.start(fresh, task));
+}
+
+/** The controller manager finds a Node's instance by this. A group's instances give their own. */
+async function nameInstances({ loaded, access, infrastructure, task }: CloudSession): Promise<void> {
+  if (!cloudOf(loaded.cluster)?.controllerManager) return;
+  await access.withApi(async (client) => {
+    for (const { metadata, spec } of await client.list<Node & { spec?: { providerID?: string } }>("/api/v1/nodes")) {
+      const providerID = infrastructure.outputs?.instances[metadata.name]?.providerID;
+      if (providerID && !spec?.providerID)
+        await client.mergePatch(`/api/v1/nodes/${metadata.name}`, { spec: { providerID } });
+    }
+  }, task.signal);
+}

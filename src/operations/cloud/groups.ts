@@ -1,0 +1,95 @@
+import { durationMs } from "../../base/duration.ts";
+import { tracked } from "../../base/events.ts";
+import { GENERATION_LABEL, POOL_LABEL } from "../../config/boot.ts";
+import type { KubeClient } from "../../kube/client.ts";
+import { cordonNode, drainNode, isCordonedByUs, uncordonNode } from "../../kube/drain.ts";
+import { withQuery } from "../../kube/paths.ts";
+import type { Node } from "../../kube/types.ts";
+import { nodeGap } from "../../plan/actions/nodes.ts";
+import type { ClusterLock } from "../../plan/lock.ts";
+import { awaitBoot } from "../../platforms/await-login.ts";
+import { guarded } from "../../platforms/cloud/guard.ts";
+import { INFRASTRUCTURE_STEP } from "../../platforms/cloud/infrastructure.ts";
+import { type Group, groupName } from "../../platforms/cloud/model.ts";
+import type { CloudSession } from "./session.ts";
+
+/** An instance gives no sign of life until it has been made, has booted and has fetched its programs. */
+const PATIENCE_FACTOR = 5;
+
+function nodesOf(client: KubeClient, { pool, generation }: Group): Promise<Node[]> {
+  const labelSelector = `${POOL_LABEL}=${pool.name},${GENERATION_LABEL}=${generation}`;
+  return client.list<Node>(withQuery("/api/v1/nodes", { labelSelector }));
+}
+
+function setGroups(
+  { infrastructure, state, task }: CloudSession,
+  summary: string,
+  edit: (groups: readonly Group[]) => Group[],
+): Promise<void> {
+  const holders = state.record.machines
+    .map(({ name }) => name)
+    .filter((name) => infrastructure.outputs?.instances[name]);
+  return tracked(task, { id: INFRASTRUCTURE_STEP, summary }, () =>
+    infrastructure.amend(
+      (model) => ({ ...model, groups: edit(model.groups) }),
+      (change) => guarded(infrastructure, change, holders, task),
+      task,
+    ),
+  );
+}
+
+export async function addGroups(session: CloudSession, coming: readonly Group[]): Promise<void> {
+  if (coming.length === 0) return;
+  await setGroups(session, `make the group ${coming.map(groupName).join(", ")}`, (groups) => [...groups, ...coming]);
+}
+
+/** Returns when the group has all its Nodes, and they take pods. */
+export async function awaitNodes({ access, loaded: { cluster }, task }: CloudSession, group: Group): Promise<void> {
+  const { name, count } = group.pool;
+  const ready = (): Promise<number> =>
+    access.withApi(async (client) => {
+      const nodes = await nodesOf(client, group);
+      // A replacement that the user has called off has left them cordoned.
+      for (const node of nodes.filter(isCordonedByUs)) await uncordonNode(client, node.metadata.name);
+      return nodes.filter((node) => !nodeGap(node.metadata.name, node, cluster.network.provider !== "none")).length;
+    }, task.signal);
+  let most = await ready();
+  if (most >= count) return;
+  const fix =
+    `Read the activity of the group ${groupName(group)} and its instances' consoles in the cloud, and ` +
+    "`journalctl -u bootkeel-agent` on a controller. No old instance has been touched, and running the command again resumes.";
+  const timeoutMs = PATIENCE_FACTOR * durationMs(cluster.rollout.patience);
+  const lack = async (): Promise<string | undefined> => {
+    const [before, now] = [most, await ready()];
+    most = Math.max(before, now);
+    return now > before ? undefined : `${now} of ${count} Nodes are Ready`;
+  };
+  await tracked(task, { id: "machines", summary: `wait for the Nodes of ${name}` }, async () => {
+    while (most < count) await awaitBoot({ where: `pool ${name}`, timeoutMs, lack, fix }, task);
+  });
+}
+
+/** All are cordoned first, so that no pod is moved twice. The cloud ends none until the last is drained. */
+export async function retireGroup(session: CloudSession, group: Group, lock: ClusterLock): Promise<void> {
+  const { access, loaded, task } = session;
+  const { maxUnavailable, drainTimeout } = loaded.cluster.rollout;
+  const api = <T>(work: (client: KubeClient) => Promise<T>): Promise<T> => access.withApi(work, task.signal);
+  const names = async (): Promise<string[]> =>
+    (await api((client) => nodesOf(client, group))).map(({ metadata }) => metadata.name);
+  const drained = new Set<string>();
+  // The cloud may add an instance to the group meanwhile.
+  for (let left = await names(); left.length > 0; left = (await names()).filter((name) => !drained.has(name))) {
+    for (const name of left) await api((client) => cordonNode(client, name));
+    await lock.confirm();
+    const drain = (name: string): Promise<void> =>
+      tracked(task, { id: `drain:${name}`, machine: name, summary: "drain it" }, async () => {
+        await api((client) => drainNode(client, name, { timeoutMs: durationMs(drainTimeout), task }));
+        drained.add(name);
+      });
+    await Promise.all(left.slice(0, maxUnavailable).map(drain));
+  }
+  await setGroups(session, `delete the group ${groupName(group)}`, (groups) =>
+    groups.filter((each) => groupName(each) !== groupName(group)),
+  );
+  for (const name of await names()) await api((client) => client.delete(`/api/v1/nodes/${name}`));
+}

@@ -1,0 +1,178 @@
+import { sha256 } from "../../base/digest.ts";
+import { BootkeelError } from "../../base/errors.ts";
+import type { Machine } from "../../config/machine.ts";
+import type { Plan, Step } from "../../plan/step.ts";
+import { guarded } from "../../platforms/cloud/guard.ts";
+import { type Change, INFRASTRUCTURE_STEP } from "../../platforms/cloud/infrastructure.ts";
+import { groupName, type Model } from "../../platforms/cloud/model.ts";
+import { refuseKeyless } from "../../platforms/cloud/user-data.ts";
+import { type AssessOptions, assess } from "../assess.ts";
+import { withFileDiffs } from "../file-diffs.ts";
+import { throwAll } from "../guards.ts";
+import { differencesOf } from "./differences.ts";
+import { type CloudSession, refreshed } from "./session.ts";
+import {
+  FIRST_BOOT,
+  type GroupChanges,
+  groupChanges,
+  instanceChanges,
+  modelWith,
+  refuseMove,
+  wantedGroups,
+  wantedInstances,
+} from "./wanted.ts";
+
+/** What `apply` means to do on a cloud. */
+export interface Proposal {
+  readonly plan: Plan;
+  /** Absent where OpenTofu is not to run first. */
+  readonly change?: Change;
+  readonly groups: GroupChanges;
+  /** Pools' named machines that are to be made anew, one by one. */
+  readonly renewed: readonly string[];
+}
+
+const NO_GROUPS: GroupChanges = { kept: [], coming: [], going: [], shrunk: [] };
+
+/** Plans the infrastructure, the machines and the pools as one. It changes nothing, and needs no key. */
+export async function propose(session: CloudSession, options: AssessOptions): Promise<Proposal> {
+  const { infrastructure, state, releases, task } = session;
+  if (infrastructure.pipeline) {
+    requireOutputs(session, options.only);
+    return { plan: await preview(session, options), groups: NO_GROUPS, renewed: [] };
+  }
+  await refuseKeyless(infrastructure.setting, session.machines);
+  const recorded = state.record.machines.map(({ name }) => name);
+  const made = infrastructure.model;
+  if (recorded.length > 0 && !infrastructure.outputs) {
+    await infrastructure.recallOutputs(await modelWith(session, { instances: [], groups: [] }), task);
+  }
+  const wanted = (await wantedInstances(session)).filter(
+    ({ name }) => recorded.includes(name) || (options.only ?? name) === name,
+  );
+  const { instances, outdated } = instanceChanges(made?.instances ?? [], wanted, recorded);
+  const { kubernetes } = await releases.resolve(undefined, task);
+  // With no record of the groups, those that exist are taken to be those of the file.
+  const forgotten = !made && state.record.installed !== undefined;
+  if (forgotten) state.requireUnlocked();
+  const asked = wantedGroups(session, state.trust, kubernetes, forgotten);
+  const present = made?.groups ?? (forgotten ? asked : []);
+  const groups = groupChanges(present, options.only || options.prepareOnly ? present : asked);
+  const whole = await modelWith(session, { instances, groups: groups.kept });
+  if (made && recorded.length > 0) refuseMove(session, made, whole);
+  const model: Model = made && options.only ? { ...made, instances: whole.instances } : whole;
+
+  const cluster = await preview(refreshed(session, [...present, ...groups.coming]), options);
+  const holders = recorded.filter((name) => !made || instances.some((instance) => instance.name === name));
+  const change = await guarded(infrastructure, await infrastructure.plan(model, task), holders, task);
+  const stale = new Map([...outdated, ...change.lost.map((name) => [name, ["it is gone from the cloud"]] as const)]);
+  const { renewed, warnings } = options.only ? { renewed: [], warnings: [] } : sortOut(session, stale);
+
+  const differences = await differencesOf(infrastructure, change, task);
+  const first = differences.length > 0 ? [step(INFRASTRUCTURE_STEP, "run OpenTofu", [], { differences })] : [];
+  const own = cluster.steps.map((each) =>
+    each.after.length > 0 ? each : { ...each, after: first.map(({ id }) => id) },
+  );
+  const steps = [...first, ...own, ...poolSteps(groups, renewed, stale, [...first, ...own].at(-1))];
+  const undrained = groups.shrunk.map(
+    ({ pool }) => `The cloud chooses which instances of ${pool.name} to end, and they are not drained.`,
+  );
+  const plan: Plan = {
+    ...cluster,
+    steps,
+    warnings: [...cluster.warnings, ...warnings, ...undrained],
+    fingerprint: sha256(JSON.stringify([cluster.fingerprint, differences, steps.map(({ id }) => id)])),
+  };
+  return { plan, change, groups, renewed };
+}
+
+/** Machines that have yet to be made count as blank, so their steps can be shown. */
+async function preview(session: CloudSession, options: AssessOptions): Promise<Plan> {
+  const { installed, machines } = session.state.record;
+  const isNew = ({ name }: Machine): boolean => !installed || !machines.some((machine) => machine.name === name);
+  const survey = async (all: readonly Machine[]): Promise<{ missing: string[]; stopped: string[] }> => ({
+    missing: all.filter(isNew).map(({ name }) => name),
+    stopped: [],
+  });
+  const blank = { ...session, platform: { ...session.platform, survey } };
+  const plan = await withFileDiffs(blank, await assess(blank, { ...options, preview: true }));
+  const waiting = (each: Step): Step =>
+    each.action.kind === "startMachines"
+      ? { ...each, summary: `wait for ${each.action.names.join(", ")} to boot` }
+      : each;
+  return { ...plan, steps: plan.steps.map(waiting) };
+}
+
+/** A pool's workers are replaced. Any other machine is replaced only by name, and so is never a side effect. */
+function sortOut(
+  { machines, loaded }: CloudSession,
+  stale: ReadonlyMap<string, readonly string[]>,
+): { renewed: string[]; warnings: string[] } {
+  const [renewed, warnings, errors]: [string[], string[], BootkeelError[]] = [[], [], []];
+  for (const { name, role, pool } of machines.filter((machine) => stale.has(machine.name))) {
+    const evidence = stale.get(name) ?? [];
+    const command = `\`bootkeel machine replace ${name}\``;
+    if (pool && role === "worker") renewed.push(name);
+    else if (evidence.every((reason) => reason === FIRST_BOOT))
+      warnings.push(`${name} keeps its keys and snippets until ${command}.`);
+    else {
+      const fix = `Nothing was changed. ${command} takes it out of the cluster and makes a new one; or put the file back.`;
+      const where = loaded.locate(
+        pool ? ["pools"] : ["machines", loaded.cluster.machines.findIndex((entry) => entry.name === name)],
+      );
+      errors.push(
+        new BootkeelError("cloud.would-replace", `${name} needs a new instance, and would lose its disk`, {
+          where,
+          evidence,
+          fix,
+          badInput: true,
+        }),
+      );
+    }
+  }
+  throwAll("cloud.would-replace", "machines would lose their disks", errors);
+  return { renewed, warnings };
+}
+
+function poolSteps(
+  { coming, going }: GroupChanges,
+  renewed: readonly string[],
+  stale: ReadonlyMap<string, readonly string[]>,
+  last?: Step,
+): Step[] {
+  const disrupts = "workloads";
+  const steps = [
+    ...coming.map(({ pool }) =>
+      step(`pool:${pool.name}`, `make a group of ${pool.count} for ${pool.name}, and wait for its Nodes`),
+    ),
+    ...renewed.map((name) =>
+      step(`renew:${name}`, `drain it and make it anew (${stale.get(name)?.join("; ")})`, [], {
+        machine: name,
+        disrupts,
+      }),
+    ),
+    ...going.map((group) =>
+      step(`retire:${groupName(group)}`, `drain and delete the group ${groupName(group)}`, [], { disrupts }),
+    ),
+  ];
+  return steps.map((each, index) => ({
+    ...each,
+    after: [steps[index - 1] ?? last].flatMap((earlier) => earlier?.id ?? []),
+  }));
+}
+
+/** These are shown, and then carried out by `convergeOnCloud` and not by the runner. */
+function step(id: string, summary: string, after: readonly string[] = [], more: Partial<Step> = {}): Step {
+  return { id, summary, after, action: { kind: "startMachines", names: [] }, ...more };
+}
+
+export function requireOutputs({ infrastructure, machines }: CloudSession, only?: string): void {
+  const missing = machines
+    .map(({ name }) => name)
+    .filter((name) => (only ?? name) === name && !infrastructure.outputs?.instances[name]);
+  if (missing.length === 0) return;
+  throw new BootkeelError("cloud.not-made", `the outputs have no instance for ${missing.join(", ")}`, {
+    where: infrastructure.pipeline,
+    fix: "Run `bootkeel render --out DIR`, apply DIR/infra in your pipeline, and save `tofu output -json` as this file.",
+  });
+}

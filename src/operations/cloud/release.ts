@@ -1,0 +1,94 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { durationMs } from "../../base/duration.ts";
+import { BootkeelError } from "../../base/errors.ts";
+import type { Task } from "../../base/events.ts";
+import { DISK_DRIVERS } from "../../config/cloud.ts";
+import type { Cluster } from "../../config/cluster.ts";
+import { hasStatus, type KubeClient } from "../../kube/client.ts";
+import { cordonNode } from "../../kube/drain.ts";
+import { objectPath } from "../../kube/paths.ts";
+import type { Node, Stored } from "../../kube/types.ts";
+
+type Service = Stored & { readonly spec: { readonly type: string } };
+type Volume = Stored & {
+  readonly spec: { readonly csi?: { readonly driver: string }; readonly claimRef?: Stored["metadata"] };
+};
+type Pod = Stored & {
+  readonly spec: {
+    readonly volumes?: readonly {
+      readonly name: string;
+      readonly persistentVolumeClaim?: { readonly claimName: string };
+    }[];
+  };
+};
+type Pace = Pick<Cluster["rollout"], "drainTimeout">;
+
+const POLL_MS = 500;
+
+function pathOf(kind: string, { name, namespace }: Stored["metadata"]): string {
+  return objectPath({ apiVersion: "v1", kind, metadata: { name, namespace } });
+}
+
+/** A controller manager holds a Service back until its balancer is gone. */
+export function deleteBalancers(client: KubeClient, pace: Pace, task: Task): Promise<void> {
+  return untilNone("Services' balancers", pace, task, async () => {
+    const services = (await client.list<Service>("/api/v1/services")).filter(
+      ({ spec }) => spec.type === "LoadBalancer",
+    );
+    for (const { metadata } of services)
+      if (!metadata.deletionTimestamp) await client.delete(pathOf("Service", metadata));
+    return services.map(({ metadata }) => `${metadata.namespace}/${metadata.name}`);
+  });
+}
+
+/** With every Node cordoned, no pod takes the place of one that is deleted, and so no new volume is made. */
+export async function deleteVolumes(client: KubeClient, pace: Pace, task: Task): Promise<void> {
+  for (const { metadata } of await client.list<Node>("/api/v1/nodes")) await cordonNode(client, metadata.name);
+  await untilNone("volumes", pace, task, async () => {
+    const all = await client.list<Volume>("/api/v1/persistentvolumes");
+    const volumes = all.filter(
+      ({ spec }) => spec.claimRef && Object.values<string>(DISK_DRIVERS).includes(spec.csi?.driver ?? ""),
+    );
+    const claims = volumes.flatMap(({ spec }) => spec.claimRef ?? []);
+    for (const { metadata } of volumes) {
+      await client
+        .mergePatch(pathOf("PersistentVolume", metadata), { spec: { persistentVolumeReclaimPolicy: "Delete" } })
+        .catch(unlessGone);
+    }
+    for (const claim of claims) await client.delete(pathOf("PersistentVolumeClaim", claim));
+    for (const { metadata, spec } of await client.list<Pod>("/api/v1/pods")) {
+      const used = (spec.volumes ?? []).map(
+        ({ name, persistentVolumeClaim }) => persistentVolumeClaim?.claimName ?? `${metadata.name}-${name}`,
+      );
+      const holds = claims.some(({ name, namespace }) => namespace === metadata.namespace && used.includes(name));
+      if (holds && !metadata.deletionTimestamp) await client.delete(pathOf("Pod", metadata));
+    }
+    return volumes.map(({ metadata }) => metadata.name);
+  });
+}
+
+function unlessGone(error: unknown): void {
+  if (!hasStatus(error, 404)) throw error;
+}
+
+async function untilNone(
+  what: string,
+  { drainTimeout }: Pace,
+  task: Task,
+  remaining: () => Promise<string[]>,
+): Promise<void> {
+  const deadline = performance.now() + durationMs(drainTimeout);
+  for (let left = await remaining(); left.length > 0; left = await remaining()) {
+    if (performance.now() > deadline) {
+      throw new BootkeelError(
+        "destroy.incomplete",
+        `the cloud's components have not removed these ${what} in ${drainTimeout}`,
+        {
+          evidence: left,
+          fix: "Read their pods' logs in kube-system. To go on without them, remove the objects' finalizers and run `bootkeel destroy` again.",
+        },
+      );
+    }
+    await sleep(POLL_MS, undefined, { signal: task.signal });
+  }
+}

@@ -1,0 +1,39 @@
+import { joinPoolsOf } from "../../config/boot.ts";
+import { withJoinEndpoint } from "../../config/cloud-defaults.ts";
+import type { Cluster } from "../../config/cluster.ts";
+import { declaredMachines } from "../../config/expand.ts";
+import { controllersOf } from "../../config/machine.ts";
+import type { Infrastructure } from "../../platforms/cloud/infrastructure.ts";
+import type { Group } from "../../platforms/cloud/model.ts";
+import type { Session } from "../session.ts";
+
+export interface CloudSession extends Session {
+  readonly infrastructure: Infrastructure;
+}
+
+export function onCloud(session: Session): CloudSession | undefined {
+  const { infrastructure } = session.platform;
+  return infrastructure && { ...session, infrastructure };
+}
+
+/** The session with the addresses and names that are known by now, and with room for all these groups' Nodes. */
+export function refreshed(session: CloudSession, groups: readonly Group[] = []): CloudSession {
+  const { infrastructure, platform, state, access } = session;
+  const loaded = infrastructure.complete();
+  const machines = platform.place(declaredMachines(loaded.cluster), state.record.machines);
+  const recorded = machines.filter(({ name }) => infrastructure.outputs?.instances[name]);
+  access.controllers = controllersOf(recorded);
+  return { ...session, machines, loaded: { ...loaded, cluster: withRoomFor(loaded.cluster, groups) } };
+}
+
+/** A pool that has left the file keeps its Nodes until they are drained, and one that is replaced has two groups. */
+function withRoomFor(cluster: Cluster, groups: readonly Group[]): Cluster {
+  const isInFile = (name: string): boolean => cluster.pools.some((pool) => pool.join && pool.name === name);
+  const departed = new Map(groups.filter(({ pool }) => !isInFile(pool.name)).map(({ pool }) => [pool.name, pool]));
+  const pools = [...cluster.pools, ...departed.values()].map((entry) => {
+    const [pool] = joinPoolsOf({ pools: [entry] });
+    const needed = groups.reduce((sum, group) => sum + (group.pool.name === entry.name ? group.pool.count : 0), 0);
+    return pool && needed > pool.join.max ? { ...entry, join: { ...pool.join, max: needed } } : entry;
+  });
+  return withJoinEndpoint({ ...cluster, pools });
+}

@@ -1,0 +1,138 @@
+import { BootkeelError } from "../../base/errors.ts";
+import { subjectKey } from "../../boot/tokens/token.ts";
+import { CA_NAMES } from "../../config/cluster.ts";
+import { declaredMachines } from "../../config/expand.ts";
+import { controllersOf } from "../../config/machine.ts";
+import { credentialsOf, type Trust } from "../../pki/trust.ts";
+import { differences, generationOf, groupOf, instanceOf, modelOf } from "../../platforms/cloud/describe.ts";
+import { type Group, groupName, type Instance, type Model } from "../../platforms/cloud/model.ts";
+import { placeOn } from "../../platforms/cloud/platform.ts";
+import { pointerFor } from "../boot/pointer.ts";
+import type { CloudSession } from "./session.ts";
+
+/** The instances that the file asks for. */
+export function wantedInstances({ infrastructure, state }: CloudSession): Promise<Instance[]> {
+  const { setting } = infrastructure;
+  const placed = placeOn(infrastructure, declaredMachines(setting.loaded.cluster), state.record.machines);
+  return Promise.all(placed.map((each) => instanceOf(setting, each)));
+}
+
+/** The groups that the file asks for. They have user data only `withTokens`, which takes the state's key. */
+export function wantedGroups(
+  session: CloudSession,
+  trust: Trust | undefined,
+  kubernetes: string,
+  withTokens: boolean,
+): Group[] {
+  const { setting } = session.infrastructure;
+  const authorities =
+    trust &&
+    CA_NAMES.filter((name) => /^(root|kube)/.test(name)).map((name) => credentialsOf(trust).authority(name).bundle);
+  return setting.loaded.cluster.pools
+    .filter(({ join, count }) => join && count > 0)
+    .map((pool) => {
+      const subject = { kind: "pool", name: pool.name } as const;
+      const generation = generationOf(setting, pool, [
+        kubernetes,
+        authorities,
+        trust?.tokens?.serials[subjectKey(subject)],
+      ]);
+      return groupOf(
+        setting,
+        pool,
+        generation,
+        trust && withTokens ? pointerFor(session, trust, subject, { generation }) : undefined,
+      );
+    });
+}
+
+export function modelWith(
+  { infrastructure, machines }: CloudSession,
+  parts: Pick<Model, "instances" | "groups">,
+): Promise<Model> {
+  const [controller] = controllersOf(machines);
+  if (!controller) throw new TypeError("the cluster has no controller");
+  return modelOf(infrastructure.setting, controller, parts);
+}
+
+export interface GroupChanges {
+  /** Those that exist, at their new sizes. */
+  readonly kept: readonly Group[];
+  readonly coming: readonly Group[];
+  readonly going: readonly Group[];
+  readonly shrunk: readonly Group[];
+}
+
+export function groupChanges(made: readonly Group[], wanted: readonly Group[]): GroupChanges {
+  const like = (group: Group, others: readonly Group[]): Group | undefined =>
+    others.find((other) => groupName(other) === groupName(group));
+  return {
+    kept: made.map((group) => {
+      const { pool, targetGroups } = like(group, wanted) ?? group;
+      return { ...group, pool, targetGroups };
+    }),
+    coming: wanted.filter((group) => !like(group, made)),
+    going: made.filter((group) => !like(group, wanted)),
+    shrunk: wanted.filter((group) => group.pool.count < (like(group, made)?.pool.count ?? 0)),
+  };
+}
+
+export interface InstanceChanges {
+  /** Those that hold the cluster stay as they were made, even while they leave. */
+  readonly instances: readonly Instance[];
+  /** By name: how a machine that holds the cluster differs from the file. */
+  readonly outdated: ReadonlyMap<string, readonly string[]>;
+}
+
+export const FIRST_BOOT = "what it is given at its first boot";
+
+export function instanceChanges(
+  made: readonly Instance[],
+  wanted: readonly Instance[],
+  holders: readonly string[],
+): InstanceChanges {
+  const frozen = new Map(
+    made.filter(({ name }) => holders.includes(name)).map((instance) => [instance.name, instance]),
+  );
+  const outdated = new Map<string, string[]>();
+  const staying = wanted.map((instance) => {
+    const is = frozen.get(instance.name);
+    frozen.delete(instance.name);
+    if (!is) return instance;
+    const found = [
+      ...differences(is, instance),
+      ...(is.shape.userData === instance.shape.userData ? [] : [FIRST_BOOT]),
+    ];
+    if (found.length > 0) outdated.set(instance.name, found);
+    return { ...is, targetGroups: instance.targetGroups };
+  });
+  return { instances: [...staying, ...frozen.values()], outdated };
+}
+
+/** Everything else stands on these. */
+export function refuseMove({ loaded }: CloudSession, was: Model, now: Model): void {
+  const fixed = ({
+    settings: { region, project, subscription, network, private: closed },
+  }: Model): Record<string, unknown> => ({
+    region,
+    project,
+    subscription,
+    private: closed,
+    "network.id": network.id,
+    "network.cidr": network.id ? undefined : network.cidr,
+    "network.ipv6": network.ipv6,
+  });
+  const [before, after] = [fixed(was), fixed(now)];
+  const zonesStay = was.settings.zones.every((zone, index) => now.settings.zones[index] === zone);
+  const key = Object.keys(before).find((each) => before[each] !== after[each]) ?? (zonesStay ? undefined : "zones");
+  if (key === undefined) return;
+  const change =
+    key === "zones"
+      ? "can only grow at its end"
+      : `cannot change from ${before[key] ?? "nothing"} to ${after[key] ?? "nothing"}`;
+  throw new BootkeelError("change.fixed", `platform.${now.cloud}.${key} ${change} in a cluster that exists`, {
+    where: loaded.locate(["platform", now.cloud, ...key.split(".")]),
+    fix: "Put it back, or make a new cluster with the new value and move the workloads.",
+    badInput: true,
+  });
+}

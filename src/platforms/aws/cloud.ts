@@ -1,0 +1,57 @@
+import { PATHS } from "../../render/paths.ts";
+import type { Cloud } from "../cloud/model.ts";
+import { expression } from "../cloud/stack.ts";
+import { oneshotUnit } from "../cloud/units.ts";
+import { declareBalancers, declareRecords } from "./balancers.ts";
+import { declareFirewall } from "./firewall.ts";
+import { declareRoles } from "./identity.ts";
+import { declareGroups, declareInstances } from "./machines.ts";
+import { clusterTag, declareNetwork } from "./network.ts";
+
+/** Nitro instances have their ID as the board's asset tag. */
+const WRITE_PROVIDER_ID = `id=$(grep ^i- /sys/devices/virtual/dmi/id/board_asset_tag) || exit 0
+mkdir -p ${PATHS.kubeletDropIns}
+printf '%s\\n' 'apiVersion: kubelet.config.k8s.io/v1beta1' 'kind: KubeletConfiguration' "providerID: aws:///$id" >${PATHS.kubeletDropIns}/20-provider.conf`;
+
+export const aws: Cloud = {
+  provider: { name: "aws", source: "hashicorp/aws", version: "~> 6.46.0" },
+  userDataLimit: 16_384,
+  metadataAddresses: ["169.254.169.254", "fd00:ec2::254"],
+  defaults: { types: { amd64: "t3.medium", arm64: "t4g.medium" }, bastion: "t3.small", diskType: () => "gp3" },
+  takesAddresses: true,
+  units: ({ inGroup }): Record<string, string> =>
+    inGroup ? { "bootkeel-provider-id.service": oneshotUnit("Note the instance's ID", WRITE_PROVIDER_ID) } : {},
+  providerArguments: ({ settings }) => ({ region: settings.region }),
+
+  declare(stack, model) {
+    const network = declareNetwork(stack, model);
+    const firewall = declareFirewall(stack, model, network);
+    const { balancer, targetGroups } = declareBalancers(stack, model, network, firewall);
+    const site = { stack, model, network, firewall, targetGroups };
+    const instances = declareInstances(site);
+    declareGroups(site);
+    declareRecords(stack, model, { network, balancer, instances });
+    return {
+      instances,
+      balancers: Object.fromEntries(model.balancers.map(({ name }) => [name, balancer.get("dns_name")])),
+      facts: {
+        tag: model.prefix,
+        network: network.id,
+        subnet: network.subnet("edge", 0),
+        ...declareRoles(stack, model),
+      },
+    };
+  },
+
+  tagged(stack, model) {
+    const key = clusterTag(model);
+    const all = stack.data("aws_resourcegroupstaggingapi_resources", "tagged", { tag_filter: [{ key }] });
+    const live = stack.data("aws_instances", "tagged", {
+      filter: [{ name: "tag-key", values: [key] }],
+      instance_state_names: ["pending", "running", "stopping", "stopped"],
+    });
+    // The tagging API goes on listing an instance for a while after its end.
+    const arns = `${all.address}.resource_tag_mapping_list[*].resource_arn`;
+    return expression(`concat([for arn in ${arns} : arn if !strcontains(arn, ":instance/")], ${live.address}.ids)`);
+  },
+};

@@ -1,0 +1,78 @@
+import { CLOUD_ACCOUNTS, type CloudComponent, componentsOf } from "../../config/cloud.ts";
+import { byKey, type Model, subjectOf, type Text } from "../cloud/model.ts";
+import { type Block, jsonText, type Stack } from "../cloud/stack.ts";
+import { clusterTag, tagsOf } from "./network.ts";
+
+const AUDIENCE = "sts.amazonaws.com";
+
+function allow(actions: string, conditions?: Readonly<Record<string, string | readonly string[]>>): Block {
+  const Condition = conditions && { StringEquals: conditions };
+  return { Effect: "Allow", Action: actions.trim().split(/\s+/), Resource: "*", Condition };
+}
+
+/** Each may look, may make things that have the cluster's tag, and may change only what has it. */
+function statementsOf(component: CloudComponent, tag: string): Block[] {
+  const [making, ours] = [{ [`aws:RequestTag/${tag}`]: "owned" }, { [`aws:ResourceTag/${tag}`]: "owned" }];
+  if (component === "diskDriver") {
+    return [
+      allow(`ec2:DescribeAvailabilityZones ec2:DescribeInstances ec2:DescribeInstanceTypes ec2:DescribeVolumes
+        ec2:DescribeVolumesModifications ec2:DescribeVolumeStatus`),
+      allow("ec2:CreateVolume", making),
+      allow("ec2:CreateTags", { "ec2:CreateAction": "CreateVolume" }),
+      allow("ec2:AttachVolume ec2:DetachVolume ec2:ModifyVolume ec2:DeleteVolume", ours),
+    ];
+  }
+  const balancing = (actions: string): string => actions.replace(/\S+/g, "elasticloadbalancing:$&");
+  return [
+    allow(`ec2:DescribeAvailabilityZones ec2:DescribeInstances ec2:DescribeRegions ec2:DescribeRouteTables
+      ec2:DescribeSecurityGroups ec2:DescribeSubnets ec2:DescribeVpcs elasticloadbalancing:Describe*`),
+    // The network, which may be the user's own, is among the resources of this call, and has no tag.
+    allow("ec2:CreateSecurityGroup"),
+    allow("ec2:CreateTags", { "ec2:CreateAction": "CreateSecurityGroup" }),
+    allow("ec2:AuthorizeSecurityGroupIngress ec2:RevokeSecurityGroupIngress ec2:DeleteSecurityGroup", ours),
+    allow(balancing("CreateLoadBalancer CreateTargetGroup"), making),
+    allow(balancing("AddTags"), {
+      "elasticloadbalancing:CreateAction": ["CreateLoadBalancer", "CreateTargetGroup", "CreateListener"],
+    }),
+    allow(
+      balancing(`AddTags ApplySecurityGroupsToLoadBalancer AttachLoadBalancerToSubnets ConfigureHealthCheck
+        CreateListener CreateLoadBalancerListeners CreateLoadBalancerPolicy DeleteListener DeleteLoadBalancer
+        DeleteLoadBalancerListeners DeleteTargetGroup DeregisterInstancesFromLoadBalancer DeregisterTargets
+        DetachLoadBalancerFromSubnets ModifyListener ModifyLoadBalancerAttributes ModifyTargetGroup
+        ModifyTargetGroupAttributes RegisterInstancesWithLoadBalancer RegisterTargets
+        SetLoadBalancerPoliciesForBackendServer SetLoadBalancerPoliciesOfListener`),
+      ours,
+    ),
+    allow("iam:CreateServiceLinkedRole", { "iam:AWSServiceName": "elasticloadbalancing.amazonaws.com" }),
+  ];
+}
+
+/** A role for each component, which only its service account can assume. Instances have no role at all. */
+export function declareRoles(stack: Stack, model: Model): Record<string, Text> {
+  const { issuer, prefix, settings } = model;
+  if (!issuer) return {};
+  const body = { url: issuer, client_id_list: [AUDIENCE], tags: tagsOf(model, prefix) };
+  const provider = stack.resource("aws_iam_openid_connect_provider", "cluster", body);
+  const claim = (name: string): string => `${issuer.replace("https://", "")}:${name}`;
+  return byKey(componentsOf(settings), (component) => {
+    const name = `${prefix}-${CLOUD_ACCOUNTS[component]}`;
+    const trust = {
+      Effect: "Allow",
+      Principal: { Federated: provider.get("arn") },
+      Action: "sts:AssumeRoleWithWebIdentity",
+      Condition: { StringEquals: { [claim("aud")]: AUDIENCE, [claim("sub")]: subjectOf(component) } },
+    };
+    const policy = (Statement: readonly Block[]): Text => jsonText({ Version: "2012-10-17", Statement });
+    const role = stack.resource("aws_iam_role", component, {
+      name,
+      assume_role_policy: policy([trust]),
+      tags: tagsOf(model, name),
+    });
+    stack.resource("aws_iam_role_policy", component, {
+      name,
+      role: role.id,
+      policy: policy(statementsOf(component, clusterTag(model))),
+    });
+    return [component, role.get("arn")];
+  });
+}

@@ -1,0 +1,136 @@
+import { sha256 } from "../../base/digest.ts";
+import { instanceName } from "../../config/cloud.ts";
+import {
+  base64,
+  byKey,
+  groupName,
+  hasPublicAddress,
+  type Model,
+  machineResource,
+  type Outputs,
+  type Shape,
+  type Text,
+} from "../cloud/model.ts";
+import { type Block, joined, type Stack } from "../cloud/stack.ts";
+import type { TargetGroup } from "./balancers.ts";
+import type { Firewall } from "./firewall.ts";
+import { imageOf } from "./images.ts";
+import { type Network, tagsOf } from "./network.ts";
+
+interface Site {
+  readonly stack: Stack;
+  readonly model: Model;
+  readonly network: Network;
+  readonly firewall: Firewall;
+  readonly targetGroups: readonly TargetGroup[];
+}
+
+/** An answer that may cross no router cannot reach a pod. */
+const METADATA = { http_endpoint: "enabled", http_tokens: "required", http_put_response_hop_limit: 1 };
+
+function volumeOf({ disk }: Shape): Block {
+  return {
+    volume_size: disk.sizeGiB,
+    volume_type: disk.type,
+    iops: disk.iops,
+    encrypted: true,
+    delete_on_termination: true,
+  };
+}
+
+function marketOf({ spot }: Shape): Block | undefined {
+  return spot ? { market_type: "spot" } : undefined;
+}
+
+export function declareInstances({ stack, model, network, firewall, targetGroups }: Site): Outputs<Text>["instances"] {
+  const { settings } = model;
+  return byKey(model.instances, ({ name, tier, zone, address, shape, targetGroups: own }) => {
+    const tags = tagsOf(model, instanceName("aws", model.cluster, name));
+    const isPublic = hasPublicAddress(model, tier);
+    const made = stack.resource("aws_instance", machineResource(name), {
+      ami: imageOf(stack, shape.image).id,
+      instance_type: shape.type,
+      subnet_id: network.subnet(tier === "bastion" ? "edge" : "machines", settings.zones.indexOf(zone)),
+      private_ip: address,
+      associate_public_ip_address: isPublic,
+      ipv6_address_count: settings.network.ipv6 ? 1 : undefined,
+      vpc_security_group_ids: [firewall[tier].id],
+      user_data_base64: base64(shape.userData),
+      metadata_options: METADATA,
+      root_block_device: { ...volumeOf(shape), tags },
+      instance_market_options: marketOf(shape),
+      tags,
+      depends_on: network.routes,
+      // A stopped instance reports no public address, and a stream moves on.
+      lifecycle: { ignore_changes: ["ami", "user_data_base64", "associate_public_ip_address"] },
+    });
+    const joins = [
+      ...targetGroups.filter((group) => group.tier === tier).map(({ port, arn }) => [String(port), arn] as const),
+      ...own.map((arn) => [sha256(arn).slice(0, 8), arn] as const),
+    ];
+    for (const [key, arn] of joins) {
+      stack.resource("aws_lb_target_group_attachment", `target_${name}_${key}`, {
+        target_group_arn: arn,
+        target_id: made.id,
+      });
+    }
+    return [
+      name,
+      {
+        id: made.id,
+        providerID: joined(`aws:///${zone}/`, made.id),
+        address: made.get("private_ip"),
+        ipv6: settings.network.ipv6 ? made.get("ipv6_addresses[0]") : undefined,
+        publicAddress: isPublic ? made.get("public_ip") : undefined,
+      },
+    ];
+  });
+}
+
+export function declareGroups({ stack, model, network, firewall, targetGroups }: Site): void {
+  const { prefix, settings } = model;
+  for (const group of model.groups) {
+    const { shape, pool } = group;
+    const [label, name] = [`pool_${groupName(group)}`, `${prefix}-${groupName(group)}`];
+    const tags = tagsOf(model, name);
+    const image = imageOf(stack, shape.image);
+    const template = stack.resource("aws_launch_template", label, {
+      name,
+      image_id: image.id,
+      instance_type: shape.type,
+      user_data: base64(shape.userData),
+      metadata_options: METADATA,
+      block_device_mappings: [{ device_name: image.rootDevice, ebs: volumeOf(shape) }],
+      network_interfaces: [
+        {
+          associate_public_ip_address: hasPublicAddress(model, "worker"),
+          ipv6_address_count: settings.network.ipv6 ? 1 : undefined,
+          security_groups: [firewall.worker.id],
+          delete_on_termination: true,
+        },
+      ],
+      instance_market_options: marketOf(shape),
+      tag_specifications: ["instance", "volume"].map((resource_type) => ({ resource_type, tags })),
+      tags,
+      lifecycle: { ignore_changes: ["image_id"] },
+    });
+    stack.resource("aws_autoscaling_group", label, {
+      name,
+      min_size: pool.count,
+      max_size: pool.count,
+      desired_capacity: pool.count,
+      vpc_zone_identifier: group.zones.map((zone) => network.subnet("pools", settings.zones.indexOf(zone))),
+      launch_template: { id: template.id, version: template.get("latest_version") },
+      target_group_arns: [
+        ...targetGroups.filter(({ tier }) => tier === "worker").map(({ arn }) => arn),
+        ...group.targetGroups,
+      ],
+      // It would end instances that nobody has drained.
+      suspended_processes: ["AZRebalance"],
+      // Bootkeel waits for the Nodes.
+      wait_for_capacity_timeout: "0",
+      tag: Object.entries(tags).map(([key, value]) => ({ key, value, propagate_at_launch: true })),
+      depends_on: network.routes,
+    });
+  }
+}

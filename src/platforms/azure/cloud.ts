@@ -1,0 +1,45 @@
+import { CLUSTER_TAG, type Cloud } from "../cloud/model.ts";
+import { declareBalancers, declareRecords } from "./balancers.ts";
+import { declareFirewall } from "./firewall.ts";
+import { declareIdentities, VOLUME_GROUP } from "./identity.ts";
+import { declareGroups, declareInstances } from "./machines.ts";
+import { declareSite } from "./network.ts";
+
+export const azure: Cloud = {
+  provider: { name: "azurerm", source: "hashicorp/azurerm", version: "~> 4.74.0" },
+  userDataLimit: 65_535,
+  metadataAddresses: ["169.254.169.254", "168.63.129.16"],
+  defaults: {
+    types: { amd64: "Standard_D2s_v5", arm64: "Standard_D2ps_v5" },
+    bastion: "Standard_D2s_v5",
+    diskType: () => "Premium_LRS",
+  },
+  takesAddresses: true,
+  volumeHolders: [`azurerm_resource_group.${VOLUME_GROUP}`],
+  providerArguments: ({ settings }, { deleteVolumes }) => ({
+    subscription_id: settings.subscription,
+    features: {
+      resource_group: { prevent_deletion_if_contains_resources: !deleteVolumes },
+      // The provider would restart instances that nobody has drained.
+      virtual_machine_scale_set: { roll_instances_when_required: false, reimage_on_manual_upgrade: false },
+    },
+  }),
+
+  declare(stack, model) {
+    const site = declareSite(stack, model);
+    const firewall = declareFirewall(site);
+    const { frontEnds, backEnds } = declareBalancers(site);
+    const instances = declareInstances(site, firewall, backEnds);
+    declareGroups(site, firewall, backEnds);
+    declareRecords(site, frontEnds, instances);
+    const ipv4 = frontEnds.filter(({ family }) => family === 4);
+    return {
+      instances,
+      balancers: Object.fromEntries(ipv4.map(({ balancer, address }) => [balancer.name, address])),
+      facts: { tag: model.prefix, ...declareIdentities(site, firewall) },
+    };
+  },
+
+  tagged: (stack, { prefix }) =>
+    stack.data("azurerm_resources", "tagged", { required_tags: { [CLUSTER_TAG]: prefix } }).get("resources[*].id"),
+};

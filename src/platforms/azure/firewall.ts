@@ -1,0 +1,74 @@
+import { sha256 } from "../../base/digest.ts";
+import { clientsOf, rangesByFamily } from "../cloud/firewall.ts";
+import { byKey, portsText, type Source, type Tier } from "../cloud/model.ts";
+import type { Block, Resource } from "../cloud/stack.ts";
+import type { Site } from "./network.ts";
+
+export interface Firewall {
+  /** On every network card. */
+  readonly securityGroup: Resource;
+  readonly tiers: Readonly<Record<Tier, Resource>>;
+}
+
+/** The controller manager numbers its rules from 500. */
+const FIRST_PRIORITY = 100;
+const LAST_PRIORITY = 4096;
+
+export function declareFirewall({ stack, model, placed }: Site): Firewall {
+  const securityGroup = stack.resource("azurerm_network_security_group", "main", { name: model.prefix, ...placed });
+  const tiers = byKey(model.tiers, (tier) => [
+    tier,
+    stack.resource("azurerm_application_security_group", tier, { name: tier, ...placed }),
+  ]);
+  const addresses = (ranges: readonly string[]): Block[] =>
+    rangesByFamily(ranges).map(([, some]) => ({ source_address_prefixes: some }));
+  const sourcesOf = (from: Source): Block[] => {
+    if (from.kind === "tiers")
+      return [{ source_application_security_group_ids: from.tiers.map((tier) => tiers[tier].id) }];
+    if (from.kind === "ranges") return addresses(from.ranges);
+    return [{ source_address_prefix: "AzureLoadBalancer" }, ...addresses(clientsOf(model, from.balancer))];
+  };
+  const allowed = model.rules.flatMap(({ name, to, protocol, ports, from }) =>
+    sourcesOf(from).map((source, index) => ({
+      name: `${name}-${index}`,
+      access: "Allow",
+      protocol: protocol === "tcp" ? "Tcp" : "Udp",
+      destination_port_range: portsText(ports),
+      destination_application_security_group_ids: [tiers[to].id],
+      ...source,
+    })),
+  );
+  // Azure's own rules would let in all of the virtual network.
+  const closed = {
+    name: "refuse-the-rest",
+    priority: LAST_PRIORITY,
+    access: "Deny",
+    protocol: "*",
+    destination_port_range: "*",
+    source_address_prefix: "VirtualNetwork",
+    destination_address_prefix: "*",
+  };
+  for (const rule of [...withPriorities(allowed), closed]) {
+    stack.resource("azurerm_network_security_rule", rule.name, {
+      resource_group_name: placed.resource_group_name,
+      network_security_group_name: securityGroup.get("name"),
+      direction: "Inbound",
+      source_port_range: "*",
+      ...rule,
+    });
+  }
+  return { securityGroup, tiers };
+}
+
+/** No two rules may share a priority even for a moment, so a rule's depends on its name and not on its place. */
+function withPriorities<Rule extends { readonly name: string }>(
+  rules: readonly Rule[],
+): (Rule & { priority: number })[] {
+  const taken = new Set<number>();
+  return rules.map((rule) => {
+    let priority = FIRST_PRIORITY + (Number.parseInt(sha256(rule.name).slice(0, 6), 16) % 400);
+    while (taken.has(priority)) priority += 1;
+    taken.add(priority);
+    return { ...rule, priority };
+  });
+}

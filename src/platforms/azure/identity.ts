@@ -1,0 +1,79 @@
+import { CLOUD_ACCOUNTS, type CloudComponent, componentsOf } from "../../config/cloud.ts";
+import { byKey, subjectOf, type Text } from "../cloud/model.ts";
+import type { Firewall } from "./firewall.ts";
+import type { Site } from "./network.ts";
+
+export const VOLUME_GROUP = "volumes";
+
+function actions(provider: string, names: string): string[] {
+  return names.split(/\s+/).map((name) => `Microsoft.${provider}/${name}`);
+}
+
+const ACTIONS: Readonly<Record<CloudComponent, readonly string[]>> = {
+  controllerManager: [
+    ...actions("Compute", "virtualMachines/read"),
+    ...actions(
+      "Network",
+      `loadBalancers/* publicIPAddresses/* networkSecurityGroups/read networkSecurityGroups/write
+      applicationSecurityGroups/joinNetworkSecurityRule/action networkInterfaces/read privateLinkServices/read
+      virtualNetworks/read virtualNetworks/joinLoadBalancer/action virtualNetworks/subnets/read virtualNetworks/subnets/join/action`,
+    ),
+  ],
+  diskDriver: [
+    ...actions("Compute", "disks/read disks/write disks/delete virtualMachines/read virtualMachines/write"),
+    ...actions("Network", "networkInterfaces/join/action"),
+  ],
+};
+
+/** A managed identity for each component, which only its service account can use. Machines have none. */
+export function declareIdentities(site: Site, firewall: Firewall): Record<string, Text> {
+  const { stack, model, group, placed } = site;
+  const { issuer, prefix, settings } = model;
+  if (!issuer) return {};
+  const client = stack.data("azurerm_client_config", "current", {});
+  const volumes = settings.diskDriver
+    ? stack.resource("azurerm_resource_group", VOLUME_GROUP, {
+        name: `${prefix}-volumes`,
+        location: placed.location,
+        tags: placed.tags,
+      })
+    : undefined;
+  const clients = byKey(componentsOf(settings), (component) => {
+    const name = `${prefix}-${CLOUD_ACCOUNTS[component]}`;
+    const identity = stack.resource("azurerm_user_assigned_identity", component, { name, ...placed });
+    stack.resource("azurerm_federated_identity_credential", component, {
+      name: "cluster",
+      user_assigned_identity_id: identity.id,
+      issuer,
+      subject: subjectOf(component),
+      audience: ["api://AzureADTokenExchange"],
+    });
+    const further = component === "diskDriver" ? volumes?.id : settings.network.id;
+    const scopes = further ? [group.id, further] : [group.id];
+    const permissions = [{ actions: ACTIONS[component] }];
+    const role = stack.resource("azurerm_role_definition", component, {
+      name,
+      scope: group.id,
+      assignable_scopes: scopes,
+      permissions,
+    });
+    for (const [index, scope] of scopes.entries()) {
+      stack.resource("azurerm_role_assignment", `${component}_${index}`, {
+        scope,
+        role_definition_id: role.get("role_definition_resource_id"),
+        principal_id: identity.get("principal_id"),
+        principal_type: "ServicePrincipal",
+      });
+    }
+    return [component, identity.get("client_id")];
+  });
+  return {
+    ...clients,
+    tenant: client.get("tenant_id"),
+    subscription: client.get("subscription_id"),
+    group: group.get("name"),
+    ...(volumes && { volumeGroup: volumes.get("name") }),
+    subnet: site.subnets.edge,
+    securityGroup: firewall.securityGroup.get("name"),
+  };
+}

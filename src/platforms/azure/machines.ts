@@ -1,0 +1,136 @@
+import { sha256 } from "../../base/digest.ts";
+import { instanceName } from "../../config/cloud.ts";
+import { LOGIN_USER } from "../../config/os.ts";
+import {
+  base64,
+  byKey,
+  groupName,
+  hasPublicAddress,
+  machineResource,
+  type Outputs,
+  type Shape,
+  type Text,
+} from "../cloud/model.ts";
+import { type Block, expression, joined } from "../cloud/stack.ts";
+import type { BackEnd } from "./balancers.ts";
+import type { Firewall } from "./firewall.ts";
+import { imageArguments } from "./images.ts";
+import { publicAddress, type Site } from "./network.ts";
+
+/** What machines and scale sets both take. Azure encrypts every managed disk. */
+function machineArguments({ model, placed }: Site, shape: Shape): Block {
+  return {
+    ...placed,
+    ...imageArguments(shape.image),
+    os_disk: { caching: "ReadOnly", storage_account_type: shape.disk.type, disk_size_gb: shape.disk.sizeGiB },
+    // Unlike `user_data`, the metadata service does not hand this out.
+    custom_data: base64(shape.userData),
+    admin_username: LOGIN_USER,
+    admin_ssh_key: [{ username: LOGIN_USER, public_key: model.authorizedKey }],
+    boot_diagnostics: {},
+    ...(shape.spot && { priority: "Spot", eviction_policy: "Delete" }),
+    lifecycle: { ignore_changes: ["custom_data", "admin_ssh_key"] },
+  };
+}
+
+export function declareInstances(
+  site: Site,
+  firewall: Firewall,
+  backEnds: readonly BackEnd[],
+): Outputs<Text>["instances"] {
+  const { stack, model, families } = site;
+  return byKey(model.instances, ({ name, tier, zone, address, shape, targetGroups }) => {
+    const own = instanceName("azure", model.cluster, name);
+    const open = hasPublicAddress(model, tier)
+      ? families.map((family) => publicAddress(site, `vm-${own}`, family))
+      : [];
+    const card = stack.resource("azurerm_network_interface", machineResource(name), {
+      name: own,
+      ...site.placed,
+      ip_configuration: families.map((family, index) => ({
+        name: `ipv${family}`,
+        primary: family === 4,
+        subnet_id: site.subnets[tier === "bastion" ? "edge" : "machines"],
+        private_ip_address_version: `IPv${family}`,
+        private_ip_address_allocation: address && family === 4 ? "Static" : "Dynamic",
+        private_ip_address: family === 4 ? address : undefined,
+        public_ip_address_id: open[index]?.id,
+      })),
+    });
+    const associate = (what: string, key: string, body: Block): string =>
+      stack.resource(`azurerm_network_interface_${what}_association`, `card_${key}`, {
+        network_interface_id: card.id,
+        ...body,
+      }).address;
+    const guarded = [
+      associate("security_group", name, { network_security_group_id: firewall.securityGroup.id }),
+      associate("application_security_group", name, { application_security_group_id: firewall.tiers[tier].id }),
+    ];
+    const pools = [
+      ...backEnds.filter((backEnd) => backEnd.tier === tier),
+      ...targetGroups.map((id) => ({ key: sha256(id).slice(0, 8), family: 4, id })),
+    ];
+    for (const { key, family, id } of pools) {
+      associate("backend_address_pool", `${name}_${key}`, {
+        ip_configuration_name: `ipv${family}`,
+        backend_address_pool_id: id,
+      });
+    }
+    const made = stack.resource("azurerm_linux_virtual_machine", machineResource(name), {
+      name: own,
+      size: shape.type,
+      zone,
+      network_interface_ids: [card.id],
+      ...machineArguments(site, shape),
+      depends_on: [...guarded, ...site.routes],
+    });
+    const addressOf = (index: number): Text =>
+      expression(`${card.address}.ip_configuration[${index}].private_ip_address`);
+    return [
+      name,
+      {
+        id: made.get("virtual_machine_id"),
+        providerID: joined("azure://", made.id),
+        address: addressOf(0),
+        ipv6: families.includes(6) ? addressOf(1) : undefined,
+        publicAddress: open[0]?.get("ip_address"),
+      },
+    ];
+  });
+}
+
+export function declareGroups(site: Site, firewall: Firewall, backEnds: readonly BackEnd[]): void {
+  for (const group of site.model.groups) {
+    site.stack.resource("azurerm_linux_virtual_machine_scale_set", `pool_${groupName(group)}`, {
+      name: groupName(group),
+      sku: group.shape.type,
+      instances: group.pool.count,
+      zones: group.zones,
+      upgrade_mode: "Manual",
+      // Spare instances would join before Azure deleted them.
+      overprovision: false,
+      single_placement_group: false,
+      network_interface: [
+        {
+          name: "main",
+          primary: true,
+          network_security_group_id: firewall.securityGroup.id,
+          ip_configuration: site.families.map((family) => ({
+            name: `ipv${family}`,
+            version: `IPv${family}`,
+            primary: family === 4,
+            subnet_id: site.subnets.pools,
+            application_security_group_ids: [firewall.tiers.worker.id],
+            load_balancer_backend_address_pool_ids: [
+              ...backEnds.filter((each) => each.tier === "worker" && each.family === family).map(({ id }) => id),
+              ...(family === 4 ? group.targetGroups : []),
+            ],
+          })),
+        },
+      ],
+      ...(group.shape.spot && { spot_restore: { enabled: true } }),
+      ...machineArguments(site, group.shape),
+      depends_on: site.routes,
+    });
+  }
+}

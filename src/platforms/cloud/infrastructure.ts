@@ -1,0 +1,207 @@
+import { existsSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import { BootkeelError, messageOf } from "../../base/errors.ts";
+import type { Task } from "../../base/events.ts";
+import type { LoadedCluster } from "../../config/loaded.ts";
+import { resolvePath } from "../../config/values.ts";
+import { forgetKey, knownHostsFile } from "../../host/ssh/known-hosts.ts";
+import type { Setting } from "./describe.ts";
+import { baseFiles, type Files, OUTPUT, resourceFiles, searchFiles } from "./files.ts";
+import { type KnownOutputs, type Made, parseOutputs, readJson, readMade, writeMade } from "./made.ts";
+import { BASTION, type Model } from "./model.ts";
+import * as tofu from "./tofu.ts";
+import type { Message } from "./tofu-process.ts";
+
+export const INFRASTRUCTURE_STEP = "infrastructure";
+
+export interface Change extends tofu.SavedPlan {
+  readonly model: Model;
+}
+
+/** One cluster's OpenTofu state, and Bootkeel's record of it. */
+export class Infrastructure {
+  readonly setting: Setting;
+  readonly directory: string;
+  /** The file of outputs, where the user's own pipeline runs OpenTofu. */
+  readonly pipeline: string | undefined;
+  readonly #hostKeys: string;
+  #model: Model | undefined;
+  #outputs: KnownOutputs | undefined;
+  #busy: Promise<unknown> = Promise.resolve();
+
+  constructor(setting: Setting, stateDirectory: string) {
+    const { outputs } = setting.settings.tofu;
+    this.setting = setting;
+    this.directory = join(stateDirectory, "infra");
+    this.pipeline = outputs && resolvePath(setting.loaded, outputs);
+    this.#hostKeys = knownHostsFile(stateDirectory);
+    const made = this.pipeline ? undefined : readMade(this.directory);
+    this.#model = made?.model;
+    this.#outputs = made?.outputs;
+    if (this.pipeline && existsSync(this.pipeline)) {
+      this.#outputs = parseOutputs(
+        readJson(this.pipeline, "Save `tofu output -json` there."),
+        setting.prefix,
+        this.pipeline,
+      );
+    }
+  }
+
+  /** What OpenTofu was last asked for. */
+  get model(): Model | undefined {
+    return this.#model;
+  }
+
+  get outputs(): KnownOutputs | undefined {
+    return this.#outputs;
+  }
+
+  /** The cluster file, with the API's name and whatever else only the cloud knows. */
+  complete(): LoadedCluster {
+    const {
+      loaded,
+      settings: { type, ...settings },
+    } = this.setting;
+    const { cluster } = loaded;
+    const names = [
+      settings.dns && `${cluster.name}.${settings.dns.zone}`,
+      this.#outputs?.balancers.api?.toLowerCase(),
+    ].filter((name) => name !== undefined);
+    const { endpoint = names[0], sans } = cluster.controlPlane;
+    const platform = { type, [type]: { ...settings, made: this.#outputs?.facts } };
+    return {
+      ...loaded,
+      cluster: { ...cluster, platform, controlPlane: { ...cluster.controlPlane, endpoint, sans: [...sans, ...names] } },
+    };
+  }
+
+  files(model: Model): Files {
+    const { cloud, settings } = this.setting;
+    return { ...baseFiles(cloud, model, settings.tofu), ...resourceFiles(cloud, model) };
+  }
+
+  async plan(model: Model, task: Task): Promise<Change> {
+    return { model, ...(await tofu.plan(this.#workspace(this.files(model)), task)) };
+  }
+
+  details(change: Change, task: Task): Promise<tofu.PlanDetails> {
+    return tofu.show(this.#workspace(this.files(change.model)), change, task);
+  }
+
+  /** For a state folder that was rebuilt, or a run that was killed at its very end. It saves nothing. */
+  async recallOutputs(model: Model, task: Task): Promise<void> {
+    const printed = await tofu.output(this.#workspace(this.files(model)), task);
+    if (Object.hasOwn(Object(printed), OUTPUT)) this.#outputs = parseOutputs(printed, model.prefix, "OpenTofu's state");
+  }
+
+  async apply(change: Change, task: Task): Promise<void> {
+    const { model, changes } = change;
+    await this.#save({ model, outputs: this.#outputs });
+    const workspace = this.#workspace(this.files(model));
+    const isNeeded = changes.length > 0 || change.changesOutputs;
+    const known =
+      Object.keys(this.#outputs?.instances ?? {})
+        .sort()
+        .join() ===
+      model.instances
+        .map(({ name }) => name)
+        .sort()
+        .join();
+    if (!isNeeded && known) return;
+    const printed = await (isNeeded
+      ? tofu.apply(workspace, change, progressOf(task, changes.length), task)
+      : tofu.output(workspace, task));
+    const outputs = parseOutputs(printed, model.prefix, "OpenTofu's state");
+    this.#forgetReplaced(outputs);
+    await this.#save({ model, outputs });
+  }
+
+  /** Changes what was last asked for, and nothing that is pending in the file. Such changes take turns. */
+  amend(edit: (model: Model) => Model, vet: (change: Change) => Change | Promise<Change>, task: Task): Promise<void> {
+    const work = this.#busy.then(async () => {
+      if (this.#model) return this.apply(await vet(await this.plan(edit(this.#model), task)), task);
+      throw new BootkeelError("cloud.not-recorded", "the state folder has no record of the infrastructure", {
+        where: this.directory,
+        fix: "Run `bootkeel apply` first, which makes one.",
+      });
+    });
+    this.#busy = work.catch(() => {});
+    return work;
+  }
+
+  /** Gives what still has the cluster's tag. */
+  async destroy(model: Model, deleteVolumes: boolean, task: Task): Promise<string[]> {
+    const { cloud, settings } = this.setting;
+    const files = baseFiles(cloud, model, settings.tofu, deleteVolumes);
+    const gone: string[] = [];
+    const progress = progressOf(task);
+    const search = async (): Promise<string[]> => {
+      const workspace = this.#workspace({ ...files, ...searchFiles(cloud, model) });
+      const { planned_values } = await tofu.show(workspace, await tofu.plan(workspace, task), task);
+      // A cloud's index of tags lags behind.
+      return ((planned_values?.outputs?.[OUTPUT]?.value ?? []) as string[]).filter(
+        (found) => !gone.some((id) => found.endsWith(id)),
+      );
+    };
+    await this.#save({ model });
+    try {
+      if (cloud.volumeHolders && !deleteVolumes) await tofu.forget(this.#workspace(files), cloud.volumeHolders, task);
+      const onMessage = (message: Message): void => {
+        if (message.type === "apply_start" && message.hook?.id_value) gone.push(message.hook.id_value);
+        progress(message);
+      };
+      await tofu.destroy(this.#workspace(files), onMessage, task);
+    } catch (error) {
+      if (!(error instanceof BootkeelError) || task.signal.aborted) throw error;
+      const evidence = [...error.evidence, ...(await search().catch(() => [])).map((found) => `still there: ${found}`)];
+      const fix = "The state folder is kept. Delete what stands in the way, and run `bootkeel destroy` again.";
+      throw new BootkeelError("destroy.incomplete", error.message, { evidence, fix });
+    }
+    const left = await search().catch((error: unknown) => [
+      `whatever has the tag ${model.prefix}: the search failed (${messageOf(error)})`,
+    ]);
+    await rm(this.directory, { recursive: true, force: true });
+    return left;
+  }
+
+  #workspace(files: Files): tofu.Workspace {
+    const { loaded, settings } = this.setting;
+    const { program } = settings.tofu;
+    return {
+      program: program?.includes("/") ? resolvePath(loaded, program) : program,
+      directory: this.directory,
+      files,
+    };
+  }
+
+  async #save(made: Made): Promise<void> {
+    await writeMade(this.directory, made);
+    this.#model = made.model;
+    this.#outputs = made.outputs;
+  }
+
+  /** A new instance has a new host key. */
+  #forgetReplaced(now: KnownOutputs): void {
+    for (const [name, { id, publicAddress }] of Object.entries(this.#outputs?.instances ?? {})) {
+      if (now.instances[name]?.id === id) continue;
+      forgetKey({ file: this.#hostKeys, name: name === BASTION ? `jump/${publicAddress}` : name });
+    }
+  }
+}
+
+const VERBS: Readonly<Record<string, string>> = { create: "making", update: "changing", delete: "deleting" };
+
+function progressOf(task: Task, total?: number): (message: Message) => void {
+  const [running, done] = [new Map<string, string>(), new Set<string>()];
+  return ({ type, hook }) => {
+    const verb = VERBS[hook?.action ?? ""];
+    if (!hook || !verb || (type !== "apply_start" && type !== "apply_complete")) return;
+    const { addr } = hook.resource;
+    if (type === "apply_start") running.set(addr, `${verb} ${addr}`);
+    else if (running.delete(addr)) done.add(addr);
+    const [detail] = running.values();
+    if (detail)
+      task.emit({ type: "progress", id: INFRASTRUCTURE_STEP, detail, ...(total && { done: done.size, total }) });
+  };
+}

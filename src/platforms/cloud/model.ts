@@ -1,0 +1,184 @@
+import { CLOUD_ACCOUNTS, type CloudComponent, type CloudSettings, type CloudType } from "../../config/cloud.ts";
+import type { PoolEntry, Role } from "../../config/cluster.ts";
+import { IGNITION_SYSTEMS, type Os } from "../../config/os.ts";
+import type { Block, Expression, Stack } from "./stack.ts";
+
+/** Machines that share their firewall rules. */
+export type Tier = Role | "bastion";
+
+export type Source =
+  | { readonly kind: "tiers"; readonly tiers: readonly Tier[] }
+  | { readonly kind: "ranges"; readonly ranges: readonly string[] }
+  /** Whoever that balancer admits, and its health checks. */
+  | { readonly kind: "balancer"; readonly balancer: Balancer["name"] };
+
+/** Traffic that is let in. Everything else is refused. */
+export interface Rule {
+  /** Unique in the cluster, in lower-case letters, digits and hyphens. */
+  readonly name: string;
+  readonly to: Tier;
+  readonly protocol: "tcp" | "udp";
+  readonly ports: readonly [first: number, last: number];
+  readonly from: Source;
+}
+
+export interface Balancer {
+  readonly name: "api" | "ingress";
+  readonly ports: readonly number[];
+  readonly targets: Role;
+  readonly clients: readonly string[];
+  /** Its record's name within `dns.zone`. */
+  readonly record: string;
+}
+
+export interface Image {
+  readonly os: Os["name"];
+  readonly stream: string;
+  readonly architecture: Os["architecture"];
+  /** The user's own, in place of a look-up. */
+  readonly id?: string;
+}
+
+/** What an instance is made from. None of it can change in one that exists. */
+export interface Shape {
+  readonly type: string;
+  readonly image: Image;
+  readonly spot: boolean;
+  readonly disk: { readonly sizeGiB: number; readonly type: string; readonly iops?: number };
+  readonly userData: string;
+}
+
+/** A machine that has a name. */
+export interface Instance {
+  readonly name: string;
+  readonly tier: Tier;
+  readonly zone: string;
+  /** Left to the cloud when absent. */
+  readonly address?: string;
+  readonly shape: Shape;
+  readonly targetGroups: readonly string[];
+}
+
+/** One generation of a pool whose instances join by themselves. A changed pool is a new group. */
+export interface Group {
+  readonly pool: PoolEntry;
+  readonly generation: string;
+  readonly zones: readonly string[];
+  readonly shape: Shape;
+  readonly targetGroups: readonly string[];
+}
+
+/** All that a cluster needs of a cloud, in no cloud's terms. It is plain data, and holds no secret but pools' tokens. */
+export interface Model {
+  readonly cloud: CloudType;
+  readonly cluster: string;
+  /** Starts the names of what is made, and is the value of the cluster's tag. */
+  readonly prefix: string;
+  readonly settings: Omit<CloudSettings, "tofu" | "tokens" | "made">;
+  /** The issuer of the service-account tokens that the cloud is to trust. */
+  readonly issuer?: string;
+  /** Some clouds insist on one, whatever the user data says. */
+  readonly authorizedKey: string;
+  /** Some pool's instances join by themselves, and so need a name for the controllers. */
+  readonly joinsByItself: boolean;
+  readonly tiers: readonly Tier[];
+  readonly rules: readonly Rule[];
+  readonly balancers: readonly Balancer[];
+  readonly instances: readonly Instance[];
+  readonly groups: readonly Group[];
+}
+
+/** What only the cloud knows of an instance. */
+export type InstanceOutputs<T> = {
+  readonly id: T;
+  readonly providerID: T;
+  readonly address: T;
+  readonly ipv6?: T;
+  readonly publicAddress?: T;
+};
+
+export type Outputs<T = string> = {
+  readonly instances: Readonly<Record<string, InstanceOutputs<T>>>;
+  /** Each balancer's name or address. */
+  readonly balancers: Readonly<Partial<Record<Balancer["name"], T>>>;
+  /** For the cloud's controller manager and disk driver. */
+  readonly facts: Readonly<Record<string, T>>;
+};
+
+export type Text = string | Expression;
+
+/** What differs between clouds. */
+export interface Cloud {
+  readonly provider: { readonly name: string; readonly source: string; readonly version: string };
+  /** In bytes. */
+  readonly userDataLimit: number;
+  /** Where an instance reads its user data. */
+  readonly metadataAddresses: readonly string[];
+  readonly defaults: {
+    readonly types: Readonly<Record<Image["architecture"], string>>;
+    readonly bastion: string;
+    diskType(machineType: string): string;
+  };
+  /** Whether an instance can be given an address of Bootkeel's choice. */
+  readonly takesAddresses: boolean;
+  /** More systemd units for Ignition to write, by name. */
+  units?(machine: { readonly image: Image; readonly inGroup: boolean }): Readonly<Record<string, string>>;
+  /** The resources that hold volumes, which `destroy` leaves unless asked. */
+  readonly volumeHolders?: readonly string[];
+  providerArguments(model: Pick<Model, "settings">, run: { readonly deleteVolumes: boolean }): Block;
+  declare(stack: Stack, model: Model): Outputs<Text>;
+  /** A list of whatever has the cluster's tag. */
+  tagged(stack: Stack, model: Model): Expression;
+}
+
+export const BASTION = "bootkeel-bastion";
+export const CLUSTER_TAG = "bootkeel-cluster";
+
+/** The name of the resources whose loss is the machine's loss, and of no others. */
+export function machineResource(name: string): string {
+  return `machine_${name}`;
+}
+
+export function groupName({ pool, generation }: Group): string {
+  return `${pool.name}-${generation}`;
+}
+
+export function hasPublicAddress({ settings }: Pick<Model, "settings">, tier: Tier): boolean {
+  return tier === "bastion" || !settings.private;
+}
+
+export function balancersOf({ balancers }: Model, tier: Tier): Balancer[] {
+  return balancers.filter(({ targets }) => targets === tier);
+}
+
+export function portsText([first, last]: Rule["ports"]): string {
+  return first === last ? String(first) : `${first}-${last}`;
+}
+
+export function byKey<Item, Key extends string, T>(
+  items: readonly Item[],
+  entry: (item: Item, index: number) => readonly [Key, T],
+): Record<Key, T> {
+  return Object.fromEntries(items.map(entry)) as Record<Key, T>;
+}
+
+export function controllerAddresses({ instances }: Model, made: Outputs<Text>["instances"]): Text[] {
+  return instances.filter(({ tier }) => tier === "control-plane").flatMap(({ name }) => made[name]?.address ?? []);
+}
+
+/** Who a component's service-account tokens say that it is. */
+export function subjectOf(component: CloudComponent): string {
+  return `system:serviceaccount:kube-system:${CLOUD_ACCOUNTS[component]}`;
+}
+
+export function base64(text: string): string {
+  return Buffer.from(text).toString("base64");
+}
+
+export function labelsOf({ prefix, settings }: Model): Record<string, string> {
+  return { ...settings.tags, [CLUSTER_TAG]: prefix };
+}
+
+export function takesIgnition({ os }: Image): boolean {
+  return IGNITION_SYSTEMS.some((name) => name === os);
+}

@@ -1,0 +1,106 @@
+import { rm } from "node:fs/promises";
+import { BootkeelError } from "../../base/errors.ts";
+import type { Task } from "../../base/events.ts";
+import { cloudOf } from "../../config/cloud.ts";
+import { listOf } from "../../config/cluster.ts";
+import { type DeclaredMachine, type Machine, machineLabel } from "../../config/machine.ts";
+import { LOGIN_USER } from "../../config/os.ts";
+import type { Host } from "../../host/host.ts";
+import { knownHostsFile } from "../../host/ssh/known-hosts.ts";
+import { sshHost } from "../../host/ssh/ssh-host.ts";
+import { hostPort } from "../../net/address.ts";
+import { awaitBoot, tryLogin } from "../await-login.ts";
+import type { Platform, PlatformContext } from "../platform.ts";
+import { API_PORT } from "../ports.ts";
+import { sshPlatform } from "../ssh/platform.ts";
+import { prefixOf } from "./describe.ts";
+import { guarded } from "./guard.ts";
+import { Infrastructure } from "./infrastructure.ts";
+import { BASTION, type Cloud, type Model } from "./model.ts";
+import { type Placed, placeMachines } from "./placement.ts";
+import { GUARD_UNIT } from "./units.ts";
+
+const BOOT_MS = 15 * 60_000;
+
+export function placeOn(
+  infrastructure: Infrastructure,
+  machines: readonly DeclaredMachine[],
+  previous: readonly Machine[],
+): Placed[] {
+  const { setting, model, outputs } = infrastructure;
+  const dualStack = listOf(setting.loaded.cluster.network.podCIDR).length > 1;
+  return placeMachines(setting.settings, dualStack, machines, { previous, instances: model?.instances ?? [], outputs });
+}
+
+/** Machines that OpenTofu makes. They are made before the cluster is planned, so here they are only waited for. */
+export function cloudPlatform(context: PlatformContext, cloud: Cloud): Platform {
+  const { loaded, values, clusterId, stateDirectory } = context;
+  const settings = cloudOf(loaded.cluster);
+  if (!settings) throw new TypeError("the platform is no cloud");
+  const prefix = prefixOf(loaded.cluster.name, clusterId);
+  const infrastructure = new Infrastructure({ cloud, settings, loaded, values, prefix }, stateDirectory);
+  const overSsh = sshPlatform(context, {});
+
+  const connect = (machine: Machine): Host => {
+    const { instances = {} } = infrastructure.outputs ?? {};
+    const label = machineLabel(machine);
+    const ssh = { user: LOGIN_USER, ...machine.settings.ssh };
+    const bastion = instances[BASTION]?.publicAddress;
+    const jump = ssh.jump ?? (bastion && { host: bastion, user: LOGIN_USER, identityFile: ssh.identityFile });
+    const host = ssh.host ?? instances[machine.name]?.[jump ? "address" : "publicAddress"];
+    if (host) return overSsh.connect({ ...machine, settings: { ssh: { ...ssh, host, jump } } });
+    const endpoint = (): never => {
+      throw new BootkeelError("host.unreachable", "the cloud has no running instance for it", {
+        where: label,
+        fix: "See `bootkeel plan`.",
+      });
+    };
+    return sshHost({ label, endpoint });
+  };
+
+  return {
+    infrastructure,
+    sharesKernel: false,
+    ownsMachines: !infrastructure.pipeline,
+    place: (machines, previous) => placeOn(infrastructure, machines, previous).map(({ machine }) => machine),
+    survey: async () => ({ missing: [], stopped: [] }),
+    start: async (machines, task) =>
+      void (await Promise.all(machines.map((machine) => awaitReady(machine, connect, task)))),
+    async remove(machines, task) {
+      const stays = ({ name }: { name: string }): boolean => !machines.some((machine) => machine.name === name);
+      const others = (model: Model): Model => ({ ...model, instances: model.instances.filter(stays) });
+      if (infrastructure.pipeline) {
+        const names = machines.map(({ name }) => name).join(", ");
+        task.emit({
+          type: "notice",
+          message: `Render again and run your pipeline, to delete the instance of ${names}.`,
+        });
+      } else {
+        const holders = Object.keys(infrastructure.outputs?.instances ?? {}).filter(
+          (name) => name !== BASTION && stays({ name }),
+        );
+        await infrastructure.amend(others, (change) => guarded(infrastructure, change, holders, task), task);
+      }
+      await overSsh.remove(machines, task);
+    },
+    destroy: () => rm(knownHostsFile(stateDirectory), { force: true }),
+    connect,
+    apiAddress: async ({ address }) => hostPort(infrastructure.outputs?.balancers.api ?? address, API_PORT),
+  };
+}
+
+/** The guard is the last thing that user data sets up. */
+function awaitReady(machine: Machine, connect: (machine: Machine) => Host, task: Task): Promise<void> {
+  const lack = async (): Promise<string | undefined> => {
+    const host = connect(machine);
+    const refusal = await tryLogin(host, task);
+    if (refusal) return refusal.message;
+    const { code } = await host
+      .run(`systemctl is-active --quiet ${GUARD_UNIT}`, { signal: task.signal })
+      .finally(() => host.close());
+    return code === 0 ? undefined : `its user data has not started ${GUARD_UNIT}`;
+  };
+  const fix =
+    "Check that the platform's allow.ssh has this computer's address, and read the instance's console in the cloud.";
+  return awaitBoot({ where: machineLabel(machine), timeoutMs: BOOT_MS, lack, fix }, task);
+}

@@ -1,0 +1,97 @@
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+import { BootkeelError } from "../../base/errors.ts";
+import type { Task } from "../../base/events.ts";
+import { spawnTethered } from "../../host/local.ts";
+
+/** The parts of OpenTofu's machine-readable output that Bootkeel reads. */
+export interface Message {
+  readonly type?: string;
+  readonly diagnostic?: {
+    readonly severity: string;
+    readonly summary: string;
+    readonly detail?: string;
+    readonly address?: string;
+  };
+  readonly change?: { readonly resource: { readonly addr: string }; readonly action: string };
+  readonly hook?: {
+    readonly resource: { readonly addr: string };
+    readonly action?: string;
+    readonly id_value?: string;
+  };
+  readonly outputs?: Readonly<Record<string, { readonly action?: string; readonly value?: unknown }>>;
+}
+
+export interface Invocation {
+  readonly program: string;
+  readonly args: readonly string[];
+  /** The configuration. It is removed afterwards. */
+  readonly directory: string;
+  readonly env: NodeJS.ProcessEnv;
+  readonly onMessage?: (message: Message) => void;
+  /** Runs whatever the outcome, while the folder is still there. */
+  readonly collect?: () => Promise<void>;
+}
+
+/** If Bootkeel is killed, OpenTofu must not die of a closed pipe before it has saved its state. */
+const RELAY = `cd "$0"; mkfifo out; (trap '' TERM; cat; cat >/dev/null) <out & exec "$@" >out 2>&1`;
+const MOST_EVIDENCE = 24;
+
+/** Runs OpenTofu to its end, and gives its lines. An abort is passed on once, and then waited for. */
+export async function runTofu(invocation: Invocation, { signal }: Task): Promise<string[]> {
+  const { program, args, directory, env, onMessage, collect } = invocation;
+  const child = spawnTethered(directory, ["/bin/sh", "-c", RELAY, directory, program, ...args], {
+    env: { TF_IN_AUTOMATION: "1", TF_INPUT: "0", CHECKPOINT_DISABLE: "1", ...env },
+  });
+  const interrupt = (): void => void child.kill("SIGINT");
+  if (signal.aborted) interrupt();
+  signal.addEventListener("abort", interrupt);
+  const [lines, complaints]: [string[], string[]] = [[], []];
+  child.stderr.resume();
+  createInterface({ input: child.stdout }).on("line", (line) => {
+    lines.push(line);
+    const message = messageIn(line);
+    const { severity, summary, detail = "", address } = message?.diagnostic ?? {};
+    if (severity === "error")
+      complaints.push(address ? `${address}: ${summary}` : String(summary), ...detail.split("\n"));
+    if (message) onMessage?.(message);
+  });
+  // Node.js closes a child's input at its exit, which would remove the folder too early.
+  const input = child.stdin;
+  Object.assign(child, { stdin: null });
+  try {
+    await once(child, "close");
+    await collect?.();
+  } finally {
+    signal.removeEventListener("abort", interrupt);
+    input.destroy();
+  }
+  if (child.exitCode === 0) return lines;
+  signal.throwIfAborted();
+  const evidence = (complaints.length > 0 ? complaints : lines.filter((line) => !messageIn(line))).filter((line) =>
+    line.trim(),
+  );
+  throw new BootkeelError("cloud.tofu-failed", `OpenTofu's ${args[0]} failed`, {
+    evidence: evidence.slice(0, MOST_EVIDENCE),
+    fix: fixFor(evidence.join("\n")),
+  });
+}
+
+function messageIn(line: string): Message | undefined {
+  if (!line.startsWith('{"@')) return undefined;
+  try {
+    return JSON.parse(line);
+  } catch {
+    // The last line of a program that was killed.
+    return undefined;
+  }
+}
+
+function fixFor(complaint: string): string {
+  if (/state lock/i.test(complaint))
+    return "Another run is changing this infrastructure, or one that was interrupted is still saving. Wait for it.";
+  if (/credential|unauthori[sz]ed|authenticat|ExpiredToken/i.test(complaint)) {
+    return "Log in as you would for the cloud's own command. Bootkeel passes its environment on to OpenTofu.";
+  }
+  return "Mend the cause and run the command again: it carries on from what has been made.";
+}

@@ -1,0 +1,36 @@
+import { UNITS } from "../../render/paths.ts";
+import { commandLine } from "../../render/unit.ts";
+
+export const GUARD_UNIT = "bootkeel-metadata-guard.service";
+
+/** A unit that runs a script at each boot, before any pod can. */
+export function oneshotUnit(description: string, script: string, { online = false } = {}): string {
+  return `[Unit]
+Description=${description}
+${online ? "Wants=network-online.target\nAfter=network-online.target" : "After=nftables.service"}
+Before=${UNITS.kubelet}
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=${commandLine(["/bin/sh", "-ec", script])}
+
+[Install]
+WantedBy=multi-user.target
+RequiredBy=${UNITS.kubelet}
+`;
+}
+
+/** Pods' packets are forwarded and the machine's own are not. Some clouds answer DNS at the same address. */
+export function guardScript(addresses: readonly string[]): string {
+  const table = "inet metadata_guard";
+  const rules = addresses.map(
+    (address) => `ip${address.includes(":") ? "6" : ""} daddr ${address} tcp dport != 53 reject;`,
+  );
+  const chain = `chain forward { type filter hook forward priority -10; ${rules.join(" ")} }`;
+  return `printf '%s\\n' 'add table ${table}' 'flush table ${table}' 'table ${table} { ${chain}; }' | nft -f -`;
+}
+
+export function guardUnit(addresses: readonly string[]): string {
+  return oneshotUnit("Keep pods from the metadata service", guardScript(addresses));
+}

@@ -1,0 +1,153 @@
+import { instanceName } from "../../config/cloud.ts";
+import {
+  balancersOf,
+  byKey,
+  groupName,
+  hasPublicAddress,
+  type Image,
+  labelsOf,
+  machineResource,
+  type Outputs,
+  type Shape,
+  type Text,
+  type Tier,
+  takesIgnition,
+} from "../cloud/model.ts";
+import { type Block, joined } from "../cloud/stack.ts";
+import type { BackEnd } from "./balancers.ts";
+import { networkTag, type Site } from "./network.ts";
+import { BALANCERS_ATTRIBUTE } from "./routes.ts";
+
+function imageOf({ stack }: Site, { id, os, stream, architecture }: Image): Text {
+  if (id) return id;
+  const arm = architecture === "arm64" ? "-arm64" : "";
+  const [project, family] = {
+    "fedora-coreos": ["fedora-coreos-cloud", `fedora-coreos-${stream}${arm}`],
+    flatcar: ["kinvolk-public", `flatcar-${stream}`],
+    debian: ["debian-cloud", `debian-13${arm}`],
+    ubuntu: ["ubuntu-os-cloud", `ubuntu-2404-lts-${architecture}`],
+  }[os];
+  return stack.data("google_compute_image", String(family), { project, family }).get("self_link");
+}
+
+/** What instances and templates both take. With no service account, the metadata service has no token to give. */
+function machineArguments(site: Site, tier: Tier, shape: Shape, card: Block): Block {
+  const { model } = site;
+  const isPublic = hasPublicAddress(model, tier);
+  const { network, private: closed } = model.settings;
+  const balancers = balancersOf(model, tier).flatMap(({ name }) => [site.addresses[name], " "]);
+  return {
+    machine_type: shape.type,
+    tags: [networkTag(model, tier)],
+    labels: labelsOf(model),
+    network_interface: [
+      {
+        ...card,
+        access_config: isPublic ? [{}] : undefined,
+        stack_type: network.ipv6 ? "IPV4_IPV6" : undefined,
+        ipv6_access_config: network.ipv6 && !closed ? [{ network_tier: "PREMIUM" }] : undefined,
+      },
+    ],
+    metadata: {
+      // Debian's images here have no cloud-init.
+      [takesIgnition(shape.image) ? "user-data" : "startup-script"]: shape.userData,
+      [BALANCERS_ATTRIBUTE]: joined(...balancers),
+      "block-project-ssh-keys": "true",
+      "enable-oslogin": "false",
+    },
+    scheduling: shape.spot
+      ? { provisioning_model: "SPOT", preemptible: true, automatic_restart: false, instance_termination_action: "STOP" }
+      : undefined,
+    depends_on: site.routes,
+  };
+}
+
+export function declareInstances(site: Site): { instances: Outputs<Text>["instances"]; backEnds: BackEnd[] } {
+  const { stack, model } = site;
+  const { project, network, private: closed } = model.settings;
+  const members = new Map<string, { tier: Tier; zone: string; links: Text[] }>();
+  const instances = byKey(model.instances, ({ name, tier, zone, address, shape }) => {
+    const own = instanceName("gcp", model.cluster, name);
+    const { sizeGiB: size, type, iops } = shape.disk;
+    const subnetwork = site.subnets[tier === "bastion" ? "edge" : "machines"];
+    const made = stack.resource("google_compute_instance", machineResource(name), {
+      name: own,
+      zone,
+      boot_disk: {
+        initialize_params: {
+          image: imageOf(site, shape.image),
+          size,
+          type,
+          provisioned_iops: iops,
+          labels: labelsOf(model),
+        },
+      },
+      ...machineArguments(site, tier, shape, { subnetwork, network_ip: address }),
+      // A stream moves on, and the disk driver attaches disks.
+      lifecycle: { ignore_changes: ["boot_disk[0].initialize_params[0].image", "attached_disk"] },
+    });
+    if (balancersOf(model, tier).length > 0) {
+      const links = members.get(`${tier}-${zone}`)?.links ?? [];
+      members.set(`${tier}-${zone}`, { tier, zone, links: [...links, made.get("self_link")] });
+    }
+    const card = (attribute: string): Text => made.get(`network_interface[0].${attribute}`);
+    return [
+      name,
+      {
+        id: made.get("instance_id"),
+        providerID: `gce://${project}/${zone}/${own}`,
+        address: card("network_ip"),
+        ipv6: network.ipv6 ? card(closed ? "ipv6_address" : "ipv6_access_config[0].external_ipv6") : undefined,
+        publicAddress: hasPublicAddress(model, tier) ? card("access_config[0].nat_ip") : undefined,
+      },
+    ];
+  });
+  const backEnds = [...members].map(([key, { tier, zone, links }]) => {
+    const body = { name: `${model.prefix}-${key}`, zone, instances: links, lifecycle: OUTLIVES_ITS_USE };
+    return { tier, group: stack.resource("google_compute_instance_group", key, body).get("self_link") };
+  });
+  return { instances, backEnds };
+}
+
+/** So that a balancer lets go of a group before that is deleted. */
+const OUTLIVES_ITS_USE = { create_before_destroy: true };
+
+export function declareGroups(site: Site): BackEnd[] {
+  const { stack, model } = site;
+  return model.groups.map((group) => {
+    const { shape } = group;
+    const [label, name] = [`pool_${groupName(group)}`, `${model.prefix}-${groupName(group)}`];
+    const { sizeGiB, type, iops } = shape.disk;
+    const template = stack.resource("google_compute_region_instance_template", label, {
+      name_prefix: `${model.prefix}-${group.generation}-`,
+      disk: [
+        {
+          boot: true,
+          source_image: imageOf(site, shape.image),
+          disk_size_gb: sizeGiB,
+          disk_type: type,
+          provisioned_iops: iops,
+        },
+      ],
+      ...machineArguments(site, "worker", shape, { subnetwork: site.subnets.pools }),
+      lifecycle: { ...OUTLIVES_ITS_USE, ignore_changes: ["disk[0].source_image"] },
+    });
+    const manager = stack.resource("google_compute_region_instance_group_manager", label, {
+      name,
+      base_instance_name: name,
+      target_size: group.pool.count,
+      distribution_policy_zones: group.zones,
+      target_pools: group.targetGroups,
+      version: [{ instance_template: template.get("self_link") }],
+      // Google Cloud is to end no instance that nobody has drained.
+      update_policy: {
+        type: "OPPORTUNISTIC",
+        minimal_action: "REPLACE",
+        instance_redistribution_type: "NONE",
+        max_unavailable_fixed: group.zones.length,
+      },
+      lifecycle: OUTLIVES_ITS_USE,
+    });
+    return { tier: "worker", group: manager.get("instance_group") };
+  });
+}
