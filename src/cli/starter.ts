@@ -66,7 +66,7 @@ async function interview(session: Session, given: Given, preset: Starter): Promi
   const platform = given.platform
     ? preset.platform
     : await question("Platform: sandbox (hosts on this computer) or ssh (your machines)", platformType, "sandbox");
-  if (platform === "sandbox") {
+  if (platform !== "ssh") {
     const controllers = await question("Controllers", count(1), "1");
     return { name, platform, controllers, workers: await question("Workers", count(0), "0") };
   }

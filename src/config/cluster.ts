@@ -1,5 +1,6 @@
 import type { JsonObject } from "../base/json.ts";
 import type { BootSettings, PoolJoin } from "./boot.ts";
+import type { CloudPlatformSettings, InstanceSettings } from "./cloud.ts";
 import type { FirstBootSettings } from "./os.ts";
 
 /** The cluster file with defaults filled in and spellings made canonical: what `validate --json` prints. */
@@ -53,7 +54,7 @@ export type SecretSource = { readonly env: string } | { readonly file: string };
 export type TextOrSecret = string | SecretSource;
 export type Role = "control-plane" | "worker" | "etcd";
 
-export type PlatformSettings = SandboxSettings | SshPlatformSettings;
+export type PlatformSettings = SandboxSettings | SshPlatformSettings | CloudPlatformSettings;
 
 export interface SandboxSettings {
   readonly type: "sandbox";
@@ -230,6 +231,7 @@ export interface MachineSettings extends FirstBootSettings {
   /** Writes `/etc/hosts` entries for the controllers and the API, where there is no DNS. */
   readonly hostsEntries?: boolean;
   readonly ssh?: SshSettings;
+  readonly instance?: InstanceSettings;
 }
 
 export interface MachineEntry extends MachineSettings {

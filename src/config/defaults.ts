@@ -1,4 +1,6 @@
 import { type Family, familyOf } from "../net/address.ts";
+import { isCloudType } from "./cloud.ts";
+import { withCloudDefaults } from "./cloud-defaults.ts";
 import { type Cluster, listOf, type OneOrTwo, type PlatformSettings } from "./cluster.ts";
 import type { WrittenCluster } from "./schema/file.ts";
 import { sandboxSettings } from "./schema/platform.ts";
@@ -14,15 +16,16 @@ export function withDefaults(written: WrittenCluster): Cluster {
   const { version, source, mirrors } = written.kubernetes;
   const { provider, podCIDR, serviceCIDR, ...network } = written.network;
   const pods = podCIDR ?? inFamiliesOf(serviceCIDR ?? POD_RANGES[4], POD_RANGES);
-  return {
+  return withCloudDefaults({
     ...written,
     kubernetes: { version, source: source ?? (written.platform.type === "sandbox" ? "auto" : "upstream"), mirrors },
     platform: platformOf(written.platform, pods),
     network: { provider, podCIDR: pods, serviceCIDR: serviceCIDR ?? inFamiliesOf(pods, SERVICE_RANGES), ...network },
-  };
+  });
 }
 
-function platformOf({ type, ssh, sandbox }: WrittenCluster["platform"], pods: OneOrTwo): PlatformSettings {
+function platformOf({ type, ssh, sandbox, ...clouds }: WrittenCluster["platform"], pods: OneOrTwo): PlatformSettings {
+  if (isCloudType(type)) return { type, [type]: clouds[type] };
   if (type === "ssh") return { type, ssh: ssh ?? {} };
   const { subnets, ...rest } = sandbox ?? sandboxSettings.parse({});
   return { type, sandbox: { subnets: subnets ?? listOf(inFamiliesOf(pods, SANDBOX_SUBNETS)), ...rest } };

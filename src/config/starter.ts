@@ -1,4 +1,6 @@
 import { toYaml } from "../base/yaml.ts";
+import { isCloudType } from "./cloud.ts";
+import { CLOUD_STARTERS, cloudStarter } from "./cloud-starter.ts";
 import type { PlatformSettings } from "./cluster.ts";
 import { DEFAULT_VERSION } from "./schema/file.ts";
 
@@ -16,6 +18,7 @@ export interface Starter {
 
 export const STARTERS: Readonly<Record<Starter["platform"], Omit<Starter, "name">>> = {
   sandbox: { platform: "sandbox", controllers: 1, workers: 0 },
+  ...CLOUD_STARTERS,
   ssh: {
     platform: "ssh",
     user: "root",
@@ -37,7 +40,7 @@ name: ${scalar(starter.name)}
 kubernetes:
   version: "${DEFAULT_VERSION}" # the patch release is pinned in ${starter.name}.lock at first use
 
-${starter.platform === "ssh" ? sshPlatform(starter) : SANDBOX_PLATFORM}
+${starter.platform === "ssh" ? sshPlatform(starter) : isCloudType(starter.platform) ? cloudStarter(starter.platform) : SANDBOX_PLATFORM}
 
 # One controller, or three so that any one may fail. With no workers, pods run on the controllers.
 machines:

@@ -17,7 +17,7 @@ export async function drainNode(
   { timeoutMs, task }: { readonly timeoutMs: number; readonly task: Task },
 ): Promise<void> {
   const deadline = performance.now() + timeoutMs;
-  await patchNode(client, name, (node) => (node.spec?.unschedulable ? undefined : cordon(true)));
+  await cordonNode(client, name);
 
   let reported = 0;
   for (;;) {
@@ -43,6 +43,10 @@ export async function drainNode(
     }
     await sleep(POLL_MS, undefined, { signal: task.signal });
   }
+}
+
+export function cordonNode(client: KubeClient, name: string): Promise<void> {
+  return patchNode(client, name, (node) => (node.spec?.unschedulable ? undefined : cordon(true)));
 }
 
 /** Lifts a cordon that `drainNode` made. Anyone else's stays. */

@@ -87,7 +87,7 @@ function refuseUnreached({ unreachable }: Plan, only: string | undefined): void 
   });
 }
 
-function explainAccess({ loaded, machines, task }: Session): void {
+function explainAccess({ loaded, machines, platform, task }: Session): void {
   const { endpoint, vip } = loaded.cluster.controlPlane;
   if (loaded.cluster.network.provider === "none") {
     task.emit({
@@ -95,7 +95,7 @@ function explainAccess({ loaded, machines, task }: Session): void {
       message: "Nodes become Ready, and cluster DNS starts, once you install a pod network.",
     });
   }
-  if (endpoint || vip || controllersOf(machines).length === 1) return;
+  if (endpoint || vip || platform.infrastructure || controllersOf(machines).length === 1) return;
   const message =
     "With no controlPlane.endpoint or vip, the kubeconfig has a context for each controller: switch if one is down.";
   task.emit({ type: "notice", message });

@@ -8,6 +8,8 @@ import { runSteps, type Timing } from "../plan/runner.ts";
 import type { Plan, Step } from "../plan/step.ts";
 import type { ClusterRecord } from "../state/record.ts";
 import { type Assessment, type AssessOptions, assess, sameRecord } from "./assess.ts";
+import { convergeOnCloud } from "./cloud/converge.ts";
+import { onCloud } from "./cloud/session.ts";
 import { withFileDiffs } from "./file-diffs.ts";
 import { takeLock } from "./locking.ts";
 import type { Session } from "./session.ts";
@@ -35,7 +37,12 @@ export interface Converged {
 }
 
 /** Plans and runs until the cluster matches the file and the state. Some work takes several rounds. */
-export async function converge(session: Session, options: ConvergeOptions): Promise<Converged> {
+export function converge(session: Session, options: ConvergeOptions): Promise<Converged> {
+  const cloud = onCloud(session);
+  return cloud ? convergeOnCloud(cloud, options, convergeMachines) : convergeMachines(session, options);
+}
+
+async function convergeMachines(session: Session, options: ConvergeOptions): Promise<Converged> {
   session.state.requireUnlocked();
   const timings: Timing[] = [];
   const look = (): Promise<Assessment> => timed(timings, "plan", "observe and plan", () => assess(session, options));

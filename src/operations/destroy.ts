@@ -6,17 +6,23 @@ import { type Machine, machineLabel } from "../config/machine.ts";
 import { refuseIfHeld } from "../plan/lock.ts";
 import { FAN_OUT, observeMachines } from "../plan/observe/index.ts";
 import { resetMachine } from "../plan/reset.ts";
+import { destroyOnCloud, releaseCloud } from "./cloud/destroy.ts";
+import { onCloud } from "./cloud/session.ts";
 import { throwAll } from "./guards.ts";
 import { type CommonOptions, knownMachines, type Session, withSession } from "./session.ts";
 
 export interface DestroyOptions extends CommonOptions {
   /** Is shown the machines that will lose the cluster, and says whether to go on. Without it, they do. */
   readonly confirm?: (machines: readonly string[]) => Promise<boolean> | boolean;
+  /** On a cloud: deletes the volumes that its disk driver made, which are otherwise kept. */
+  readonly deleteVolumes?: boolean;
 }
 
 export interface DestroyResult {
   /** Empty if there was no cluster. */
   readonly machines: readonly string[];
+  /** On a cloud: what still has the cluster's tag. */
+  readonly left?: readonly string[];
 }
 
 /** Removes what Bootkeel made, and only that. The state folder goes last, and only when nothing else is left. */
@@ -40,12 +46,15 @@ export async function destroy(loaded: LoadedCluster, options: DestroyOptions = {
     const names = ours.map(({ name }) => name);
     if (options.confirm && !(await options.confirm(names))) throw new BootkeelError("declined", "nothing was changed");
 
+    const cloud = onCloud(session);
+    if (cloud) await releaseCloud(cloud, options);
     if (!platform.ownsMachines) errors.push(...(await resetAll(session, ours)));
     throwAll("destroy.incomplete", "machines may still hold the cluster", errors);
     await access.close();
+    const left = cloud && (await destroyOnCloud(cloud, options));
     await tracked(task, { id: "platform", summary: "remove what the platform made" }, () => platform.destroy(task));
     await state.discard();
-    return { machines: names };
+    return { machines: names, ...(left && { left }) };
   });
 }
 

@@ -1,6 +1,8 @@
 import type { LoadedCluster } from "../config/loaded.ts";
 import type { Plan } from "../plan/step.ts";
 import { assess } from "./assess.ts";
+import { propose } from "./cloud/proposal.ts";
+import { onCloud } from "./cloud/session.ts";
 import { withFileDiffs } from "./file-diffs.ts";
 import { type CommonOptions, machineNamed, withSession } from "./session.ts";
 
@@ -13,6 +15,8 @@ export interface PlanOptions extends CommonOptions {
 export function plan(loaded: LoadedCluster, options: PlanOptions = {}): Promise<Plan> {
   return withSession(loaded, options, { release: true }, async (session) => {
     const only = options.only && machineNamed(session, options.only).name;
+    const cloud = onCloud(session);
+    if (cloud) return (await propose(cloud, { only })).plan;
     return withFileDiffs(session, await assess(session, { only, preview: true }));
   });
 }

@@ -12,6 +12,8 @@ import { foundingBootstrap } from "../plan/planner/membership.ts";
 import { renderMachines, renderManifests } from "../render/index.ts";
 import type { MachineConfig } from "../render/machine-config.ts";
 import { PORTS } from "../render/ports.ts";
+import { infrastructureFiles } from "./cloud/render.ts";
+import { onCloud } from "./cloud/session.ts";
 import { machineIgnition } from "./ignition.ts";
 import { adminKubeconfig, serversOf } from "./kubeconfig.ts";
 import { renderInputFor, trustFor } from "./render-input.ts";
@@ -19,7 +21,7 @@ import { type CommonOptions, type Session, withSession } from "./session.ts";
 
 /** Marks a folder as render's own, which it may then fill anew. */
 const MARKER = ".bootkeel-render";
-const PARTS = ["tls", "auth", "manifests", "machines"];
+const PARTS = ["tls", "auth", "manifests", "machines", "infra"];
 const MACHINES_AT_ONCE = 4;
 
 export interface RenderOptions extends CommonOptions {
@@ -44,6 +46,8 @@ export function render(loaded: LoadedCluster, options: RenderOptions): Promise<R
     const input = await renderInputFor(session, { machines, trust, release: releases.describe() });
     const configs = renderMachines(input);
     const manifests = renderManifests(input);
+    const cloud = onCloud(session);
+    const infra = cloud ? await infrastructureFiles(cloud, trust) : [];
     if (includeSecrets) state.requireUnlocked();
     await state.save({ trust }, task);
 
@@ -51,6 +55,7 @@ export function render(loaded: LoadedCluster, options: RenderOptions): Promise<R
     await Promise.all(PARTS.map((part) => rm(join(out, part), { recursive: true, force: true })));
     await writeFile(join(out, MARKER), "version 1\n");
     const { write, count } = writerInto(out);
+    for (const [name, text] of infra) await write(`infra/${name}`, text, 0o600);
     for (const name of CA_NAMES) await write(`tls/${name}-ca.crt`, input.credentials.authority(name).bundle);
     for (const [index, { name, objects }] of manifests.entries()) {
       await write(

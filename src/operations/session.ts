@@ -87,7 +87,8 @@ export async function withSession<T>(
   warnOfExpiry(state, task);
   if (state.trust && !needs.rotating) warnOfRotation(state.trust, task);
   try {
-    return await work({ loaded, values, state, releases, platform, access, machines, task });
+    const whole = platform.infrastructure?.complete() ?? loaded;
+    return await work({ loaded: whole, values, state, releases, platform, access, machines, task });
   } finally {
     await access.close();
   }

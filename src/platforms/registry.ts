@@ -1,3 +1,5 @@
+import { cloudPlatform } from "./cloud/platform.ts";
+import { CLOUDS } from "./clouds.ts";
 import type { Platform, PlatformContext } from "./platform.ts";
 import { sandboxPlatform } from "./sandbox/platform.ts";
 import { sshPlatform } from "./ssh/platform.ts";
@@ -9,5 +11,10 @@ export function platformFor(context: PlatformContext): Platform {
       return sandboxPlatform(context, settings.sandbox);
     case "ssh":
       return sshPlatform(context, settings.ssh);
+    case "aws":
+    case "azure":
+    case "gcp":
+    case "digitalocean":
+      return cloudPlatform(context, CLOUDS[settings.type]);
   }
 }

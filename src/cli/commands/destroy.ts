@@ -5,11 +5,12 @@ export const destroy: Action = {
   usage: "destroy",
   summary: "Remove the cluster and its data",
   details: "It removes only what Bootkeel made. deletionProtection in the file stops it.",
+  options: { "--delete-volumes": "on a cloud, also delete the volumes that its disk driver made" },
   examples: [
     ["bootkeel destroy", "List the machines, ask, and remove the cluster"],
     ["bootkeel destroy -f test.yaml --yes", "Remove a test cluster from a script"],
   ],
-  async run(session) {
+  async run(session, { deleteVolumes }) {
     const loaded = await session.load();
     const { name } = loaded.cluster;
     session.requireConfirmable();
@@ -19,7 +20,7 @@ export const destroy: Action = {
       session.show((paint) => paint("red", `Removes cluster ${name} and its data${where}, and then its state folder.`));
       return session.confirm("Destroy it?");
     };
-    const result = await operation.destroy(loaded, { ...session.common, confirm });
+    const result = await operation.destroy(loaded, { ...session.common, confirm, deleteVolumes });
     const { length } = result.machines;
     session.result(result, () =>
       length === 0 ? `No machine held cluster ${name}.` : `Removed cluster ${name} from ${counted(length, "machine")}.`,

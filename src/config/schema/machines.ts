@@ -1,6 +1,7 @@
 import { LIMITS } from "../limits.ts";
 import { address, macAddress, oneOrTwo, readDnsName } from "./addresses.ts";
 import { poolJoin } from "./boot.ts";
+import { instance } from "./cloud.ts";
 import { dictionary, freeForm, list, mapping, words } from "./collections.ts";
 import { certificates, flags, machinePath, orReference, simpleName } from "./common.ts";
 import { role as anyRole, firstBootSettings } from "./os.ts";
@@ -88,6 +89,7 @@ const settings = {
     .describe("Writes `/etc/hosts` entries for the controllers and the API, where there is no DNS."),
   ssh: sshSettings.optional().describe("Merged over `platform.ssh`."),
   ...firstBootSettings,
+  instance: instance.optional().describe("What a cloud makes the machine from."),
 };
 
 export const SETTING_KEYS: readonly string[] = Object.keys(settings);

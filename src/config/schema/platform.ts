@@ -1,6 +1,8 @@
 import * as z from "zod";
 import { canonicalAddress } from "../../net/address.ts";
+import { CLOUD_TYPES } from "../cloud.ts";
 import { addressRange, readHostAndPort } from "./addresses.ts";
+import { cloudPlatforms, requireCloudSettings } from "./cloud.ts";
 import { mapping, words } from "./collections.ts";
 import { localPath, secret } from "./common.ts";
 import { asBoolean, choice, form, matching, wholeNumber } from "./scalars.ts";
@@ -54,21 +56,23 @@ export const sandboxSettings = mapping({
     .describe("Whether hosts and pods can reach the internet. `auto`: only where the source is `upstream`."),
 });
 
-export const PLATFORM_TYPES = ["sandbox", "ssh"] as const;
+export const PLATFORM_TYPES = ["sandbox", "ssh", ...CLOUD_TYPES] as const;
 
 export const platformType = choice(PLATFORM_TYPES, {
-  unsupported: ["docker", "metal", "qemu", "aws", "azure", "gcp", "digitalocean"],
+  unsupported: ["docker", "metal", "qemu"],
 });
 
 export const platform = z.preprocess(
   (input) => (typeof input === "string" ? { type: input } : input),
   mapping({
     type: platformType.describe(
-      "`sandbox` makes light hosts on this computer. `ssh` uses machines that already exist.",
+      "`sandbox` makes light hosts on this computer. `ssh` uses machines that already exist. OpenTofu makes a cloud's.",
     ),
     sandbox: sandboxSettings.optional().describe("Settings for `type: sandbox`."),
     ssh: sshSettings.optional().describe("Settings for `type: ssh`: how to log in to every machine."),
+    ...cloudPlatforms,
   }).superRefine((settings, context) => {
+    requireCloudSettings(settings, context);
     for (const other of PLATFORM_TYPES.filter((type) => type !== settings.type && type in settings)) {
       const params = { code: "config.conflict", fix: `Remove it, or set platform.type to ${other}.` };
       context.addIssue({ code: "custom", path: [other], message: `has no effect on ${settings.type}`, params });
