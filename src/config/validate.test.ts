@@ -107,7 +107,7 @@ describe("refusals", () => {
     ["network: {serviceCIDR: 11.0.0.0/8}", "too large"],
     [`network: {podCIDR: 10.2.0.0/24}\n${two("name: w, address: 192.0.2.12")}`, "Widen it to /23"],
     ["network: {provider: Calico}", "calico is not in this version"],
-    ["platform: {type: aws}", "aws is not in this version"],
+    ["platform: {type: aws}", "platform.aws is missing"],
     ["controlPlane: {mode: selfHosted, requiredPods: coredns}", "is not a namespace and a name"],
     ["addons: {ingress: {}}", "not in this version"],
     ["platform: {type: ssh, sandbox: {}}", "has no effect on ssh"],
