@@ -9,6 +9,11 @@ const PACKAGES = {
   pasta: "passt",
   script: "bsdutils",
   "qemu-system-x86_64": "qemu-system-x86",
+  "qemu-img": "qemu-utils",
+  dnsmasq: "dnsmasq-base",
+  mcopy: "mtools",
+  xz: "xz-utils",
+  sfdisk: "fdisk",
   "mkfs.ext4": "e2fsprogs",
 };
 

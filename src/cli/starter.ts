@@ -40,7 +40,7 @@ export async function writeStarter(session: Session, given: Given): Promise<Writ
   await writeNew(schema, `${JSON.stringify(jsonSchema(), null, 2)}\n`);
   // After writing, so that answers that clash can be mended in the file and need not be typed again.
   clusterFromText(text, file);
-  return { file, schema, hasPlaceholders: starter.platform === "ssh" && !isAsking };
+  return { file, schema, hasPlaceholders: starter.platform === "metal" || (starter.platform === "ssh" && !isAsking) };
 }
 
 const addresses = z.preprocess((text) => String(text).match(/[^\s,]+/g) ?? [], z.array(address));
@@ -66,6 +66,7 @@ async function interview(session: Session, given: Given, preset: Starter): Promi
   const platform = given.platform
     ? preset.platform
     : await question("Platform: sandbox (hosts on this computer) or ssh (your machines)", platformType, "sandbox");
+  if (platform === "metal") return { name, ...STARTERS.metal };
   if (platform !== "ssh") {
     const controllers = await question("Controllers", count(1), "1");
     return { name, platform, controllers, workers: await question("Workers", count(0), "0") };

@@ -1,6 +1,7 @@
 import type { JsonObject } from "../base/json.ts";
 import type { BootSettings, PoolJoin } from "./boot.ts";
 import type { CloudPlatformSettings, InstanceSettings } from "./cloud.ts";
+import type { MetalOrQemu } from "./metal-qemu.ts";
 import type { FirstBootSettings } from "./os.ts";
 
 /** The cluster file with defaults filled in and spellings made canonical: what `validate --json` prints. */
@@ -54,7 +55,7 @@ export type SecretSource = { readonly env: string } | { readonly file: string };
 export type TextOrSecret = string | SecretSource;
 export type Role = "control-plane" | "worker" | "etcd";
 
-export type PlatformSettings = SandboxSettings | SshPlatformSettings | CloudPlatformSettings;
+export type PlatformSettings = SandboxSettings | SshPlatformSettings | CloudPlatformSettings | MetalOrQemu;
 
 export interface SandboxSettings {
   readonly type: "sandbox";

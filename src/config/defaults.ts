@@ -3,6 +3,7 @@ import { isCloudType } from "./cloud.ts";
 import { withCloudDefaults } from "./cloud-defaults.ts";
 import { type Cluster, listOf, type OneOrTwo, type PlatformSettings } from "./cluster.ts";
 import type { WrittenCluster } from "./schema/file.ts";
+import { metalSettings, qemuSettings } from "./schema/metal-qemu.ts";
 import { sandboxSettings } from "./schema/platform.ts";
 
 type ByFamily = Readonly<Record<Family, string>>;
@@ -24,9 +25,14 @@ export function withDefaults(written: WrittenCluster): Cluster {
   });
 }
 
-function platformOf({ type, ssh, sandbox, ...clouds }: WrittenCluster["platform"], pods: OneOrTwo): PlatformSettings {
+function platformOf(
+  { type, ssh, sandbox, metal, qemu, ...clouds }: WrittenCluster["platform"],
+  pods: OneOrTwo,
+): PlatformSettings {
   if (isCloudType(type)) return { type, [type]: clouds[type] };
   if (type === "ssh") return { type, ssh: ssh ?? {} };
+  if (type === "metal") return { type, metal: metal ?? metalSettings.parse({}) };
+  if (type === "qemu") return { type, qemu: qemu ?? qemuSettings.parse({}) };
   const { subnets, ...rest } = sandbox ?? sandboxSettings.parse({});
   return { type, sandbox: { subnets: subnets ?? listOf(inFamiliesOf(pods, SANDBOX_SUBNETS)), ...rest } };
 }

@@ -2,6 +2,7 @@ import { toYaml } from "../base/yaml.ts";
 import { isCloudType } from "./cloud.ts";
 import { CLOUD_STARTERS, cloudStarter } from "./cloud-starter.ts";
 import type { PlatformSettings } from "./cluster.ts";
+import { exampleMac, METAL_AND_QEMU_STARTERS } from "./metal-qemu-starters.ts";
 import { DEFAULT_VERSION } from "./schema/file.ts";
 
 export const SCHEMA_FILE = "bootkeel.schema.json";
@@ -19,6 +20,8 @@ export interface Starter {
 export const STARTERS: Readonly<Record<Starter["platform"], Omit<Starter, "name">>> = {
   sandbox: { platform: "sandbox", controllers: 1, workers: 0 },
   ...CLOUD_STARTERS,
+  qemu: { platform: "qemu", controllers: 1, workers: 0 },
+  metal: { platform: "metal", controllers: ["192.0.2.11", "192.0.2.12", "192.0.2.13"], workers: ["192.0.2.21"] },
   ssh: {
     platform: "ssh",
     user: "root",
@@ -40,13 +43,13 @@ name: ${scalar(starter.name)}
 kubernetes:
   version: "${DEFAULT_VERSION}" # the patch release is pinned in ${starter.name}.lock at first use
 
-${starter.platform === "ssh" ? sshPlatform(starter) : isCloudType(starter.platform) ? cloudStarter(starter.platform) : SANDBOX_PLATFORM}
+${starter.platform === "ssh" ? sshPlatform(starter) : isCloudType(starter.platform) ? cloudStarter(starter.platform) : { sandbox: SANDBOX_PLATFORM, ...METAL_AND_QEMU_STARTERS }[starter.platform]}
 
 # One controller, or three so that any one may fail. With no workers, pods run on the controllers.
 machines:
-${[...machines("c", "control-plane", starter.controllers), ...machines("w", "worker", starter.workers)].join("\n")}
+${[...machines("c", "control-plane", starter.controllers, starter), ...machines("w", "worker", starter.workers, starter)].join("\n")}
 
-${starter.platform === "ssh" ? SSH_EXTRAS : SANDBOX_EXTRAS}
+${Array.isArray(starter.controllers) ? SSH_EXTRAS : SANDBOX_EXTRAS}
 
 # These are the defaults. Neither may overlap a network that the machines use.
 #network:
@@ -76,11 +79,12 @@ function sshPlatform({ user = "root" }: Starter): string {
 #    jump: bastion.example.test`;
 }
 
-function machines(prefix: string, role: string, wanted: readonly string[] | number): string[] {
+function machines(prefix: string, role: string, wanted: readonly string[] | number, { platform }: Starter): string[] {
   const addresses = typeof wanted === "number" ? Array.from({ length: wanted }, () => undefined) : wanted;
   return addresses.map((address, index) => {
     // An address that has been checked needs quotes only if it is IPv6.
     const where = address === undefined ? "" : `\n    address: ${address.includes(":") ? `"${address}"` : address}`;
-    return `  - name: ${prefix}${index + 1}\n    role: ${role}${where}`;
+    const mac = address && platform === "metal" ? `\n    mac: "${exampleMac(address)}"` : "";
+    return `  - name: ${prefix}${index + 1}\n    role: ${role}${where}${mac}`;
   });
 }

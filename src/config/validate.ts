@@ -2,6 +2,7 @@ import { bootChecks } from "./checks/boot.ts";
 import { cloudChecks } from "./checks/cloud.ts";
 import { flagChecks } from "./checks/flags.ts";
 import { machineChecks } from "./checks/machines.ts";
+import { metalAndQemuChecks } from "./checks/metal-qemu.ts";
 import { networkChecks } from "./checks/network.ts";
 import { settingChecks } from "./checks/settings.ts";
 import type { Cluster } from "./cluster.ts";
@@ -11,7 +12,15 @@ import type { Problem } from "./problem.ts";
 import { isMapping } from "./schema/collections.ts";
 import { clusterFile } from "./schema/file.ts";
 
-const CHECKS = [...machineChecks, ...networkChecks, ...flagChecks, ...settingChecks, ...bootChecks, ...cloudChecks];
+const CHECKS = [
+  ...machineChecks,
+  ...networkChecks,
+  ...flagChecks,
+  ...settingChecks,
+  ...bootChecks,
+  ...cloudChecks,
+  ...metalAndQemuChecks,
+];
 
 /** Take the place of required sections that have errors, so that the other sections can still be checked. */
 const STAND_INS = { apiVersion: "bootkeel/v1", kind: "Cluster", name: "cluster", platform: { type: "ssh" } };

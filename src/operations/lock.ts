@@ -4,7 +4,9 @@ import { readUserValues } from "../config/values.ts";
 import { Lock, readLock } from "../release/lock.ts";
 import { noPins, PIN_TABLES, type PinTable } from "../release/lock-format.ts";
 import { releasesIn } from "../release/open.ts";
+import { pinClusterImages } from "../release/os-images.ts";
 import type { Release } from "../release/release.ts";
+import { openRemote } from "../release/upstream/remote.ts";
 
 export interface PinChange {
   readonly table: PinTable;
@@ -35,6 +37,7 @@ export async function lockCluster(
   if (auto) lock.pin("choices", "auto", auto);
   const releases = await releasesIn(lock, { loaded, values: readUserValues(loaded), afresh: update });
   const release = await releases.resolve(undefined, task);
+  await pinClusterImages(lock, openRemote(loaded.cluster, readUserValues(loaded)), task.signal);
   const changes = PIN_TABLES.flatMap((table) =>
     [...new Set([...before.entries(table).keys(), ...lock.entries(table).keys()])]
       .sort()

@@ -17,11 +17,12 @@ import { onCloud } from "./cloud/session.ts";
 import { machineIgnition } from "./ignition.ts";
 import { adminKubeconfig, serversOf } from "./kubeconfig.ts";
 import { renderInputFor, trustFor } from "./render-input.ts";
+import { matchboxFiles } from "./render-matchbox.ts";
 import { type CommonOptions, type Session, withSession } from "./session.ts";
 
 /** Marks a folder as render's own, which it may then fill anew. */
 const MARKER = ".bootkeel-render";
-const PARTS = ["tls", "auth", "manifests", "machines", "infra"];
+const PARTS = ["tls", "auth", "manifests", "machines", "infra", "matchbox"];
 const MACHINES_AT_ONCE = 4;
 
 export interface RenderOptions extends CommonOptions {
@@ -77,6 +78,7 @@ export function render(loaded: LoadedCluster, options: RenderOptions): Promise<R
         includeSecrets,
       );
     });
+    for (const [path, text] of await matchboxFiles(session)) await write(`matchbox/${path}`, text);
     return { directory: out, files: count() };
   });
 }

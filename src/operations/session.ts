@@ -79,7 +79,15 @@ export async function withSession<T>(
   const { origin } = needs.release ? await releases.resolve(undefined, task) : releases.describe();
   const pointer: PlatformContext["pointer"] = (subject, more) =>
     state.trust && state.unlocked ? pointerFor({ loaded, state, machines }, state.trust, subject, more) : undefined;
-  const platform = platformFor({ pointer, loaded, values, clusterId: state.clusterId, stateDirectory, origin });
+  const platform = platformFor({
+    pointer,
+    loaded,
+    values,
+    clusterId: state.clusterId,
+    stateDirectory,
+    locked: options.locked,
+    origin,
+  });
   const machines: readonly Machine[] = platform.place(declaredMachines(loaded.cluster), state.record.machines);
   const access = new Access(platform);
   access.controllers = controllersOf(machines);

@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BootkeelError, hasCode } from "../base/errors.ts";
 import type { Task } from "../base/events.ts";
@@ -41,4 +42,19 @@ export async function awaitBoot({ where, timeoutMs, lack, fix }: Boot, task: Tas
     shown = now;
     await sleep(POLL_MS, undefined, { signal: task.signal });
   }
+}
+
+/** Runs `work` for every item at once. The first failure ends the others' waits. */
+export async function allOrNone<T>(
+  items: readonly T[],
+  task: Task,
+  work: (item: T, task: Task) => Promise<void>,
+): Promise<void> {
+  const failed = new AbortController();
+  const signal = AbortSignal.any([task.signal, failed.signal]);
+  setMaxListeners(0, signal);
+  await Promise.allSettled(
+    items.map((item) => work(item, { ...task, signal }).catch((error: unknown) => failed.abort(error))),
+  );
+  failed.signal.throwIfAborted();
 }

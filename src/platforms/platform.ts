@@ -14,6 +14,8 @@ export interface PlatformContext {
   readonly clusterId: string;
   /** The state folder, which may be committed: pinned host keys go here, private keys never. */
   readonly stateDirectory: string;
+  /** Forbids any change to the lock file. */
+  readonly locked?: boolean;
   readonly origin: "upstream" | "packages";
   /** The Ignition config from which a machine sets itself up. Undefined while the state has no keys, or is locked. */
   pointer?(subject: Subject, options?: PointerOptions): JsonObject | undefined;

@@ -1,6 +1,8 @@
 import { cloudPlatform } from "./cloud/platform.ts";
 import { CLOUDS } from "./clouds.ts";
+import { metalPlatform } from "./metal/platform.ts";
 import type { Platform, PlatformContext } from "./platform.ts";
+import { qemuPlatform } from "./qemu/platform.ts";
 import { sandboxPlatform } from "./sandbox/platform.ts";
 import { sshPlatform } from "./ssh/platform.ts";
 
@@ -9,6 +11,10 @@ export function platformFor(context: PlatformContext): Platform {
   switch (settings.type) {
     case "sandbox":
       return sandboxPlatform(context, settings.sandbox);
+    case "metal":
+      return metalPlatform(context, settings.metal);
+    case "qemu":
+      return qemuPlatform(context, settings.qemu);
     case "ssh":
       return sshPlatform(context, settings.ssh);
     case "aws":

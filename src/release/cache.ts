@@ -29,8 +29,8 @@ export async function replaceFile(path: string, text: string): Promise<void> {
   }
 }
 
-export async function digestOfFile(path: string): Promise<string> {
-  const hash = createHash("sha256");
+export async function digestOfFile(path: string, algorithm = "sha256"): Promise<string> {
+  const hash = createHash(algorithm);
   for await (const chunk of createReadStream(path, { highWaterMark: 1 << 20 })) hash.update(chunk);
   return hash.digest("hex");
 }

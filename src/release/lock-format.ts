@@ -24,6 +24,8 @@ const VALUE_PATTERNS = {
   conda: /^\w[\w.-]*=[\w.]+=[\w.]+ sha256:[0-9a-f]{64}$/,
   /** By `<architecture> <program directory or image reference>`: an archive taken from a bundle. */
   bundled: /^sha256:[0-9a-f]{64}$/,
+  /** By `<os>/<stream>/<architecture>`: a version. With `/<version>/<kind>` added: an image's URL and digest. */
+  os: /^(?:\d+(?:\.\d+){0,3}|https:\/\/[\w./-]+ (?:sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}))$/,
 } as const;
 
 export type PinTable = keyof typeof VALUE_PATTERNS;

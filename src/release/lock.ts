@@ -12,9 +12,12 @@ export class Lock {
   readonly path: string;
   readonly #pins: Pins;
   readonly #frozen: boolean;
+  /** It starts a new set, and so keeps nothing of the file. */
+  readonly #afresh: boolean;
   #changed = false;
 
-  constructor(path: string, pins: Pins, frozen: boolean) {
+  constructor(path: string, pins: Pins, frozen: boolean, afresh = true) {
+    this.#afresh = afresh;
     this.path = path;
     this.#pins = pins;
     this.#frozen = frozen;
@@ -73,7 +76,9 @@ export class Lock {
     if (!this.#changed) return;
     this.#changed = false;
     try {
-      await replaceFile(this.path, this.text());
+      // `serve` may have pinned OS images while `apply` waited for the machines.
+      const now = this.#afresh ? undefined : await readFile(this.path, "utf8").catch(() => undefined);
+      await replaceFile(this.path, (now ? this.over(parseLock(now, this.path)) : this).text());
     } catch (error) {
       this.#changed = true;
       throw new BootkeelError("release.lock-unwritable", `the lock file cannot be written: ${messageOf(error)}`, {
@@ -94,7 +99,7 @@ export async function readLock(loaded: LoadedCluster, frozen: boolean): Promise<
       fix: "Check that it is a file and that you may read it.",
     });
   });
-  return new Lock(path, text === undefined ? noPins() : parseLock(text, path), frozen);
+  return new Lock(path, text === undefined ? noPins() : parseLock(text, path), frozen, false);
 }
 
 export function vanishedPin(what: string, evidence: readonly string[]): BootkeelError {

@@ -21,13 +21,18 @@ const FILES = {
   "/etc/resolv.conf": "nameserver 172.31.0.1\n",
 };
 
-/** A disk with Debian 13 and its cloud kernel, and Node.js, runc and the hosts' tree for a sandbox inside. */
-export async function vmImage(): Promise<string> {
+/** Debian 13 with its cloud kernel, as a folder. */
+export async function vmRoot(): Promise<string> {
   if (!installMissing("qemu-system-x86_64", "mkfs.ext4")) throw new Error("QEMU could not be installed");
   const system = { ...SYSTEM, packages: [...SYSTEM.packages, "linux-image-cloud-amd64", "udev", "kmod", "runc"] };
   const root = cachedLayer("vm-root", system);
   if (!existsSync(root)) await buildLayer(root, await bootstrapScript(system), "build the VM's system", quietTask);
+  return root;
+}
 
+/** A disk with Debian 13 and its cloud kernel, and Node.js, runc and the hosts' tree for a sandbox inside. */
+export async function vmImage(): Promise<string> {
+  const root = await vmRoot();
   const tree = await baseTree(quietTask);
   const script = `ssh-keygen -q -t ed25519 -N '' -f key; cp -a ${quote(root)} root; cd root
     rm -f etc/hostname etc/resolv.conf

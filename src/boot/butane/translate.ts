@@ -67,7 +67,11 @@ function translateButane({ variant, version, ...body }: JsonObject, source: Snip
 }
 
 async function delegate(butane: string, text: string, { origin, directory }: SnippetSource): Promise<Fragment> {
-  const { code, stdout, stderr } = await runLocal(butane, ["--strict", "--files-dir", directory], { stdin: text });
+  const { code, stdout, stderr } = await runLocal(
+    butane,
+    ["--strict", ...(directory ? ["--files-dir", directory] : [])],
+    { stdin: text },
+  );
   if (code !== 0) throw badSnippet(origin, `butane refuses it: ${lastLines(stderr).join("; ")}`, "Correct it.");
   return readIgnition(documentOf(stdout, origin), origin);
 }

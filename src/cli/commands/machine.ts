@@ -1,4 +1,5 @@
 import type { Action, Group } from "../command.ts";
+import { installs, reinstall } from "./installs.ts";
 
 const remove: Action = {
   usage: "remove <machine>",
@@ -32,6 +33,6 @@ const replace: Action = {
 
 export const machine: Group = {
   usage: "machine",
-  summary: "Remove or replace one machine",
-  commands: [remove, replace],
+  summary: "Remove, replace or reinstall one machine",
+  commands: [remove, replace, installs, reinstall],
 };

@@ -83,7 +83,7 @@ function* addresses(cluster: Cluster): Iterable<Problem> {
       yield conflict(path, `${address} lies inside ${pathText(rangePath)} ${range}`, fix, "config.overlap");
     }
     const given = listOf(value).map(familyOf);
-    const needsAll = path[0] === "machines" && cluster.platform.type === "ssh";
+    const needsAll = path[0] === "machines" && ["ssh", "metal"].includes(cluster.platform.type);
     if (given.some((family) => !families.includes(family)) || (needsAll && given.length < families.length)) {
       const message = `is ${familiesText(value)}, but network.podCIDR is ${familiesText(cluster.network.podCIDR)}`;
       yield conflict(path, message, "Machines need one address in each of the pod network's families, and no other.");

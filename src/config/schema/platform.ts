@@ -5,6 +5,7 @@ import { addressRange, readHostAndPort } from "./addresses.ts";
 import { cloudPlatforms, requireCloudSettings } from "./cloud.ts";
 import { mapping, words } from "./collections.ts";
 import { localPath, secret } from "./common.ts";
+import { metalSettings, qemuSettings } from "./metal-qemu.ts";
 import { asBoolean, choice, form, matching, wholeNumber } from "./scalars.ts";
 
 /** Neither may start with a hyphen, which ssh would take for an option. A host may be an alias, so keeps its case. */
@@ -56,10 +57,10 @@ export const sandboxSettings = mapping({
     .describe("Whether hosts and pods can reach the internet. `auto`: only where the source is `upstream`."),
 });
 
-export const PLATFORM_TYPES = ["sandbox", "ssh", ...CLOUD_TYPES] as const;
+export const PLATFORM_TYPES = ["sandbox", "ssh", "metal", "qemu", ...CLOUD_TYPES] as const;
 
 export const platformType = choice(PLATFORM_TYPES, {
-  unsupported: ["docker", "metal", "qemu"],
+  unsupported: ["docker"],
 });
 
 export const platform = z.preprocess(
@@ -71,6 +72,10 @@ export const platform = z.preprocess(
     sandbox: sandboxSettings.optional().describe("Settings for `type: sandbox`."),
     ssh: sshSettings.optional().describe("Settings for `type: ssh`: how to log in to every machine."),
     ...cloudPlatforms,
+    metal: metalSettings
+      .optional()
+      .describe("Settings for `type: metal`: machines that install themselves by network boot."),
+    qemu: qemuSettings.optional().describe("Settings for `type: qemu`: VMs on this computer."),
   }).superRefine((settings, context) => {
     requireCloudSettings(settings, context);
     for (const other of PLATFORM_TYPES.filter((type) => type !== settings.type && type in settings)) {

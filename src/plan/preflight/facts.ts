@@ -120,9 +120,11 @@ done
 ${runsEtcd && mount ? `say etcd-unmounted; mountpoint -q ${quote(mount)} || echo yes` : ""}
 say listeners; ss -Hlntup
 say remains
-# What Bootkeel's own Ignition config wrote is in the ledger.
-[ -f ${LEDGER_PATH} ] || for folder in ${quoteAll([PATHS.kubernetes, PATHS.kubelet, ...etcdData])}; do
-  [ -d "$folder" ] && find "$folder/" -name lost+found -prune -o -type f ! -name '.kubelet-keep' -print -quit
+# The ledger lists what Bootkeel's own Ignition config wrote. Only credentials among that are a cluster's.
+harmless() { grep -qxF "file $1" ${LEDGER_PATH} && ! grep -qxF "secret $1" ${LEDGER_PATH}; }
+for folder in ${quoteAll([PATHS.kubernetes, PATHS.kubelet, ...etcdData])}; do
+  [ -d "$folder" ] && find "$folder/" -name lost+found -prune -o -type f ! -name '.kubelet-keep' -print |
+    while IFS= read -r file; do harmless "$file" || { echo "$file"; break; }; done
 done
 say cni; ls /etc/cni/net.d
 say active
@@ -131,7 +133,7 @@ for unit in containerd kubelet k3s k3s-agent rke2-server rke2-agent k0scontrolle
 done
 command -v ufw >/dev/null && ufw status | grep -q '^Status: active' && echo ufw
 say containerd
-[ -f ${LEDGER_PATH} ] || [ "$(readlink ${PATHS.units}/containerd.service)" = /dev/null ] || { command -v containerd && containerd --version; }
+harmless ${PATHS.units}/containerd.service || [ "$(readlink ${PATHS.units}/containerd.service)" = /dev/null ] || { command -v containerd && containerd --version; }
 ${machine.settings.containerd?.use === "existing" ? EXISTING_CONTAINERD : ""}
 ${USABLE_RESOLVER}
 say loopback-resolvers; usable_resolver >/dev/null || grep -E "$loopback" /etc/resolv.conf

@@ -9,7 +9,7 @@ const REPORT_EVERY_MS = 200;
 
 export interface Wanted {
   readonly url: string;
-  /** `sha256:...` */
+  /** `sha256:...` or `sha512:...` */
   readonly digest: string;
   /** The started task that progress belongs to, and what to call the file there. */
   readonly progress: { readonly id: string; readonly detail: string };
@@ -68,5 +68,6 @@ async function complete(wanted: Wanted, partial: string, task: Task): Promise<st
     await file.sync();
   };
   await retrying(task.signal, attempt, () => done).finally(() => file.close());
-  return `sha256:${await digestOfFile(partial)}`;
+  const [algorithm] = wanted.digest.split(":");
+  return `${algorithm}:${await digestOfFile(partial, algorithm)}`;
 }

@@ -1,0 +1,91 @@
+import { quote, quoteAll } from "../../base/shell.ts";
+import type { Os } from "../../config/os.ts";
+import type { ImageKind } from "../../release/os-images.ts";
+import { mergeParts } from "../ignition/merge.ts";
+import { inlineFile } from "../ignition/resource.ts";
+import type { IgnitionConfig } from "../ignition/spec.ts";
+import type { BootEntry } from "./scripts.ts";
+
+export const DEFAULT_DISK = "/dev/sda";
+const SCRIPT = "/etc/bootkeel-install";
+
+/** One machine's install: the OS runs from memory, writes itself to the disk with the machine's config, and reboots. */
+export interface Install {
+  readonly os: Os;
+  readonly version: string;
+  readonly mac: string;
+  /** Such as `http://192.0.2.1:8080`. */
+  readonly server: string;
+}
+
+/** The last is the name that `flatcar-install` asks for. */
+const FILE_NAMES: Partial<Record<ImageKind, string>> = {
+  kernel: "kernel",
+  initrd: "initrd.img",
+  rootfs: "rootfs.img",
+  install: "flatcar_production_image.bin.bz2",
+};
+
+function assetFolder({ name, architecture }: Os): string {
+  return `/assets/${name}/${architecture}`;
+}
+
+export function assetPath(os: Os, version: string, kind: ImageKind): string {
+  return `${assetFolder(os)}/${version}/${FILE_NAMES[kind]}`;
+}
+
+export function installerBoot({ os, version, mac, server }: Install): BootEntry {
+  const config = `${server}/ignition?mac=${mac}`;
+  const args =
+    os.name === "flatcar"
+      ? ["flatcar.first_boot=yes", `flatcar.config.url=${config}`]
+      : [
+          `coreos.live.rootfs_url=${server}${assetPath(os, version, "rootfs")}`,
+          ...["ignition.firstboot", "ignition.platform.id=metal", `ignition.config.url=${config}`],
+        ];
+  return {
+    kernel: assetPath(os, version, "kernel"),
+    initrd: [assetPath(os, version, "initrd")],
+    args: [`initrd=${FILE_NAMES.initrd}`, ...args, ...os.kernelArguments],
+  };
+}
+
+/**
+ * With `report` it tells the server once the disk is written, which Fedora CoreOS's own `coreos.inst` arguments
+ * cannot: a machine that boots from the network first would then install for ever.
+ */
+export function installerIgnition({ os, version, mac, server }: Install, options: { report: boolean }): IgnitionConfig {
+  const [disk, config] = [os.installDisk ?? DEFAULT_DISK, "/run/bootkeel.ign"];
+  const install =
+    os.name === "flatcar"
+      ? ["flatcar-install", "-d", disk, "-b", server + assetFolder(os), "-C", os.stream, "-V", version, "-i", config]
+      : ["coreos-installer", "install", disk, "--ignition-file", config];
+  const script = `set -eu
+ask() { until curl -gfsS --noproxy '*' "$@"; do sleep 5; done; }
+(umask 077; ask -o ${config} ${quote(`${server}/ignition?mac=${mac}&os=installed`)})
+${quoteAll(install)}
+udevadm settle
+sync
+${options.report ? `ask -X POST ${quote(`${server}/installed?mac=${mac}`)}` : ""}
+systemctl --no-block reboot
+`;
+  const unit = `[Unit]
+Description=Install ${os.name} to disk
+Wants=network-online.target
+After=network-online.target
+
+[Service]
+Type=oneshot
+ExecStart=/bin/sh ${SCRIPT}
+StandardOutput=journal+console
+
+[Install]
+WantedBy=multi-user.target
+`;
+  // With no sshd, `apply` cannot take the installer for the installed system.
+  const silent = ["sshd.service", "sshd.socket"].map((name) => ({ name, mask: true }));
+  const units = [{ name: "bootkeel-install.service", enabled: true, contents: unit }, ...silent];
+  return mergeParts([
+    { origin: "the installer", config: { storage: { files: [inlineFile(SCRIPT, script)] }, systemd: { units } } },
+  ]);
+}

@@ -1,0 +1,121 @@
+import pLimit, { type LimitFunction } from "p-limit";
+import type { Task } from "../../base/events.ts";
+import type { JsonObject } from "../../base/json.ts";
+import type { Os } from "../../config/os.ts";
+import { installerBoot, installerIgnition } from "./installer.ts";
+import type { Card, InstallRecord, Installs } from "./installs.ts";
+import type { Loader } from "./scripts.ts";
+
+export interface BootableMachine extends Card {
+  readonly os: Os;
+  readonly version: string;
+  readonly metadata: JsonObject;
+  /** The installed system's Ignition config. `server` is where the machine reached us, as `host:port`. */
+  config(server: string): Promise<object>;
+}
+
+export interface MachineService {
+  /** By MAC address. */
+  readonly machines: ReadonlyMap<string, BootableMachine>;
+  readonly installs: Installs;
+  /** Present where configs hold tokens. */
+  readonly tokenWindow?: { isOpen(): boolean };
+  readonly task: Task;
+}
+
+export interface Answer {
+  readonly status?: number;
+  readonly type?: string;
+  readonly body: string | Buffer;
+}
+
+interface Asked {
+  readonly machine: BootableMachine;
+  /** The server's URL. */
+  readonly server: string;
+  /** Who asks. */
+  readonly address: string;
+}
+
+export function refused(status: number, why: string): Answer {
+  return { status, body: `${why}\n` };
+}
+
+const json = (value: object): Answer => ({ type: "application/json", body: JSON.stringify(value) });
+const GONE = refused(410, "This machine is installed. To erase it, run: bootkeel machine reinstall");
+
+/** What the file's own machines are told, on their way from blank to installed. */
+export class MachineAnswers {
+  readonly #service: MachineService;
+  readonly #turns = new Map<string, LimitFunction>();
+  readonly #said = new Map<string, string>();
+
+  constructor(service: MachineService) {
+    this.#service = service;
+  }
+
+  async bootScript({ machine, server }: Asked, loader: Loader): Promise<Answer> {
+    const { installed } = await this.#service.installs.get(machine);
+    this.#say(
+      machine,
+      installed ? "boots from its disk" : `boots the installer of ${machine.os.name} ${machine.version}`,
+    );
+    if (installed) return { body: loader.leave(`${machine.name} is installed, and boots from its disk`) };
+    return { body: loader.boot(installerBoot({ ...machine, server })) };
+  }
+
+  async installerConfig({ machine, server }: Asked): Promise<Answer> {
+    if ((await this.#service.installs.get(machine)).installed) return GONE;
+    return json(installerIgnition({ ...machine, server }, { report: true }));
+  }
+
+  /** Anyone can send any MAC address, so a token goes out only in the window, and only to the first to ask. */
+  systemConfig({ machine, server, address }: Asked): Promise<Answer> {
+    const { installs, tokenWindow } = this.#service;
+    return this.#inTurn(machine, async (record) => {
+      if (record.installed) return GONE;
+      if (tokenWindow && record.claimant !== undefined && record.claimant !== address) {
+        const remedy = `If that one is not ${machine.name}, run \`bootkeel machine reinstall ${machine.name}\``;
+        this.#say(
+          machine,
+          `was refused its token at ${address}, since ${record.claimant} has it. ${remedy}`,
+          "warning",
+        );
+        return refused(403, "Another address has claimed this machine's token.");
+      }
+      if (tokenWindow && !tokenWindow.isOpen()) {
+        this.#say(machine, "waits for its token. Run `bootkeel serve` with --token-window", "warning");
+        return refused(503, "No tokens are being handed out.");
+      }
+      const config = await machine.config(new URL(server).host);
+      if (record.claimant !== address) await installs.set(machine, { ...record, claimant: address });
+      this.#say(machine, `installs, at ${address}`);
+      return json(config);
+    });
+  }
+
+  installed({ machine, address }: Asked): Promise<Answer> {
+    return this.#inTurn(machine, async ({ installed, claimant }) => {
+      if (installed) return { body: "" };
+      // Without tokens anyone may have read the config since, and must not keep the machine from finishing.
+      if (claimant === undefined || (this.#service.tokenWindow && claimant !== address)) {
+        return refused(409, "This machine was given no config to install.");
+      }
+      await this.#service.installs.set(machine, { installed: true });
+      this.#say(machine, "is installed");
+      return { body: "" };
+    });
+  }
+
+  #inTurn(machine: Card, work: (record: InstallRecord) => Promise<Answer>): Promise<Answer> {
+    const turn = this.#turns.get(machine.mac) ?? pLimit(1);
+    this.#turns.set(machine.mac, turn);
+    return turn(async () => work(await this.#service.installs.get(machine)));
+  }
+
+  /** A machine that asks again and again is reported once. */
+  #say({ name }: Card, what: string, type: "notice" | "warning" = "notice"): void {
+    if (this.#said.get(name) !== what) this.#service.task.emit({ type, message: `${name} ${what}.` });
+    this.#said.set(name, what);
+  }
+}

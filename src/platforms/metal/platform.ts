@@ -1,0 +1,70 @@
+import pLimit from "p-limit";
+import { durationMs } from "../../base/duration.ts";
+import { BootkeelError } from "../../base/errors.ts";
+import type { Task } from "../../base/events.ts";
+import { type Card, type InstallRecord, Installs } from "../../boot/netboot/installs.ts";
+import type { Cluster } from "../../config/cluster.ts";
+import { type Machine, machineLabel } from "../../config/machine.ts";
+import type { MetalSettings } from "../../config/metal-qemu.ts";
+import { LOGIN_USER } from "../../config/os.ts";
+import { knownHostsFile, pinnedKey } from "../../host/ssh/known-hosts.ts";
+import { allOrNone, awaitBoot, tryLogin } from "../await-login.ts";
+import type { Platform, PlatformContext } from "../platform.ts";
+import { sshPlatform } from "../ssh/platform.ts";
+
+const LOGINS_AT_ONCE = 32;
+
+export function cardOf({ machines }: Cluster, name: string): Card {
+  const mac = machines.find((machine) => machine.name === name)?.mac;
+  if (mac) return { name, mac };
+  throw new BootkeelError("machine.not-in-file", `the cluster file has no ${name}`, {
+    fix: "Put it back in the file, with its mac.",
+    badInput: true,
+  });
+}
+
+export function stageOf({ installed, reinstall, claimant }: InstallRecord): string {
+  if (installed) return "installed";
+  if (claimant) return `installing, at ${claimant}`;
+  return reinstall ? "to be erased at its next network boot" : "waiting for its first network boot";
+}
+
+/** Machines that install themselves from `serve`. Once one has answered, it is like any other that is reached by SSH. */
+export function metalPlatform(context: PlatformContext, settings: MetalSettings): Platform {
+  const { loaded, stateDirectory } = context;
+  const ssh = sshPlatform(context, { user: LOGIN_USER });
+  const installs = new Installs(stateDirectory);
+  const inTurn = pLimit(LOGINS_AT_ONCE);
+  const isNew = ({ name }: Machine): boolean =>
+    loaded.cluster.machines.some((each) => each.name === name) &&
+    !pinnedKey({ file: knownHostsFile(stateDirectory), name });
+
+  const lack = async (machine: Machine, task: Task): Promise<string | undefined> => {
+    const card = cardOf(loaded.cluster, machine.name);
+    const record = await installs.get(card);
+    if (record.reinstall) return stageOf(record);
+    const failure = await inTurn(() => tryLogin(ssh.connect(machine), task));
+    if (failure) return `${stageOf(record)}; ${failure.message}`;
+    // Whoever installed it, it is about to hold a cluster.
+    await installs.set(card, { installed: true });
+    return undefined;
+  };
+
+  return {
+    ...ssh,
+    async survey(machines, task) {
+      const fresh = machines.filter(isNew);
+      const lacks = await Promise.all(fresh.map((machine) => lack(machine, task)));
+      return { missing: fresh.filter((_, index) => lacks[index]).map(({ name }) => name), stopped: [] };
+    },
+    start(machines, task) {
+      task.emit({ type: "notice", message: "Power the new machines on, with `bootkeel serve` running." });
+      const fix =
+        "Look at its console and at what `bootkeel serve` prints. It must boot from the network, and get the address that the file gives it.";
+      const timeoutMs = durationMs(settings.installTimeout);
+      return allOrNone(machines, task, (machine, own) =>
+        awaitBoot({ where: machineLabel(machine), timeoutMs, lack: () => lack(machine, own), fix }, own),
+      );
+    },
+  };
+}

@@ -1,0 +1,47 @@
+import type { Part } from "../../boot/ignition/merge.ts";
+import { inlineFile } from "../../boot/ignition/resource.ts";
+import type { File } from "../../boot/ignition/spec.ts";
+import type { Machine } from "../../config/machine.ts";
+import type { QemuSettings } from "../../config/metal-qemu.ts";
+import { osOf } from "../../config/os.ts";
+import { parseCidr } from "../../net/cidr.ts";
+import { gatewayOf } from "../sandbox/addresses.ts";
+import { uplinkMac } from "./direct.ts";
+import type { Vm } from "./vm.ts";
+
+interface Card {
+  readonly name: string;
+  readonly mac: string;
+  /** With its prefix. Left out, the card uses DHCP. */
+  readonly address?: string;
+  readonly gateway?: string;
+  readonly dns?: readonly string[];
+}
+
+/** Gives a VM the address that it was placed at, since no DHCP server knows it. */
+export function networkPart(machine: Machine, vm: Vm, { subnet, bridge, dns }: QemuSettings): Part {
+  const lan = { name: "lan", mac: vm.mac, address: `${machine.address}/${parseCidr(subnet).prefix}` };
+  const gateway = gatewayOf(subnet);
+  const cards = bridge ? [{ ...lan, gateway, dns: dns ?? [gateway] }] : [lan, { name: "uplink", mac: uplinkMac(vm) }];
+  const write = osOf(machine.settings).name === "flatcar" ? forNetworkd : forNetworkManager;
+  return { origin: "platform.qemu", config: { storage: { files: cards.map(write) } } };
+}
+
+function forNetworkd({ name, mac, address, gateway, dns = [] }: Card): File {
+  const lines = [
+    ...["[Match]", `MACAddress=${mac}`, "[Network]", address ? `Address=${address}` : "DHCP=ipv4"],
+    ...(gateway ? [`Gateway=${gateway}`] : []),
+    ...dns.map((server) => `DNS=${server}`),
+  ];
+  return inlineFile(`/etc/systemd/network/10-${name}.network`, `${lines.join("\n")}\n`);
+}
+
+function forNetworkManager({ name, mac, address, gateway, dns }: Card): File {
+  const lines = [
+    ...["[connection]", `id=${name}`, "type=ethernet", "[ethernet]", `mac-address=${mac}`, "[ipv4]", "may-fail=false"],
+    ...(address ? ["method=manual", `address1=${address}${gateway ? `,${gateway}` : ""}`] : ["method=auto"]),
+    ...(dns ? [`dns=${dns.join(";")};`] : []),
+  ];
+  // NetworkManager ignores a profile that others can read.
+  return inlineFile(`/etc/NetworkManager/system-connections/${name}.nmconnection`, `${lines.join("\n")}\n`, 0o600);
+}
