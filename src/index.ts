@@ -1,5 +1,6 @@
 import { BootkeelError } from "./base/errors.ts";
 import { toYaml } from "./base/yaml.ts";
+import type { CustomPlatform } from "./config/custom-platform.ts";
 import { clusterFromObject, loadCluster as loadFiles } from "./config/load.ts";
 import type { LoadedCluster } from "./config/loaded.ts";
 import type { ClusterFile } from "./index/cluster-file.ts";
@@ -24,6 +25,7 @@ import { status as statusOf } from "./operations/status.ts";
 
 export { BootkeelError, ErrorList } from "./base/errors.ts";
 export type { ProgressEvent } from "./base/events.ts";
+export type { CustomMachine, CustomPlatform, CustomPlatformContext } from "./config/custom-platform.ts";
 export type { ClusterFile } from "./index/cluster-file.ts";
 export type * from "./index/types.ts";
 
@@ -50,6 +52,17 @@ export function defineCluster(file: ClusterFile, options: { readonly directory?:
 /** Reads and checks a cluster file, with any later ones merged over it. */
 export async function loadCluster(file: string, ...later: readonly string[]): Promise<Cluster> {
   return handleOf(await loadFiles([file, ...later]));
+}
+
+/** The same `ssh` cluster, with machines that your own code makes and deletes. */
+export function withPlatform(cluster: Cluster, customPlatform: CustomPlatform): Cluster {
+  const loaded = opened(cluster);
+  if (loaded.cluster.platform.type === "ssh") return handleOf({ ...loaded, customPlatform });
+  throw new BootkeelError("usage.invalid", `the ${loaded.cluster.platform.type} platform makes its own machines`, {
+    where: loaded.locate(["platform", "type"]),
+    fix: "A custom platform's machines are reached by SSH: set platform.type to ssh.",
+    badInput: true,
+  });
 }
 
 /** What `apply` would do. It changes nothing. */

@@ -1,5 +1,6 @@
 import type { Secret } from "../base/secret.ts";
 import type { Cluster, TextOrSecret } from "./cluster.ts";
+import type { CustomPlatform } from "./custom-platform.ts";
 
 /** The values behind the file's `{env}` and `{file}` references, read once at the edge. */
 export interface UserValues {
@@ -12,6 +13,8 @@ export interface LoadedCluster {
   /** The first file's folder. Relative paths, the lock file and the state folder start from it. */
   readonly directory: string;
   readonly warnings: readonly string[];
+  /** From a user of the library. */
+  readonly customPlatform?: CustomPlatform;
   /** `cluster.yaml:14:7` for the key at this path, or for its nearest parent that was written. */
   locate(path: readonly (string | number)[]): string;
 }

@@ -1,28 +1,14 @@
-import { execFile } from "node:child_process";
-import { cp, mkdir, mkdtemp, readdir, readFile, rm, symlink, writeFile } from "node:fs/promises";
+import { mkdir, mkdtemp, readdir, readFile, rm, symlink, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { promisify } from "node:util";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { BOOTKEEL_VERSION } from "../../src/base/version.ts";
+import { committedCopy, npm, run } from "../harness/package.ts";
 
 const root = fileURLToPath(new URL("../..", import.meta.url));
 let scratch: string;
 let repository: string;
-
-/** Without what the `npm test` above us set for this checkout, but with the machine's registry settings. */
-const env = Object.fromEntries(
-  Object.entries(process.env).filter(([name]) => !/^npm_(package|lifecycle|config_(\w+_)?prefix)/.test(name)),
-);
-
-async function run(cwd: string, program: string, ...args: string[]): Promise<string> {
-  return (await promisify(execFile)(program, args, { cwd, env })).stdout;
-}
-
-async function npm(cwd: string, ...args: string[]): Promise<string> {
-  return run(cwd, "npm", ...args, "--prefer-offline", "--no-audit", "--no-fund");
-}
 
 async function folder(name: string): Promise<string> {
   await mkdir(join(scratch, name));
@@ -40,17 +26,7 @@ async function expectWorking(command: string, installed: string): Promise<void> 
 
 beforeAll(async () => {
   scratch = await mkdtemp(join(tmpdir(), "bootkeel-package-"));
-  repository = await folder("repository");
-  // The working tree, so that changes not yet committed are tested too.
-  const listed = await run(root, "git", "ls-files", "-z", "--cached", "--others", "--exclude-standard");
-  const deleted = new Set((await run(root, "git", "ls-files", "-z", "--deleted")).split("\0"));
-  for (const path of listed.split("\0").filter((name) => !deleted.has(name))) {
-    await cp(join(root, path), join(repository, path));
-  }
-  await run(repository, "git", "init", "-q");
-  await run(repository, "git", "add", "-A");
-  const author = ["-c", "user.name=test", "-c", "user.email=test@example.test", "-c", "commit.gpgsign=false"];
-  await run(repository, "git", ...author, "commit", "-q", "-m", "Package");
+  repository = await committedCopy(await folder("repository"));
 });
 
 afterAll(() => rm(scratch, { recursive: true, force: true }));
@@ -72,12 +48,16 @@ test("the tarball that npm pack makes installs, with a working command and a typ
   expect(await run(project, process.execPath, "--input-type=module", "-e", use)).toBe("");
   expect(await readdir(join(project, "out/machines"))).toEqual(["c1"]);
 
-  const example = /```ts\n([^`]*)```/.exec(await readFile(join(root, "docs/library.md"), "utf8"))?.[1];
+  const manual = await readFile(join(root, "docs/library.md"), "utf8");
+  const examples = [...manual.matchAll(/```ts\n(.*?)```/gs)].map(([, text]) => text);
+  expect(examples.length).toBeGreaterThan(1);
   const mistake = '// @ts-expect-error\ndefineCluster({ name: "a", platform: { type: "ssh", ssh: { port: "22" } } });';
-  await writeFile(join(project, "example.ts"), `${example}\n${mistake}\n`);
+  const sources = [...examples, `import { defineCluster } from "bootkeel";\n${mistake}\n`];
+  const files = sources.map((_, index) => `example-${index}.ts`);
+  await Promise.all(files.map((name, index) => writeFile(join(project, name), String(sources[index]))));
   const types = ["--types", "node", "--typeRoots", join(root, "node_modules/@types"), "--lib", "es2023"];
   const strictly = ["--noEmit", "--strict", "--module", "nodenext", ...types];
-  await run(project, join(root, "node_modules/.bin/tsc"), ...strictly, "example.ts");
+  await run(project, join(root, "node_modules/.bin/tsc"), ...strictly, ...files);
 });
 
 test("a git URL installs globally and runs", async () => {

@@ -4,7 +4,17 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { declarations } from "../../scripts/declarations.mjs";
-import { apply, BootkeelError, type ClusterFile, defineCluster, ErrorList, plan, render } from "../../src/index.ts";
+import {
+  apply,
+  BootkeelError,
+  type ClusterFile,
+  defineCluster,
+  ErrorList,
+  plan,
+  render,
+  status,
+  withPlatform,
+} from "../../src/index.ts";
 import { repositoryFile } from "../harness/scratch.ts";
 
 const FILE: ClusterFile = {
@@ -49,4 +59,20 @@ test("a cluster that was never checked is refused", async () => {
   const unchecked = { name: "test", directory, warnings: [] };
   await expect(plan(unchecked)).rejects.toBeInstanceOf(BootkeelError);
   await expect(apply(unchecked)).rejects.toMatchObject({ code: "usage.invalid" });
+});
+
+test("a custom platform needs an ssh cluster, and one that cannot list its machines makes none", async () => {
+  const start = vi.fn();
+  const platform = { list: () => Promise.reject(new Error("the token has expired")), start, remove: vi.fn() };
+  expect(() => withPlatform(defineCluster(FILE), platform)).toThrow("the sandbox platform makes its own machines");
+
+  const machines = [{ name: "c1", role: "control-plane", address: "192.0.2.1" }] as const;
+  const file = { ...FILE, platform: { type: "ssh" }, machines } as const;
+  const cluster = withPlatform(defineCluster(file, { directory }), platform);
+  await render(cluster, { out: join(directory, "out") });
+  await expect(status(cluster)).rejects.toMatchObject({
+    code: "platform.custom-failed",
+    message: "the custom platform could not list its machines: the token has expired",
+  });
+  expect(start).not.toHaveBeenCalled();
 });

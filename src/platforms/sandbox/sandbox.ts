@@ -1,5 +1,6 @@
 import { existsSync, readdirSync } from "node:fs";
 import { type Task, tracked } from "../../base/events.ts";
+import { allOf } from "../../base/promises.ts";
 import type { Endpoint } from "../../host/ssh/endpoint.ts";
 import type { PlatformContext } from "../platform.ts";
 import { SSH_PORT } from "../ports.ts";
@@ -15,11 +16,6 @@ import { systemLayer } from "./system-layer.ts";
 
 /** The cheapest sound choices: logins and uploads share this computer's processors with the cluster. */
 const FAST_SSH = ["Ciphers=aes128-gcm@openssh.com", "KexAlgorithms=curve25519-sha256", "IdentityAgent=none"];
-
-/** Waits for all of them, so that nothing is still at work when a failure is reported. */
-async function allOf(work: readonly Promise<unknown>[]): Promise<void> {
-  for (const result of await Promise.allSettled(work)) if (result.status === "rejected") throw result.reason;
-}
 
 export interface StartOptions {
   readonly network: SandboxNetwork;

@@ -9,12 +9,13 @@ import { sshHost } from "../../host/ssh/ssh-host.ts";
 import { hostPort, splitHostPort } from "../../net/address.ts";
 import type { Platform, PlatformContext } from "../platform.ts";
 import { API_PORT } from "../ports.ts";
+import { withCustomMachines } from "./custom.ts";
 
-/** Machines that exist already. It makes and deletes none. */
+/** Machines that exist already. It makes and deletes none, unless a user of the library gives it the means. */
 export function sshPlatform(context: PlatformContext, shared: SshSettings): Platform {
   const file = knownHostsFile(context.stateDirectory);
   const settingsOf = (machine: Machine): SshSettings => ({ ...shared, ...machine.settings.ssh });
-  return {
+  const platform: Platform = {
     sharesKernel: false,
     ownsMachines: false,
     place: (machines) => machines.map(withAddress),
@@ -34,6 +35,8 @@ export function sshPlatform(context: PlatformContext, shared: SshSettings): Plat
     },
     apiAddress: async (controller) => hostPort(controller.address, API_PORT),
   };
+  const { customPlatform } = context.loaded;
+  return customPlatform ? withCustomMachines(platform, customPlatform, context.clusterId) : platform;
 }
 
 function withAddress(machine: DeclaredMachine): Machine {
