@@ -25,6 +25,7 @@ import { status as statusOf } from "./operations/status.ts";
 
 export { BootkeelError, ErrorList } from "./base/errors.ts";
 export type { ProgressEvent } from "./base/events.ts";
+export type { Addon } from "./config/addons.ts";
 export type { CustomMachine, CustomPlatform, CustomPlatformContext } from "./config/custom-platform.ts";
 export type { ClusterFile } from "./index/cluster-file.ts";
 export type * from "./index/types.ts";

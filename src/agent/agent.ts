@@ -5,6 +5,7 @@ import { BootkeelError } from "../base/errors.ts";
 import { KubeClient } from "../kube/client.ts";
 import { splitHostPort } from "../net/address.ts";
 import type { AgentConfig, AgentIdentity } from "../render/agent-config.ts";
+import { startAddonRoles } from "./addons/index.ts";
 import { startApprover } from "./approver/approver.ts";
 import { runSchedule } from "./backup/schedule.ts";
 import { startBalancer } from "./balancer.ts";
@@ -54,6 +55,7 @@ export async function runAgent(
   if (config.approver) listeners.push(startApprover(role("approver"), await clientFor(config.approver)));
   if (config.nodes) listeners.push(startNodes(role("nodes"), await clientFor(config.nodes)));
   if (config.nodes && config.reboots) startReboots(role("reboots"), await clientFor(config.nodes), config.reboots);
+  await startAddonRoles(config, role, clientFor);
   if (config.backup) void runSchedule(role("backup"), config.backup.everyMs, stateDirectory, attemptBackup);
 
   await followInventory(role("inventory"), await clientFor(config.reader), stateDirectory, (inventory) => {

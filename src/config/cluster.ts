@@ -1,4 +1,5 @@
 import type { JsonObject } from "../base/json.ts";
+import type { Addons } from "./addons.ts";
 import type { BootSettings, PoolJoin } from "./boot.ts";
 import type { CloudPlatformSettings, InstanceSettings } from "./cloud.ts";
 import type { MetalOrQemu } from "./metal-qemu.ts";
@@ -44,7 +45,7 @@ export interface Cluster {
   readonly groups: Readonly<Record<string, MachineSettings>>;
   readonly machines: readonly MachineEntry[];
   readonly pools: readonly PoolEntry[];
-  readonly addons: JsonObject;
+  readonly addons: Addons;
 }
 
 /** Such as `90s`, `10m`, `8h` or `30d`. */

@@ -49,7 +49,7 @@ function mergeSettings(base: MachineSettings, over: MachineSettings): MachineSet
 }
 
 /** Unlike `mergeJson` it keeps `null`, which has yet to delete a field of the kubelet's or containerd's settings. */
-function overlay(base: JsonObject, over: JsonObject): JsonObject {
+export function overlay(base: JsonObject, over: JsonObject): JsonObject {
   const merged = Object.entries(over).map(([key, value]) => {
     const below = Object.hasOwn(base, key) ? base[key] : undefined;
     return [key, isJsonObject(below) && isJsonObject(value) ? overlay(below, value) : value];

@@ -109,7 +109,7 @@ describe("refusals", () => {
     ["network: {provider: Calico}", "calico is not in this version"],
     ["platform: {type: aws}", "platform.aws is missing"],
     ["controlPlane: {mode: selfHosted, requiredPods: coredns}", "is not a namespace and a name"],
-    ["addons: {ingress: {}}", "not in this version"],
+    ["addons: {custom: {shop: {wait: false}}}", "has nothing to install"],
     ["platform: {type: ssh, sandbox: {}}", "has no effect on ssh"],
     ["platform: {type: ssh, ssh: {user: -oProxyCommand=x}}", "is not a user name"],
     ["platform: {type: ssh, ssh: {jump: 'a b'}}", "[user@]host[:port]"],

@@ -1,3 +1,4 @@
+import { addonChecks } from "./checks/addons.ts";
 import { bootChecks } from "./checks/boot.ts";
 import { cloudChecks } from "./checks/cloud.ts";
 import { flagChecks } from "./checks/flags.ts";
@@ -17,6 +18,7 @@ const CHECKS = [
   ...networkChecks,
   ...flagChecks,
   ...settingChecks,
+  ...addonChecks,
   ...bootChecks,
   ...cloudChecks,
   ...metalAndQemuChecks,

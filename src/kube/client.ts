@@ -20,6 +20,13 @@ export interface RequestOptions {
   readonly signal?: AbortSignal;
 }
 
+interface ApplyOptions {
+  readonly dryRun?: boolean;
+  readonly fieldManager?: string;
+  /** For a kind whose plural follows no convention. */
+  readonly path?: string;
+}
+
 export interface KubeList<T> {
   readonly metadata: { readonly resourceVersion: string };
   readonly items: T[];
@@ -66,11 +73,11 @@ export class KubeClient {
   /** Server-side apply, taking over conflicting fields. Returns the object as stored. */
   apply<T = KubeObject>(
     object: KubeObject,
-    { dryRun = false, fieldManager = "bootkeel" }: { readonly dryRun?: boolean; readonly fieldManager?: string } = {},
+    { dryRun = false, fieldManager = "bootkeel", path = objectPath(object) }: ApplyOptions = {},
   ): Promise<T> {
     const query = { fieldManager, force: "true", fieldValidation: "Strict", ...(dryRun && { dryRun: "All" }) };
     const options = { body: object, contentType: "application/apply-patch+yaml" };
-    return this.request<T>("PATCH", withQuery(objectPath(object), query), options);
+    return this.request<T>("PATCH", withQuery(path, query), options);
   }
 
   mergePatch<T = KubeObject>(path: string, patch: Json): Promise<T> {

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { sha256 } from "../base/digest.ts";
 import type { Machine } from "../config/machine.ts";
 import { credentialsOf, type Trust } from "../pki/trust.ts";
+import { addonWarnings } from "../plan/addons/observe.ts";
 import type { Desired } from "../plan/desired.ts";
 import { observeApi } from "../plan/observe/index.ts";
 import { factsOf, type Observed } from "../plan/observed.ts";
@@ -14,6 +15,7 @@ import type { Release } from "../release/release.ts";
 import { refuseKubeletSkew } from "../release/upgrades.ts";
 import { inventoryOf, renderMachines, renderManifests } from "../render/index.ts";
 import { type ClusterRecord, storedRecord } from "../state/record.ts";
+import { resolveAddons } from "./addons/index.ts";
 import { fixedSettings, refuseFixedChanges, throwAll } from "./guards.ts";
 import { renderInputFor, trustFor } from "./render-input.ts";
 import type { Session } from "./session.ts";
@@ -97,12 +99,17 @@ export async function assess(session: Session, options: AssessOptions): Promise<
     upgradingTo: upgrading ? release.kubernetes : state.record.upgradingTo,
   };
   const unchanged = trust === state.trust && sameRecord(record, state.record);
+  const objects = renderManifests(input).flatMap((manifest) => manifest.objects);
+  const addons = planWith
+    ? undefined
+    : await resolveAddons(loaded, input, session.releases.addons(release, task), objects);
   const desired: Desired = {
     cluster,
     clusterId: state.clusterId,
     release,
     configs: renderMachines(input),
-    objects: renderManifests(input).flatMap((manifest) => manifest.objects),
+    objects,
+    addons,
     inventory: inventoryOf(input),
     leaving,
     stateCopyDigest: unchanged ? sha256(state.exportCopy()) : undefined,
@@ -112,11 +119,9 @@ export async function assess(session: Session, options: AssessOptions): Promise<
 
   const absent = all.filter(({ name }) => !factsOf(survey, name)).length;
   const api =
-    servers.serving.size > 0
-      ? await observeApi(access, servers.serving, { objects: desired.objects, absent }, task)
-      : undefined;
+    servers.serving.size > 0 ? await observeApi(access, servers.serving, { objects, absent, addons }, task) : undefined;
   const { observed, controllers } = asStaticPods(desired, { machines: survey.machines, members: servers.members, api });
-  const warnings = warningsOf(survey, unreachable, leaving);
+  const warnings = [...warningsOf(survey, unreachable, leaving), ...addonWarnings(api?.addons)];
   if (upgrading || later.length > 0) {
     const silent = api?.nodes.filter(({ metadata }) => !factsOf(survey, metadata.name)) ?? [];
     const kubelets = silent.flatMap(({ metadata, status }) =>
@@ -126,8 +131,10 @@ export async function assess(session: Session, options: AssessOptions): Promise<
     warnings.push(...(await removedApisInUse(session, servers.serving.keys(), cluster.kubernetes.version)));
   }
 
+  // An addon that is not ready must not keep a machine from being taken out.
+  const scope = { ...options, withoutAddons: options.withoutAddons || without !== undefined };
   const planned = withMachinesStarted(survey, only, () =>
-    withHosting(desired, observed, controllers, (planWith ?? planSteps)(desired, observed, options), {
+    withHosting(desired, observed, controllers, (planWith ?? planSteps)(desired, observed, scope), {
       ...options,
       pivots: !planWith,
     }),

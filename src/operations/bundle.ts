@@ -7,9 +7,10 @@ import { readUserValues, resolvePath } from "../config/values.ts";
 import { type BundleIndex, type BundlePart, partKey, readBundle, writeBundle } from "../release/bundle/format.ts";
 import { type PushedImage, pushImages } from "../release/bundle/push.ts";
 import { readLock } from "../release/lock.ts";
-import { type Releases, releasesIn } from "../release/open.ts";
+import { isNamedSource, type Releases, releasesIn } from "../release/open.ts";
 import type { Arch, Blob, ImageName, Release } from "../release/release.ts";
 import { ARCHITECTURES, imagesNeededBy, PROGRAM_NAMES } from "../release/source.ts";
+import { previewAddons } from "./addons/index.ts";
 
 const ORIGINS = ["upstream", "packages"] as const;
 
@@ -34,7 +35,7 @@ export function defaultBundlePath(loaded: LoadedCluster): string {
   return resolvePath(loaded, isNamedSource(kubernetes.source) ? `${name}.bundle.tar` : kubernetes.source);
 }
 
-/** Writes one archive of every program and image that the file needs, and pins their digests in the lock file. */
+/** Writes one archive of every program, image and addon that the file needs, and pins their digests in the lock file. */
 export async function createBundle(loaded: LoadedCluster, options: BundleOptions, task: Task): Promise<BundleSummary> {
   const architectures = [...new Set(options.architectures ?? ["amd64"])].map((arch) =>
     oneOf(ARCHITECTURES, arch, "--arch"),
@@ -57,14 +58,23 @@ export async function createBundle(loaded: LoadedCluster, options: BundleOptions
   const fetched = await Promise.all(
     all.flatMap((release) => architectures.flatMap((arch) => fetchParts(releases, { release, images, arch }, task))),
   );
+  const addons = await Promise.all(
+    all.map((release) => previewAddons(loaded, releases.addons(release, task, { bundling: true }))),
+  );
+  for (const { identity, archive } of addons.flatMap((each) => each.images)) {
+    const name = identity.replace(/@.*/, "");
+    for (const arch of architectures)
+      fetched.push({ kind: "image", name, arch, identity, ...(await archive(arch, task)) });
+  }
+  const files = [...new Map(addons.flatMap((each) => each.files).map((file) => [file.sha256, file])).values()];
   const parts = [...new Map(fetched.map((part) => [partKey(part), part])).values()];
   for (const part of parts) lock.pin("bundled", partKey(part), `sha256:${part.sha256}`);
 
   const path = resolve(options.out ?? defaultBundlePath(loaded));
   const kubernetes = [...new Set(all.map((release) => release.kubernetes))];
-  const described = { bootkeel: BOOTKEEL_VERSION, origin: own.origin, kubernetes, lock: lock.text(), parts };
+  const described = { bootkeel: BOOTKEEL_VERSION, origin: own.origin, kubernetes, lock: lock.text(), parts, files };
   const index = await tracked(task, { id: "bundle", summary: "write the bundle" }, () =>
-    writeBundle(path, described, parts),
+    writeBundle(path, described, [...parts, ...files]),
   );
   await lock.save();
   return summaryOf(path, index);
@@ -114,10 +124,6 @@ function fetchParts(
 
 function summaryOf(path: string, { lock: _, ...index }: BundleIndex): BundleSummary {
   return { path, ...index };
-}
-
-function isNamedSource(source: string): boolean {
-  return [...ORIGINS, "auto"].includes(source);
 }
 
 function oneOf<T extends string>(choices: readonly T[], value: string, flag: string): T {

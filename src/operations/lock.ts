@@ -7,6 +7,7 @@ import { releasesIn } from "../release/open.ts";
 import { pinClusterImages } from "../release/os-images.ts";
 import type { Release } from "../release/release.ts";
 import { openRemote } from "../release/upstream/remote.ts";
+import { previewAddons } from "./addons/index.ts";
 
 export interface PinChange {
   readonly table: PinTable;
@@ -38,6 +39,7 @@ export async function lockCluster(
   const releases = await releasesIn(lock, { loaded, values: readUserValues(loaded), afresh: update });
   const release = await releases.resolve(undefined, task);
   await pinClusterImages(lock, openRemote(loaded.cluster, readUserValues(loaded)), task.signal);
+  await previewAddons(loaded, releases.addons(release, task));
   const changes = PIN_TABLES.flatMap((table) =>
     [...new Set([...before.entries(table).keys(), ...lock.entries(table).keys()])]
       .sort()

@@ -10,8 +10,10 @@ import { hostPort } from "../net/address.ts";
 import { withBootstrap } from "../plan/planner/machine-diff.ts";
 import { foundingBootstrap } from "../plan/planner/membership.ts";
 import { renderMachines, renderManifests } from "../render/index.ts";
-import type { MachineConfig } from "../render/machine-config.ts";
+import type { MachineConfig, Manifest } from "../render/machine-config.ts";
 import { PORTS } from "../render/ports.ts";
+import { resolveAddons } from "./addons/index.ts";
+import { addonManifests } from "./addons/manifests.ts";
 import { infrastructureFiles } from "./cloud/render.ts";
 import { onCloud } from "./cloud/session.ts";
 import { machineIgnition } from "./ignition.ts";
@@ -46,10 +48,14 @@ export function render(loaded: LoadedCluster, options: RenderOptions): Promise<R
     const { trust } = await trustFor(session, machines, false);
     const input = await renderInputFor(session, { machines, trust, release: releases.describe() });
     const configs = renderMachines(input);
-    const manifests = renderManifests(input);
     const cloud = onCloud(session);
     const infra = cloud ? await infrastructureFiles(cloud, trust) : [];
     if (includeSecrets) state.requireUnlocked();
+    const addons = await resolveAddons(loaded, input, releases.addons(input.release, task, { offline: true }));
+    const manifests: (Manifest & { mode?: number })[] = [
+      ...renderManifests(input),
+      ...addonManifests(addons, includeSecrets),
+    ];
     await state.save({ trust }, task);
 
     await mkdir(out, { recursive: true });
@@ -58,10 +64,11 @@ export function render(loaded: LoadedCluster, options: RenderOptions): Promise<R
     const { write, count } = writerInto(out);
     for (const [name, text] of infra) await write(`infra/${name}`, text, 0o600);
     for (const name of CA_NAMES) await write(`tls/${name}-ca.crt`, input.credentials.authority(name).bundle);
-    for (const [index, { name, objects }] of manifests.entries()) {
+    for (const [index, { name, objects, mode }] of manifests.entries()) {
       await write(
         `manifests/${String(index + 1).padStart(2, "0")}-${name}.yaml`,
         objects.map((object) => toYaml(object)).join("---\n"),
+        mode,
       );
     }
     if (includeSecrets) {

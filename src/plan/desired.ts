@@ -3,6 +3,7 @@ import type { Cluster } from "../config/cluster.ts";
 import type { Machine } from "../config/machine.ts";
 import type { KubeObject } from "../kube/objects.ts";
 import type { Release } from "../release/release.ts";
+import type { ResolvedAddons } from "../render/addons/resolved.ts";
 import { etcdPeerUrl } from "../render/etcd.ts";
 import type { Inventory } from "../render/inventory.ts";
 import type { Component, ComponentName, MachineConfig, MachineFile } from "../render/machine-config.ts";
@@ -16,6 +17,8 @@ export interface Desired {
   readonly configs: readonly MachineConfig[];
   /** In the order of applying. */
   readonly objects: readonly KubeObject[];
+  /** Undefined where addons play no part, as in a restore. */
+  readonly addons?: ResolvedAddons;
   readonly inventory: Inventory;
   /** Machines that hold this cluster and must stop doing so. */
   readonly leaving: readonly Machine[];

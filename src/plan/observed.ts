@@ -3,6 +3,7 @@ import type { KubeObject } from "../kube/objects.ts";
 import type { Node } from "../kube/types.ts";
 import type { Arch } from "../release/release.ts";
 import type { EtcdBootstrap } from "../render/etcd.ts";
+import type { ObservedAddons } from "./addons/observe.ts";
 import type { MachineRecord } from "./ledger.ts";
 import type { LockRecord } from "./lock-record.ts";
 
@@ -55,6 +56,8 @@ export interface ObservedApi {
   readonly differing: Readonly<Record<string, ObjectDifference>>;
   /** Bootkeel's objects that are no longer rendered. */
   readonly surplus: readonly KubeObject[];
+  /** Undefined where neither the file nor the cluster has any. */
+  readonly addons?: ObservedAddons;
   readonly nodes: readonly Node[];
   /** Whether cluster DNS and kube-proxy have finished rolling out. */
   readonly settled: boolean;

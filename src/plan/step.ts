@@ -1,6 +1,7 @@
 import type { Blob, ImageName, ProgramName } from "../release/release.ts";
 import type { EtcdBootstrap } from "../render/etcd.ts";
 import type { ComponentName } from "../render/machine-config.ts";
+import type { AddonAction } from "./addons/planner.ts";
 import type { HostingAction } from "./hosting-step.ts";
 
 export interface ObjectReference {
@@ -22,6 +23,7 @@ export interface ComponentChange {
 
 /** Holds no file's content, so a plan can be saved and shown. */
 export type Action =
+  | AddonAction
   | HostingAction
   | { readonly kind: "startMachines"; readonly names: readonly string[] }
   | { readonly kind: "record" }

@@ -1,6 +1,7 @@
 import type { Task } from "../base/events.ts";
 import type { LoadedCluster, UserValues } from "../config/loaded.ts";
 import { resolvePath } from "../config/values.ts";
+import type { AddonSource, AddonSupplyOptions } from "./addons/supply.ts";
 import { type Lock, readLock } from "./lock.ts";
 import { packagesSource } from "./packages/source.ts";
 import type { Release, Supply } from "./release.ts";
@@ -14,6 +15,8 @@ export interface Releases {
   resolve(version: string | undefined, task: Task): Promise<Release>;
   /** For a release that `resolve` returned. */
   supply(release: Release): Supply;
+  /** Where the addons of a release get their files and images. They are pinned in the same lock file. */
+  addons(release: Release, task: Task, options?: AddonSupplyOptions): AddonSource;
   /** Writes the lock file if it has changed. */
   save(): Promise<void>;
   lockText(): string;
@@ -50,9 +53,30 @@ export async function releasesIn(
     describe: (version = own) => source.describe(version),
     resolve: (version, task) => source.resolve(version ?? own, task),
     supply: source.supply,
+    addons: (release, task, wanted) => ({
+      ...wanted,
+      lock,
+      afresh,
+      release,
+      task,
+      remote: once(async () => (await import("./upstream/remote.ts")).openRemote(cluster, values)),
+      bundle: isNamedSource(name)
+        ? undefined
+        : once(async () => (await import("./bundle/format.ts")).readBundle(resolvePath(loaded, name))),
+    }),
     save: () => lock.save(),
     lockText: () => lock.text(),
   };
+}
+
+/** Any other source is the path of a bundle. */
+export function isNamedSource(source: string): boolean {
+  return ["upstream", "packages", "auto"].includes(source);
+}
+
+function once<T>(make: () => Promise<T>): () => Promise<T> {
+  let made: Promise<T> | undefined;
+  return () => (made ??= make());
 }
 
 function autoSource(lock: Lock, upstream: UpstreamSource, packages: Source): Source {

@@ -1,5 +1,7 @@
+import type { AddonRoles } from "./addons/agent-roles.ts";
+
 /** What the agent on one machine is told. It runs the roles that are present. */
-export interface AgentConfig {
+export interface AgentConfig extends AddonRoles {
   readonly version: 1;
   readonly machine: string;
   readonly addresses: readonly string[];

@@ -1,6 +1,7 @@
 import { durationMs } from "../base/duration.ts";
 import { listOf } from "../config/cluster.ts";
 import type { Machine } from "../config/machine.ts";
+import { addonRoles } from "./addons/agent-roles.ts";
 import { AGENT_CONFIG_PATH, type AgentConfig } from "./agent-config.ts";
 import { backupRole } from "./backup.ts";
 import { checkpointerRole } from "./checkpointer.ts";
@@ -23,6 +24,7 @@ export function agent(context: Context, machine: Machine): Component {
   const controls = machine.role === "control-plane";
   const backup = backupRole(context, machine);
   const checkpointer = checkpointerRole(context, machine);
+  const addons = addonRoles(context, machine);
   return unitComponent({
     name: "agent",
     unit: {
@@ -61,10 +63,16 @@ export function agent(context: Context, machine: Machine): Component {
       ]),
       file(
         AGENT_CONFIG_PATH,
-        toJson({ ...config(context, machine), backup: backup?.settings, checkpointer: checkpointer?.identity }),
+        toJson({
+          ...config(context, machine),
+          ...addons.settings,
+          backup: backup?.settings,
+          checkpointer: checkpointer?.identity,
+        }),
       ),
       ...(backup?.files ?? []),
       ...(checkpointer?.files ?? []),
+      ...addons.files,
       ...pairFiles(credentials, `agent/${machine.name}`, READER),
       ...(controls ? pairFiles(credentials, `approver/${machine.name}`, APPROVER) : []),
       ...(controls ? pairFiles(credentials, `nodes/${machine.name}`, NODES) : []),

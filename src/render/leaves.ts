@@ -3,6 +3,7 @@ import { controllersOf, etcdMachinesOf, type Machine } from "../config/machine.t
 import { splitHostPort } from "../net/address.ts";
 import { nthAddress } from "../net/cidr.ts";
 import type { LeafRequest } from "../pki/credentials.ts";
+import { addonLeaves } from "./addons/index.ts";
 
 /** The users and groups that certificates name and RBAC binds. */
 export const SUBJECTS = {
@@ -29,6 +30,7 @@ export function leafRequests(input: {
     client("installer", "kubernetes", SUBJECTS.installer),
     ...(members.length > 0 ? [client("etcd-healthcheck-client", "etcd", "kube-etcd-healthcheck-client")] : []),
     ...members.flatMap(etcdLeaves),
+    ...addonLeaves(cluster, machines),
     ...controllersOf(machines).flatMap((machine) => controllerLeaves(cluster, machine)),
     ...machines.flatMap(({ name }) => [
       client(`kubelet/${name}`, "kubernetes", `system:node:${name}`, "system:nodes"),

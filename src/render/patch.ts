@@ -5,17 +5,27 @@ import type { Cluster, ComponentKey } from "../config/cluster.ts";
 
 class PatchFault extends Error {}
 
-/** Applies a component's patches in order: a mapping is merged, a list is a JSON Patch (RFC 6902). */
+/** Applies a component's patches in order. */
 export function patched(object: JsonObject, cluster: Cluster, key: ComponentKey): JsonObject {
-  return cluster.components[key].patches.reduce<JsonObject>((current, patch, index) => {
-    try {
-      const result = isJsonObject(patch) ? merge(current, patch) : patch.reduce<Json>(applyOperation, current);
-      if (!isJsonObject(result) || result.kind !== object.kind) throw new PatchFault(`the result is no ${object.kind}`);
-      return result;
-    } catch (error) {
-      throw error instanceof PatchFault ? badPatch(key, error.message, index) : error;
-    }
-  }, object);
+  return cluster.components[key].patches.reduce<JsonObject>(
+    (current, patch, index) => withPatch(current, patch, (reason) => badPatch(key, reason, index)),
+    object,
+  );
+}
+
+/** A mapping is merged, a list is a JSON Patch (RFC 6902). */
+export function withPatch(
+  object: JsonObject,
+  patch: JsonObject | readonly JsonObject[],
+  fail: (reason: string) => BootkeelError,
+): JsonObject {
+  try {
+    const result = isJsonObject(patch) ? merge(object, patch) : patch.reduce<Json>(applyOperation, object);
+    if (!isJsonObject(result) || result.kind !== object.kind) throw new PatchFault(`the result is no ${object.kind}`);
+    return result;
+  } catch (error) {
+    throw error instanceof PatchFault ? fail(error.message) : error;
+  }
 }
 
 export function badPatch(key: ComponentKey, reason: string, index?: number): BootkeelError {

@@ -1,8 +1,9 @@
 import type * as z from "zod";
 import { shown } from "../problem.ts";
+import { addons } from "./addons.ts";
 import { url } from "./addresses.ts";
 import { boot } from "./boot.ts";
-import { dictionary, freeForm, list, mapping, words } from "./collections.ts";
+import { dictionary, list, mapping, words } from "./collections.ts";
 import { duration, localPath, secret, simpleName } from "./common.ts";
 import { backup, components, controlPlane, etcd } from "./control-plane.ts";
 import { machine, machineSettings, pool } from "./machines.ts";
@@ -71,17 +72,6 @@ const preflight = mapping({
     .describe("The names of checks whose failure should not stop `apply`."),
 });
 
-const addons = freeForm.transform((value, context) =>
-  Object.keys(value).length === 0
-    ? value
-    : refuse(
-        context,
-        "are not in this version of Bootkeel",
-        "Install them with Helm or kubectl.",
-        "config.unsupported",
-      ),
-);
-
 /** The file as written, with the defaults that do not depend on other keys. */
 export const clusterFile = mapping({
   apiVersion: apiVersion.describe("The file format's version."),
@@ -112,7 +102,9 @@ export const clusterFile = mapping({
     .describe("Settings shared by machines and pools, by name."),
   machines: list(machine).prefault([]).describe("Machines that have names."),
   pools: list(pool).prefault([]).describe("Sets of like machines that the platform makes."),
-  addons: addons.prefault({}).describe("Reserved: it must be empty in this version."),
+  addons: addons
+    .prefault({})
+    .describe("What runs in the cluster besides Kubernetes. `true` turns one of Bootkeel's own on."),
 });
 
 export type WrittenCluster = z.output<typeof clusterFile>;

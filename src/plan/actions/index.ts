@@ -75,6 +75,11 @@ export async function perform(run: Run, step: Step, task: Task): Promise<void> {
       return applyObjects(context, action);
     case "deleteObjects":
       return deleteObjects(context, action.objects);
+    case "importAddonImages":
+    case "applyAddon":
+    case "awaitAddon":
+    case "pruneAddons":
+      return (await import("../addons/actions.ts")).performAddonAction(context, action);
     case "shapeNodes":
       return shapeNodes(context, action.names);
     case "drain":

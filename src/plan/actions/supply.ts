@@ -4,6 +4,7 @@ import pLimit from "p-limit";
 import { BootkeelError } from "../../base/errors.ts";
 import { quote } from "../../base/shell.ts";
 import { runChecked } from "../../host/checked.ts";
+import type { LoadedImage } from "../../release/addons/supply.ts";
 import type { Arch, Blob, ImageName, ProgramName } from "../../release/release.ts";
 import { MACHINE_HOME } from "../ledger.ts";
 import { factsOf } from "../observed.ts";
@@ -36,20 +37,39 @@ ${links.join("\n")}
   });
 }
 
+export function importImages(context: MachineContext, names: readonly ImageName[]): Promise<void> {
+  const images = names.map(
+    (name): NamedImage => ({
+      name,
+      identity: name,
+      storeNames: [context.desired.release.images[name].storeName],
+      archive: (arch, task) => context.supply.image(name, arch, task),
+    }),
+  );
+  return importArchives(context, images);
+}
+
+/** `name` is a plain word that no other image of the step has. */
+type NamedImage = LoadedImage & { readonly name: string };
+
 /** Images are pinned, so that the kubelet never collects what an air-gapped machine could not get back. */
-export async function importImages(context: MachineContext, names: readonly ImageName[]): Promise<void> {
+export async function importArchives(context: MachineContext, images: readonly NamedImage[]): Promise<void> {
   const { host, task } = context;
   const list = `${FIND_CTR}; "$ctr" -n k8s.io images ls -q 'labels."${IMAGE_LABEL}"==true'`;
   const present = (await runChecked(host, list, "list its images", { signal: task.signal })).split("\n");
-  await pLimit(TRANSFERS_A_MACHINE).map(names, async (name) => {
-    const { storeName } = context.desired.release.images[name];
-    if (present.includes(storeName)) return;
-    const blob = await context.supply.image(name, archOf(context), task);
+  await pLimit(TRANSFERS_A_MACHINE).map(images, async ({ name, identity, storeNames, archive }) => {
+    if (storeNames.every((each) => present.includes(each))) return;
+    const [storeName, ...aliases] = storeNames;
+    const blob = await archive(archOf(context), task);
+    const finish = [
+      ...aliases.map((alias) => `tag --force ${quote(storeName)} ${quote(alias)}`),
+      ...storeNames.map((each) => `label ${quote(each)} io.cri-containerd.pinned=pinned ${IMAGE_LABEL}=true`),
+    ];
     const script = `${staging(MACHINE_HOME, name)}
 ${FIND_CTR}
 ${verified(blob, '"$ctr" -n k8s.io images import - > /dev/null', `"$ctr" -n k8s.io images rm ${quote(storeName)} > /dev/null 2>&1`)}
-"$ctr" -n k8s.io images label ${quote(storeName)} io.cri-containerd.pinned=pinned ${IMAGE_LABEL}=true > /dev/null`;
-    await send(context, script, blob, `import the image ${name}`);
+${finish.map((command) => `"$ctr" -n k8s.io images ${command} > /dev/null`).join("\n")}`;
+    await send(context, script, blob, `import the image ${identity}`);
   });
 }
 

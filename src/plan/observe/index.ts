@@ -6,7 +6,10 @@ import type { Machine } from "../../config/machine.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import type { Node } from "../../kube/types.ts";
 import { newest } from "../../release/upgrades.ts";
+import type { ResolvedAddons } from "../../render/addons/resolved.ts";
 import type { Access } from "../access.ts";
+import { observeAddons } from "../addons/observe.ts";
+import { isAddonRecord } from "../addons/record.ts";
 import { objectKey } from "../desired.ts";
 import type { ObservedApi, ObservedMachine, ObservedMember } from "../observed.ts";
 import { rolloutGap } from "../workloads.ts";
@@ -89,7 +92,7 @@ export async function observeApiServers(
 export function observeApi(
   access: Access,
   serving: ReadonlyMap<Machine, string>,
-  desired: { readonly objects: readonly KubeObject[]; readonly absent: number },
+  desired: { readonly objects: readonly KubeObject[]; readonly absent: number; readonly addons?: ResolvedAddons },
   task: Task,
 ): Promise<ObservedApi> {
   const [first] = serving.keys();
@@ -102,7 +105,8 @@ export function observeApi(
     const wanted = new Set(desired.objects.map(objectKey));
     return {
       differing: await compareObjects(client, desired.objects, live),
-      surplus: live.filter((object) => !wanted.has(objectKey(object))),
+      surplus: live.filter((object) => !wanted.has(objectKey(object)) && !isAddonRecord(object)),
+      addons: await observeAddons(client, desired.addons, live.filter(isAddonRecord)),
       nodes,
       settled: live.every((object) => rolloutGap(object, desired.absent) === undefined),
       serving: [...serving.keys()].map((controller) => controller.name),

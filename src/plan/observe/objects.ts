@@ -11,6 +11,9 @@ const MANAGED = { labelSelector: "app.kubernetes.io/managed-by=bootkeel" };
 /** A digest of the object as rendered. Comparing fields alone would miss those that are no longer rendered. */
 const REVISION = "bootkeel/revision";
 
+/** The same for addons' objects, which their records keep track of. */
+export const ADDON_REVISION = "bootkeel/addon-revision";
+
 export function withRevision(object: KubeObject): KubeObject {
   const annotations = { ...object.metadata.annotations, [REVISION]: sha256(JSON.stringify(object)).slice(0, 16) };
   return { ...object, metadata: { ...object.metadata, annotations } };
@@ -50,20 +53,32 @@ async function compare(
   live?: KubeObject,
 ): Promise<ObjectDifference | undefined> {
   if (!live) return { missing: true, drift: false, lines: [] };
+  return differenceOf(wanted, live, REVISION, () =>
+    client.apply(wanted, { dryRun: true }).catch((error: unknown) => {
+      if (hasStatus(error, 400, 422)) return wanted;
+      throw error;
+    }),
+  );
+}
+
+/** `dryRun` gives the object as the server would store it. */
+export async function differenceOf(
+  wanted: KubeObject,
+  live: KubeObject,
+  revisionKey: string,
+  dryRun: () => Promise<KubeObject>,
+): Promise<ObjectDifference | undefined> {
   if (holds(live, wanted)) return undefined;
-  const drift = live.metadata.annotations?.[REVISION] === wanted.metadata.annotations?.[REVISION];
+  const drift = live.metadata.annotations?.[revisionKey] === wanted.metadata.annotations?.[revisionKey];
   // Only the server knows its defaults and spellings, so it has the last word on whether anything differs.
-  const applied = await client.apply(wanted, { dryRun: true }).catch((error: unknown) => {
-    if (hasStatus(error, 400, 422)) return wanted;
-    throw error;
-  });
+  const applied = await dryRun();
   const { toYaml } = await import("../../base/yaml.ts");
   const lines = await changedLines(toYaml(comparable(live)), toYaml(comparable(applied)));
   return drift && lines.length === 0 ? undefined : { missing: false, drift, lines };
 }
 
 /** Whether every field of `wanted` is in `live` with the same value. */
-function holds(live: unknown, wanted: unknown): boolean {
+export function holds(live: unknown, wanted: unknown): boolean {
   if (Array.isArray(wanted)) {
     const items = Array.isArray(live) ? live : [];
     return items.length === wanted.length && wanted.every((item, index) => holds(items[index], item));
@@ -74,7 +89,7 @@ function holds(live: unknown, wanted: unknown): boolean {
 
 function comparable({ apiVersion: _version, kind: _kind, status: _status, metadata, ...fields }: KubeObject): object {
   const annotations = Object.entries(metadata.annotations ?? {}).filter(
-    ([key]) => key !== REVISION && !key.startsWith("deprecated."),
+    ([key]) => key !== REVISION && key !== ADDON_REVISION && !key.startsWith("deprecated."),
   );
   return { labels: metadata.labels, annotations: Object.fromEntries(annotations), ...fields };
 }

@@ -2,6 +2,7 @@ import { BootkeelError } from "../../base/errors.ts";
 import { isReady } from "../../kube/types.ts";
 import type { MachineConfig } from "../../render/machine-config.ts";
 import { PATHS } from "../../render/paths.ts";
+import { AddonSteps, importAddonImages } from "../addons/planner.ts";
 import type { Desired } from "../desired.ts";
 import { factsOf, type MachineFacts, type Observed } from "../observed.ts";
 import type { Step } from "../step.ts";
@@ -26,6 +27,8 @@ export interface Scope {
   readonly only?: string;
   /** Stop once programs and images are in place. */
   readonly prepareOnly?: boolean;
+  /** Apply only the addons that Nodes need, and prune none. */
+  readonly withoutAddons?: boolean;
 }
 
 export interface Planned {
@@ -56,7 +59,9 @@ export function planSteps(desired: Desired, observed: Observed, scope: Scope = {
     if (!facts || waiting.has(name) || (scope.only ?? name) !== name) return [];
     return [new MachineSteps(graph, desired, diffMachine(desired, config, asEtcdSeesIt(config, facts, membership)))];
   });
-  const ready = new Map(machines.map((machine) => [machine, machine.prepare(machine.record())]));
+  const ready = new Map(
+    machines.map((machine) => [machine, importAddonImages(desired, machine, machine.prepare(machine.record()))]),
+  );
   const planning = {
     graph,
     desired,
@@ -121,10 +126,11 @@ function converge(planning: Planning): string[] {
 
   const { serving, apiUp } = bringUpServers(planning, servers);
   const names = new Set(machines.map((machine) => machine.name));
-  const publish = (after: After): After => [
-    ...applyObjects(graph, desired, api, after, scope.only),
-    ...shapeNodes(graph, desired, api, names, after),
-  ];
+  const addons = new AddonSteps(graph, desired, api, scope.only);
+  const publish = (after: After): After => {
+    const applied = applyObjects(graph, desired, api, after, scope.only);
+    return [...applied, ...addons.applyEarly(applied), ...shapeNodes(graph, desired, api, names, after)];
+  };
   const startWorkers = (after: After): After =>
     workers.flatMap((machine) => startWorker(machine, [...prepared(machine), ...after]));
   // In an upgrade the objects hold the new kube-proxy, which like a new kubelet may not be newer than any API server.
@@ -144,13 +150,14 @@ function converge(planning: Planning): string[] {
   done = rollNodes(machines, { nodes: api?.nodes ?? [], kubernetes, maxUnavailable }, done);
   const finished = done;
   done = [...finished, ...machines.flatMap((machine) => machine.closeHooks(machine.tidy(finished)))];
-  if (scope.only === undefined) done = pruneObjects(graph, api, done);
+  if (scope.only === undefined) done = addons.awaitEarly(pruneObjects(graph, api, done));
 
   if (machines.length > 0 && (changesAnything(graph) || !isSettled(planning))) {
     const action = { kind: "awaitCluster", names: [...names] } as const;
     done = graph.add("cluster", { summary: "wait until Nodes are Ready and cluster DNS answers", after: done, action });
   }
-  removeMachines(graph, desired, { observed, dead: membership.dead, only: scope.only }, done);
+  done = removeMachines(graph, desired, { observed, dead: membership.dead, only: scope.only }, done);
+  if (!scope.withoutAddons) addons.finish(done);
   return membership.waiting.map((machine) => `join ${machine.name}, once etcd answers`);
 }
 

@@ -2,6 +2,7 @@ import type { ImageName, ProgramName } from "../../release/release.ts";
 import type { EtcdBootstrap } from "../../render/etcd.ts";
 import { withEtcdBootstrap } from "../../render/index.ts";
 import type { Component, ComponentName, MachineConfig, MachineFile } from "../../render/machine-config.ts";
+import { addonStoreNames } from "../addons/planner.ts";
 import { type Desired, digestOf } from "../desired.ts";
 import type { MachineFacts } from "../observed.ts";
 import type { ComponentChange, Difference } from "../step.ts";
@@ -33,7 +34,7 @@ export function diffMachine(desired: Desired, config: MachineConfig, facts: Mach
   const imageNames = [...new Set(components.flatMap((component) => component.images))];
   const paths = new Set(components.flatMap((component) => component.files.map((file) => file.path)));
   const directories = programNames.map((name) => programs[name].directory);
-  const storeNames = imageNames.map((name) => images[name].storeName);
+  const storeNames = [...imageNames.map((name) => images[name].storeName), ...addonStoreNames(desired)];
   return {
     config,
     facts,

@@ -5,7 +5,7 @@ import { sizeOf } from "../cache.ts";
 import type { Arch, Image } from "../release.ts";
 import { linkageOf, stripped } from "./elf.ts";
 import { writeImage } from "./oci.ts";
-import type { Recipe } from "./recipes.ts";
+import type { Assembly } from "./recipes.ts";
 import { type Entry, writeTree } from "./tar.ts";
 
 const LIBRARY_DIRECTORY: Readonly<Record<Arch, string>> = {
@@ -26,7 +26,7 @@ const IMAGE_BASE: readonly Entry[] = [
 ];
 
 /** A program's folder, from the unpacked packages in `trees`. conda-forge's binaries look in `../lib`. */
-export async function buildProgram(destination: string, recipe: Recipe, trees: readonly string[]): Promise<void> {
+export async function buildProgram(destination: string, recipe: Assembly, trees: readonly string[]): Promise<void> {
   const entries = await withLibraries(await copied(recipe.executables, trees, 0o755), async (name) =>
     HOST_LIBRARY.test(name)
       ? undefined
@@ -37,7 +37,7 @@ export async function buildProgram(destination: string, recipe: Recipe, trees: r
 
 export async function buildImage(
   destination: string,
-  recipe: Recipe,
+  recipe: Assembly,
   trees: readonly string[],
   target: { readonly image: Image; readonly arch: Arch },
 ): Promise<void> {

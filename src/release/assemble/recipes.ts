@@ -5,9 +5,7 @@ import type { ComponentName } from "../table.ts";
 export const RECIPE_REVISION = 1;
 
 /** How one program folder or image is put together from packages. Paths map from the result to the packages. */
-export interface Recipe {
-  /** Whose version it carries. */
-  readonly component: ComponentName | "kubernetes";
+export interface Assembly {
   readonly debian: readonly string[];
   readonly conda: readonly string[];
   /** Copied with the libraries that they need. An image's first is its main program. */
@@ -18,11 +16,16 @@ export interface Recipe {
   readonly user?: string;
 }
 
+export interface Recipe extends Assembly {
+  /** Whose version it carries. */
+  readonly component: ComponentName | "kubernetes";
+}
+
 function words(text: string): string[] {
   return text.trim().split(/\s+/);
 }
 
-function into(directory: string, from: string, names: string): Record<string, string> {
+export function into(directory: string, from: string, names: string): Record<string, string> {
   return Object.fromEntries(words(names).map((name) => [`${directory}/${name}`, `${from}/${name}`]));
 }
 
@@ -156,6 +159,6 @@ export const IMAGE_RECIPES: Readonly<Record<ImageName, Recipe>> = {
   probe: { component: "busybox", debian: ["busybox-static"], conda: [], executables: BUSYBOX, links: BUSYBOX_LINKS },
 };
 
-export function executableOf(recipe: Recipe): string {
+export function executableOf(recipe: Assembly): string {
   return `/${Object.keys(recipe.executables)[0]}`;
 }

@@ -8,22 +8,22 @@ import { type Pins, parseLock } from "../lock-format.ts";
 import type { Blob } from "../release.ts";
 import { jsonObjectIn } from "../remote/registry-auth.ts";
 
-const BUNDLE_VERSION = 1;
+/** Format 2 added `files`. A bundle with none is still written as format 1. */
+const BUNDLE_VERSION = 2;
 const INDEX = "bootkeel-bundle.json";
 const REMAKE = "Copy it again, or make it again with `bootkeel bundle`.";
 
-const part = z.object({
+const file = z.object({ name: z.string(), sha256: z.string().regex(/^[0-9a-f]{64}$/), size: z.int() });
+
+const part = file.extend({
   kind: z.enum(["program", "image"]),
-  name: z.string(),
   arch: z.enum(["amd64", "arm64"]),
   /** A program's directory or an image's reference. */
   identity: z.string(),
-  sha256: z.string().regex(/^[0-9a-f]{64}$/),
-  size: z.int(),
 });
 
 const index = z.object({
-  bundleVersion: z.literal(BUNDLE_VERSION),
+  bundleVersion: z.literal([1, BUNDLE_VERSION]),
   /** The version of Bootkeel that made it. */
   bootkeel: z.string(),
   origin: z.enum(["upstream", "packages"]),
@@ -31,8 +31,11 @@ const index = z.object({
   /** The text of the lock file that it was made with. */
   lock: z.string(),
   parts: z.array(part),
+  /** Addons' manifests and charts. */
+  files: z.array(file).default([]),
 });
 
+export type BundleFile = z.output<typeof file>;
 export type BundlePart = z.output<typeof part>;
 export type BundleIndex = z.output<typeof index>;
 
@@ -40,7 +43,7 @@ export interface Bundle {
   readonly path: string;
   readonly index: BundleIndex;
   readonly pins: Pins;
-  extentOf(part: BundlePart): Extent;
+  extentOf(file: BundleFile): Extent;
 }
 
 /** The part's key in the lock file's `bundled` table. */
@@ -54,7 +57,7 @@ export async function writeBundle(
   described: Omit<BundleIndex, "bundleVersion">,
   blobs: readonly Blob[],
 ): Promise<BundleIndex> {
-  const whole = index.parse({ bundleVersion: BUNDLE_VERSION, ...described });
+  const whole = index.parse({ bundleVersion: described.files.length > 0 ? BUNDLE_VERSION : 1, ...described });
   const members = new Map(blobs.map((blob) => [`blobs/${blob.sha256}`, blob.path]));
   const temporary = `${path}.partial`;
   try {
@@ -99,12 +102,12 @@ export async function readBundle(path: string): Promise<Bundle> {
   }
   const { data } = index.safeParse(document);
   if (!data) throw damagedBundle(path, "its index cannot be read");
-  const extentOf = ({ name, sha256 }: BundlePart): Extent => {
+  const extentOf = ({ name, sha256 }: BundleFile): Extent => {
     const extent = extents.get(`blobs/${sha256}`);
     if (!extent) throw damagedBundle(path, `it ends before ${name}`);
     return extent;
   };
-  data.parts.forEach(extentOf);
+  [...data.parts, ...data.files].forEach(extentOf);
   return { path, index: data, pins: parseLock(data.lock, path), extentOf };
 }
 

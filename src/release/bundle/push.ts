@@ -45,7 +45,7 @@ export async function pushImages(
   const images = bundle.index.parts.filter(({ kind }) => kind === "image");
   const pushed: PushedImage[] = [];
   for (const reference of new Set(images.map(({ identity }) => identity))) {
-    const [, path, tag] = /^[^/]+\/([a-z0-9][\w/-]*):([\w.-]+)/.exec(reference) ?? [];
+    const [, path, tag] = /^[^/]+\/([a-z0-9][\w./-]*):([\w.-]+)/.exec(reference) ?? [];
     if (!path || !tag) throw damagedBundle(bundle.path, `${reference} is not an image's name`);
     const repository = openRepository(http, {
       url: `${apiRoot(registry)}/${path}`,

@@ -13,7 +13,7 @@ import type { Arch, Blob, Release } from "../release.ts";
 import { imagesNeededBy, PROGRAM_NAMES, type Source } from "../source.ts";
 import { compareVersions, minorOf } from "../table.ts";
 import { describeUpstream } from "../upstream/describe.ts";
-import { type Bundle, type BundlePart, damagedBundle, partKey, readBundle } from "./format.ts";
+import { type Bundle, type BundleFile, type BundlePart, damagedBundle, partKey, readBundle } from "./format.ts";
 
 const DESCRIBE = { upstream: describeUpstream, packages: describePackages };
 
@@ -47,7 +47,11 @@ export async function bundleSource(lock: Lock, cluster: Cluster, path: string): 
 
 /** The part as a verified file in the cache. */
 export function unpackPart(bundle: Bundle, part: BundlePart, task: Task): Promise<Blob> {
-  const step = { id: `release:${partKey(part)}`, summary: `unpack ${part.name} for ${part.arch} from the bundle` };
+  return unpackFile(bundle, { ...part, name: `${part.name} for ${part.arch}` }, task);
+}
+
+export function unpackFile(bundle: Bundle, part: BundleFile, task: Task): Promise<Blob> {
+  const step = { id: `release:${part.sha256}`, summary: `unpack ${part.name} from the bundle` };
   return cachedBlob(`bundled ${part.sha256}`, task.signal, (path) =>
     tracked(task, step, async () => {
       const content = readExtent(bundle.path, bundle.extentOf(part));
@@ -94,10 +98,14 @@ function adopt(bundle: Bundle, lock: Lock, cluster: Cluster, version: string): R
   return release;
 }
 
-function findPart({ path, index }: Bundle, name: string, identity: string, arch?: Arch): BundlePart {
-  const found = index.parts.find((part) => part.identity === identity && (arch ?? part.arch) === part.arch);
+export function findPart(bundle: Bundle, name: string, identity: string, arch?: Arch): BundlePart {
+  const found = bundle.index.parts.find((part) => part.identity === identity && (arch ?? part.arch) === part.arch);
   if (found) return found;
-  throw new BootkeelError("bundle.incomplete", `the bundle has no ${name}${arch ? ` for ${arch}` : ""}`, {
+  throw incompleteBundle(bundle, name, identity, arch);
+}
+
+export function incompleteBundle({ path, index }: Bundle, name: string, identity: string, arch?: Arch): BootkeelError {
+  return new BootkeelError("bundle.incomplete", `the bundle has no ${name}${arch ? ` for ${arch}` : ""}`, {
     where: path,
     evidence: [`needed: ${identity}`, `made by Bootkeel ${index.bootkeel}; this is ${BOOTKEEL_VERSION}`],
     fix: `Make it again from this cluster file and lock file: \`bootkeel bundle${arch ? ` --arch ${arch}` : ""}\`.`,

@@ -1,6 +1,6 @@
 import { BootkeelError } from "../../base/errors.ts";
 import { type Task, tracked } from "../../base/events.ts";
-import { IMAGE_RECIPES, PROGRAM_RECIPES } from "../assemble/recipes.ts";
+import { type Assembly, IMAGE_RECIPES, PROGRAM_RECIPES } from "../assemble/recipes.ts";
 import { cachedAnswer } from "../cache.ts";
 import type { Lock } from "../lock.ts";
 import type { Arch } from "../release.ts";
@@ -61,19 +61,42 @@ export async function pinPackages(pinning: Pinning, version: string, task: Task)
     await fromConda(["coredns", ...PROGRAM_RECIPES.node.conda], others, "CoreDNS and Node.js");
     return exact;
   };
-  const fromDebian = async (): Promise<void> => {
-    if (DEBIAN_PACKAGES.every((name) => lock.get("debian", name))) return;
-    const question = `debian ${arch} ${DEBIAN_PACKAGES.join(" ")}`;
-    const pins = await ask(pinning, question, "Debian 13's list of packages", task, async () =>
-      (await import("./debian.ts")).findDebianPins(DEBIAN_PACKAGES, arch, task.signal),
-    );
-    for (const name of DEBIAN_PACKAGES) pinIfNew(lock, "debian", name, pins[name]);
-  };
 
-  const [exact] = await allInOrder([allFromConda(), fromDebian()]);
+  const [exact] = await allInOrder([allFromConda(), pinDebian(pinning, DEBIAN_PACKAGES, DEBIAN_PACKAGES, task)]);
   lock.pin("choices", "architecture", arch);
   if (!isExact(version)) lock.pin("versions", `packages/${version}`, exact);
   return exact;
+}
+
+/** Pins the packages of a recipe that no release needs. `debian` is all that apt is asked about. */
+export async function pinRecipe(
+  pinning: Pinning,
+  { recipe, condaSpec, debian }: { recipe: Assembly; condaSpec?: string; debian: readonly string[] },
+  task: Task,
+): Promise<void> {
+  const { lock } = pinning;
+  const arch = architectureOf(lock);
+  await pinDebian(pinning, recipe.debian, debian, task);
+  if (!condaSpec || recipe.conda.every((name) => lock.get("conda", name))) return;
+  const pins = await ask(pinning, `conda ${arch} ${condaSpec}`, `${condaSpec} from conda-forge`, task, async () =>
+    (await import("./conda.ts")).findCondaPins([condaSpec], arch, task.signal),
+  );
+  for (const name of recipe.conda) pinIfNew(lock, "conda", name, pins[name]);
+}
+
+async function pinDebian(
+  pinning: Pinning,
+  needed: readonly string[],
+  asked: readonly string[],
+  task: Task,
+): Promise<void> {
+  const { lock } = pinning;
+  if (needed.every((name) => lock.get("debian", name))) return;
+  const arch = architectureOf(lock);
+  const pins = await ask(pinning, `debian ${arch} ${asked.join(" ")}`, "Debian 13's list of packages", task, async () =>
+    (await import("./debian.ts")).findDebianPins(asked, arch, task.signal),
+  );
+  for (const name of needed) pinIfNew(lock, "debian", name, pins[name]);
 }
 
 function ask(

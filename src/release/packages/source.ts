@@ -3,6 +3,7 @@ import { sha256 } from "../../base/digest.ts";
 import { BootkeelError } from "../../base/errors.ts";
 import { type Task, tracked } from "../../base/events.ts";
 import {
+  type Assembly,
   executableOf,
   IMAGE_RECIPES,
   PROGRAM_RECIPES,
@@ -13,7 +14,7 @@ import {
 import { cachedBlob } from "../cache.ts";
 import { Lock } from "../lock.ts";
 import { noPins } from "../lock-format.ts";
-import type { Arch, Blob, Release, Supply } from "../release.ts";
+import type { Arch, Blob, Image, Release, Supply } from "../release.ts";
 import { byName, IMAGE_NAMES, PROGRAM_NAMES, type Source } from "../source.ts";
 import { COMPONENT_NAMES, capabilitiesOf, isExact, PACKAGED, seriesOf } from "../table.ts";
 import { architectureOf, condaKey, type Pinning, pinPackages, versionInPin } from "./pins.ts";
@@ -53,11 +54,6 @@ export function describePackages(lock: Lock, version: string): Release {
   });
   const versionOf = ({ component }: Recipe): string =>
     component === "kubernetes" ? kubernetes : components[component];
-  const buildOf = (recipe: Recipe): string => {
-    const { debian, conda } = inputsOf(lock, recipe, kubernetes);
-    const pins = [...debian, ...conda];
-    return pins.includes("") ? "unpinned" : sha256(JSON.stringify([RECIPE_REVISION, recipe, pins])).slice(0, 10);
-  };
   return {
     kubernetes,
     origin: "packages",
@@ -65,58 +61,77 @@ export function describePackages(lock: Lock, version: string): Release {
     programs: byName(PROGRAM_NAMES, (name) => {
       const recipe = PROGRAM_RECIPES[name];
       const version = versionOf(recipe);
-      return { version, directory: `/opt/bootkeel/${name}/${version}-packages.${buildOf(recipe)}` };
+      return { version, directory: `/opt/bootkeel/${name}/${version}-packages.${buildOf(lock, recipe, kubernetes)}` };
     }),
     images: byName(IMAGE_NAMES, (name) => {
       const recipe = IMAGE_RECIPES[name];
-      const reference = `bootkeel.invalid/${name}:${versionOf(recipe)}-${buildOf(recipe)}`;
+      const reference = `bootkeel.invalid/${name}:${versionOf(recipe)}-${buildOf(lock, recipe, kubernetes)}`;
       return { version: versionOf(recipe), reference, storeName: reference, executable: executableOf(recipe) };
     }),
   };
 }
 
 /** The recipe's pins, with an empty text for each package that is not pinned yet. */
-function inputsOf(lock: Lock, recipe: Recipe, kubernetes: string): { debian: string[]; conda: string[] } {
+function inputsOf(lock: Lock, recipe: Assembly, kubernetes: string): { debian: string[]; conda: string[] } {
   return {
     debian: recipe.debian.map((name) => lock.get("debian", name) ?? ""),
     conda: recipe.conda.map((name) => lock.get("conda", condaKey(name, kubernetes)) ?? ""),
   };
 }
 
-function supply(lock: Lock, release: Release): Supply {
-  const assemble = async (
-    part: { name: string; identity: string; recipe: Recipe; arch: Arch; task: Task },
-    build: (path: string, trees: readonly string[]) => Promise<void>,
-  ): Promise<Blob> => {
-    const { name, identity, recipe, arch, task } = part;
-    if (arch !== architectureOf(lock)) throw otherArchitecture(lock, arch);
-    const { debian, conda } = inputsOf(lock, recipe, release.kubernetes);
-    if (identity.endsWith("unpinned")) throw new Error(`${identity} was asked for before its release was resolved`);
-    return cachedBlob(`packages ${arch} ${identity}`, task.signal, (path) =>
-      tracked(task, { id: `release:${identity}`, summary: `assemble ${name}` }, async () => {
-        const [{ debianTree }, { condaTree }] = await Promise.all([import("./debian.ts"), import("./conda.ts")]);
-        const trees: string[] = [];
-        for (const pin of conda) trees.push(await condaTree(pin, arch, task.signal));
-        for (const pin of debian) trees.push(await debianTree(pin, task.signal));
-        await build(path, trees);
-      }),
-    );
-  };
+/** A digest of all that the recipe's result depends on. */
+export function buildOf(lock: Lock, recipe: Assembly, kubernetes: string): string {
+  const { debian, conda } = inputsOf(lock, recipe, kubernetes);
+  const pins = [...debian, ...conda];
+  return pins.includes("") ? "unpinned" : sha256(JSON.stringify([RECIPE_REVISION, recipe, pins])).slice(0, 10);
+}
+
+function supply(lock: Lock, { kubernetes, programs, images }: Release): Supply {
   return {
     program: (name, arch, task) => {
       const recipe = PROGRAM_RECIPES[name];
-      return assemble({ name, identity: release.programs[name].directory, recipe, arch, task }, async (path, trees) =>
+      const part = { name, identity: programs[name].directory, recipe, arch, task };
+      return assemble(lock, kubernetes, part, async (path, trees) =>
         (await import("../assemble/build.ts")).buildProgram(path, recipe, trees),
       );
     },
-    image: (name, arch, task) => {
-      const [recipe, image] = [IMAGE_RECIPES[name], release.images[name]];
-      return assemble(
-        { name: `the ${name} image`, identity: image.reference, recipe, arch, task },
-        async (path, trees) => (await import("../assemble/build.ts")).buildImage(path, recipe, trees, { image, arch }),
-      );
-    },
+    image: (name, arch, task) =>
+      assembleImage(lock, kubernetes, { name, recipe: IMAGE_RECIPES[name], image: images[name], arch, task }),
   };
+}
+
+interface Part {
+  readonly name: string;
+  readonly recipe: Assembly;
+  readonly arch: Arch;
+  readonly task: Task;
+}
+
+export function assembleImage(lock: Lock, kubernetes: string, part: Part & { readonly image: Image }): Promise<Blob> {
+  const named = { ...part, name: `the ${part.name} image`, identity: part.image.reference };
+  return assemble(lock, kubernetes, named, async (path, trees) =>
+    (await import("../assemble/build.ts")).buildImage(path, part.recipe, trees, part),
+  );
+}
+
+async function assemble(
+  lock: Lock,
+  kubernetes: string,
+  { name, identity, recipe, arch, task }: Part & { readonly identity: string },
+  build: (path: string, trees: readonly string[]) => Promise<void>,
+): Promise<Blob> {
+  if (arch !== architectureOf(lock)) throw otherArchitecture(lock, arch);
+  const { debian, conda } = inputsOf(lock, recipe, kubernetes);
+  if (identity.endsWith("unpinned")) throw new Error(`${identity} was asked for before its release was resolved`);
+  return cachedBlob(`packages ${arch} ${identity}`, task.signal, (path) =>
+    tracked(task, { id: `release:${identity}`, summary: `assemble ${name}` }, async () => {
+      const [{ debianTree }, { condaTree }] = await Promise.all([import("./debian.ts"), import("./conda.ts")]);
+      const trees: string[] = [];
+      for (const pin of conda) trees.push(await condaTree(pin, arch, task.signal));
+      for (const pin of debian) trees.push(await debianTree(pin, task.signal));
+      await build(path, trees);
+    }),
+  );
 }
 
 function otherArchitecture(lock: Lock, arch: Arch): BootkeelError {

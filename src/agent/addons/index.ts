@@ -1,0 +1,23 @@
+import { readFile } from "node:fs/promises";
+import { Secret } from "../../base/secret.ts";
+import type { KubeClient } from "../../kube/client.ts";
+import type { AddonRoles } from "../../render/addons/agent-roles.ts";
+import type { AgentIdentity } from "../../render/agent-config.ts";
+import type { RoleContext } from "../reconciler.ts";
+
+export async function startAddonRoles(
+  { volumes, serving }: AddonRoles,
+  role: (name: string) => RoleContext,
+  clientFor: (identity: AgentIdentity) => Promise<KubeClient>,
+): Promise<void> {
+  if (volumes) (await import("./volumes.ts")).startVolumes(role("volumes"), await clientFor(volumes.identity), volumes);
+  if (!serving) return;
+  const signer = {
+    cert: await readFile(serving.signer.cert, "utf8"),
+    key: Secret.of(await readFile(serving.signer.key, "utf8")),
+  };
+  (await import("./serving.ts")).startServing(role("serving"), await clientFor(serving.identity), {
+    ...serving,
+    signer,
+  });
+}

@@ -1,0 +1,100 @@
+import type { JsonObject } from "../../base/json.ts";
+import { hasStatus, type KubeClient } from "../../kube/client.ts";
+import type { Node, Pod } from "../../kube/types.ts";
+import type { VolumesRole } from "../../render/addons/agent-roles.ts";
+import { LOCAL_VOLUMES } from "../../render/addons/names.ts";
+import { allOf, type RoleContext, reconciler } from "../reconciler.ts";
+import {
+  type Chore,
+  type Claim,
+  type Folder,
+  folderOf,
+  HOSTNAME,
+  helperPod,
+  PROVISIONED_BY,
+  refusalEvent,
+  unmetWish,
+  type Volume,
+  volumeFor,
+} from "./volume-objects.ts";
+import { watched } from "./watched.ts";
+
+const VOLUMES = "/api/v1/persistentvolumes";
+const PODS = `/api/v1/namespaces/${LOCAL_VOLUMES.namespace}/pods`;
+const SELECTED_NODE = "volume.kubernetes.io/selected-node";
+const HELPER = /^(?:make|wipe)-pvc-/;
+
+/**
+ * Gives each claim a folder on the node that the scheduler chose, and wipes it once the claim is gone. A short-lived
+ * pod does that, so that workers need no rights. Names follow from the claim's uid, so all controllers can act at once.
+ */
+export function startVolumes(
+  context: RoleContext,
+  client: KubeClient,
+  { directory, image }: Omit<VolumesRole, "identity">,
+): void {
+  const create = async (path: string, body: JsonObject): Promise<void> => {
+    await client.request("POST", path, { body }).catch((error: unknown) => {
+      if (!hasStatus(error, 409)) throw error;
+    });
+  };
+
+  const ask = reconciler(context, async () => {
+    const [claims, volumes, pods] = [waiting(), ours(), helpers()];
+    if (!claims || !volumes || !pods) return;
+    const needed = new Set<string>();
+    const isDone = async (chore: Chore, folder: Folder): Promise<boolean> => {
+      const name = `${chore}-${folder.name}`;
+      const pod = pods.find(({ metadata }) => metadata.name === name);
+      // One that the kubelet turned away is deleted, and then made again.
+      if (pod?.status?.phase !== "Failed") needed.add(name);
+      if (!pod) await create(PODS, helperPod(chore, folder, image));
+      return pod?.status?.phase === "Succeeded";
+    };
+
+    const provision = async (claim: Claim): Promise<void> => {
+      const { uid, namespace, name, annotations } = claim.metadata;
+      const folder = { name: `pvc-${uid}`, node: annotations?.[SELECTED_NODE] ?? "", directory };
+      const wish = unmetWish(claim);
+      if (wish) return create(`/api/v1/namespaces/${namespace}/events`, refusalEvent(claim, wish));
+      if (volumes.some(({ metadata }) => metadata.name === folder.name) || !(await isDone("make", folder))) return;
+      const [node, storageClass] = await Promise.all([
+        client.get<Node>(`/api/v1/nodes/${folder.node}`),
+        client.get<{ reclaimPolicy: string }>(`/apis/storage.k8s.io/v1/storageclasses/${claim.spec.storageClassName}`),
+      ]);
+      const hostname = node?.metadata.labels?.[HOSTNAME] ?? folder.node;
+      await create(VOLUMES, volumeFor(claim, folder, hostname, storageClass?.reclaimPolicy ?? "Retain"));
+      context.log.info(`${namespace}/${name} has the volume ${folder.name} on ${folder.node}`);
+    };
+
+    const reclaim = async (volume: Volume): Promise<void> => {
+      const folder = folderOf(volume);
+      if (!folder || volume.status?.phase !== "Released" || volume.spec.persistentVolumeReclaimPolicy !== "Delete")
+        return;
+      const hasNode = await client.get(`/api/v1/nodes/${folder.node}`);
+      if (hasNode && !(await isDone("wipe", folder))) return;
+      await client.delete(`${VOLUMES}/${folder.name}`);
+      context.log.info(`deleted the volume ${folder.name}`);
+    };
+
+    await allOf([...claims.map(provision), ...volumes.map(reclaim)]);
+    const spent = pods.filter(({ metadata }) => !needed.has(metadata.name) && !metadata.deletionTimestamp);
+    await allOf(spent.map(({ metadata }) => client.delete(`${PODS}/${metadata.name}`)));
+  });
+
+  const isWaiting = ({ metadata: { annotations = {}, deletionTimestamp }, spec }: Claim): boolean =>
+    annotations["volume.kubernetes.io/storage-provisioner"] === LOCAL_VOLUMES.provisioner &&
+    SELECTED_NODE in annotations &&
+    !spec.volumeName &&
+    !deletionTimestamp;
+  const isOurs = ({ metadata }: Volume): boolean =>
+    metadata.annotations?.[PROVISIONED_BY] === LOCAL_VOLUMES.provisioner;
+  const waiting = watched(context, client, { path: "/api/v1/persistentvolumeclaims", keep: isWaiting }, ask);
+  const ours = watched(context, client, { path: VOLUMES, keep: isOurs }, ask);
+  const helpers = watched(
+    context,
+    client,
+    { path: PODS, keep: ({ metadata }: Pod) => HELPER.test(metadata.name) },
+    ask,
+  );
+}

@@ -1,0 +1,65 @@
+import type { JsonObject } from "../base/json.ts";
+import type { Duration, SecretSource, TextOrSecret } from "./cluster.ts";
+
+/** What every addon takes, Bootkeel's own and the user's. */
+export interface AddonOptions {
+  readonly patches: readonly AddonPatch[];
+  /** Whether `apply` waits until its workloads are ready. */
+  readonly wait: boolean;
+  /** What is deleted once it has left the file. `safe` spares volumes, and CRDs and namespaces that are in use. */
+  readonly prune: "safe" | "all" | "none";
+}
+
+export interface AddonPatch {
+  readonly kind: string;
+  /** Without it, every object of the kind. */
+  readonly name?: string;
+  /** A mapping is merged, a list is a JSON Patch. */
+  readonly patch: JsonObject | readonly JsonObject[];
+}
+
+export interface Chart {
+  /** Its name in `repo`, or without one, the path of its folder or archive. */
+  readonly name: string;
+  /** An `https://` or `oci://` URL. */
+  readonly repo?: string;
+  readonly version?: string;
+}
+
+/** An addon of the user's own: an entry of `addons.custom`. */
+export interface Addon extends Partial<AddonOptions> {
+  /** It is made, and given to the objects that name none. */
+  readonly namespace?: string;
+  readonly podSecurity?: "privileged" | "baseline" | "restricted";
+  /** The addons that must be ready first. */
+  readonly after?: readonly string[];
+  /** Files, folders and URLs. */
+  readonly manifests?: readonly string[];
+  readonly objects?: readonly JsonObject[];
+  readonly chart?: Chart;
+  /** The chart's values are these files', then `values`, then `secretValues`. */
+  readonly valuesFiles?: readonly string[];
+  readonly values?: JsonObject;
+  readonly secretValues?: SecretSource;
+  /** Images for a bundle that no pod of the addon names, such as those that an operator starts. */
+  readonly images?: readonly string[];
+}
+
+export interface IngressSettings extends AddonOptions {
+  /** The default certificate is for this name and those directly under it. */
+  readonly domain?: string;
+  /** The user's own default certificate. */
+  readonly certificate?: { readonly cert: TextOrSecret; readonly key: SecretSource };
+  readonly expose: "auto" | "hostPort" | "nodePort" | "loadBalancer";
+  readonly gatewayAPI: boolean | "auto";
+}
+
+export interface Addons {
+  readonly ingress?: IngressSettings;
+  readonly metricsServer?: AddonOptions;
+  readonly console?: AddonOptions & { readonly host?: string };
+  readonly storage?: AddonOptions & { readonly directory: string; readonly default: boolean };
+  readonly servingCertificates?: AddonOptions & { readonly lifetime: Duration };
+  readonly roles?: AddonOptions & Readonly<Record<"admins" | "users" | "viewers", readonly string[]>>;
+  readonly custom?: Readonly<Record<string, Addon>>;
+}

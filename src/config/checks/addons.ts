@@ -1,0 +1,75 @@
+import { durationMs } from "../../base/duration.ts";
+import type { Addon } from "../addons.ts";
+import type { Cluster } from "../cluster.ts";
+import type { Path, Problem } from "../problem.ts";
+import { type Check, conflict, warning } from "./check.ts";
+
+/** Helm's limit for a release's name. */
+const LONGEST_NAME = 53;
+
+export const addonChecks: readonly Check[] = [{ needs: ["addons"], problems: addonProblems }];
+
+function* addonProblems({ addons }: Cluster): Iterable<Problem> {
+  const { custom = {}, ...builtin } = addons;
+  const turnedOn = Object.entries(builtin).flatMap(([name, settings]) => (settings ? [name] : []));
+  const known = [...turnedOn, ...Object.keys(custom)];
+  for (const [name, addon] of Object.entries(custom)) {
+    const path = ["addons", "custom", name];
+    if (name.length > LONGEST_NAME) yield conflict(path, "has too long a name", `Use ${LONGEST_NAME} characters.`);
+    yield* sourceProblems(path, addon);
+    for (const other of addon.after?.filter((each) => !known.includes(each)) ?? []) {
+      const fix = `The file's addons are ${known.join(", ")}.`;
+      yield conflict([...path, "after"], `names ${other}, which is no addon of this file`, fix);
+    }
+    if (followedBy(custom, name).has(name)) {
+      yield conflict([...path, "after"], `leads back to ${name}`, "Take one addon of the circle out of `after`.");
+    }
+  }
+  if (addons.console?.host && !addons.ingress) {
+    const fix = "Set addons.ingress: true, unless you run one of your own.";
+    yield warning(["addons", "console", "host"], "needs an ingress controller", fix);
+  }
+  if (addons.servingCertificates && durationMs(addons.servingCertificates.lifetime) < durationMs("1h")) {
+    yield conflict(["addons", "servingCertificates", "lifetime"], "is too short to be renewed", "Use 1h or more.");
+  }
+  for (const role of ["admins", "users", "viewers"] as const) {
+    for (const group of addons.roles?.[role].filter((each) => /^(system|bootkeel):/.test(each)) ?? []) {
+      const fix = "Name a group from your identity provider, with security.oidc.groupsPrefix before it.";
+      yield conflict(["addons", "roles", role], `names ${group}, which machines and pods can be in`, fix);
+    }
+  }
+}
+
+function* sourceProblems(path: Path, addon: Addon): Iterable<Problem> {
+  const { chart, manifests = [], objects = [] } = addon;
+  if (!chart && manifests.length + objects.length === 0) {
+    yield conflict(path, "has nothing to install", "Give it manifests, objects or a chart.");
+  }
+  for (const key of ["values", "valuesFiles", "secretValues"] as const) {
+    if (addon[key] && !chart) yield conflict([...path, key], "has no effect without a chart", "Use patches.");
+  }
+  if (addon.podSecurity && !addon.namespace) {
+    yield conflict([...path, "podSecurity"], "has no effect without a namespace", "Set namespace too.");
+  }
+  for (const [index, place] of manifests.entries()) {
+    if (place.includes("://") && !(/^https?:/.test(place) && URL.canParse(place))) {
+      yield conflict([...path, "manifests", index], "is not an http:// or https:// URL", "Give a URL or a path.");
+    }
+  }
+  if (!chart) return;
+  const where = [...path, "chart"];
+  if (chart.repo && !chart.version) yield conflict(where, "needs a version", "`helm search repo` lists them.");
+  if (chart.repo ? !/^\w[\w./-]*$/.test(chart.name) : chart.name.includes("://")) {
+    const fix = "Write it like {repo: oci://registry.example.test/charts, name: shop, version: 1.2.3}.";
+    yield conflict([...where, "name"], "is not a chart's name", fix);
+  } else if (!chart.repo && chart.version) {
+    yield conflict([...where, "version"], "has no effect on a chart from a path", "Set repo too, or remove it.");
+  }
+}
+
+/** Every addon that `name` waits for, at any distance. */
+function followedBy(custom: Readonly<Record<string, Addon>>, name: string): Set<string> {
+  const found = new Set(custom[name]?.after);
+  for (const each of found) for (const next of custom[each]?.after ?? []) found.add(next);
+  return found;
+}

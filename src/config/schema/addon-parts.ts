@@ -1,0 +1,34 @@
+import * as z from "zod";
+import { freeForm, list, mapping } from "./collections.ts";
+import { asBoolean, choice, line, yesOrNo } from "./scalars.ts";
+
+const patch = mapping({
+  kind: line.describe("The kind of object to patch."),
+  name: line.optional().describe("Its name. Without it, every object of the kind is patched."),
+  patch: z.union([freeForm, list(freeForm)]).describe("A mapping is merged, a list is a JSON Patch."),
+});
+
+export const addonOptions = {
+  patches: list(patch).prefault([]).describe("Changes to its objects, in order."),
+  wait: yesOrNo.prefault(true).describe("Whether `apply` waits until its workloads are ready."),
+  prune: choice(["safe", "all", "none"])
+    .prefault("safe")
+    .describe("What is deleted once it has left the file. `safe` spares volumes, and CRDs and namespaces in use."),
+};
+
+type Settings<Shape extends z.ZodRawShape> = z.output<z.ZodObject<Shape & typeof addonOptions>>;
+
+/** One of Bootkeel's own addons: `true`, `false`, or its settings. */
+export function builtin<Shape extends z.ZodRawShape>(
+  shape: Shape,
+): z.ZodOptional<z.ZodType<Settings<Shape> | undefined>> {
+  const asSettings = (input: unknown): unknown => {
+    const on = asBoolean(input);
+    if (typeof on !== "boolean") return input;
+    return on ? {} : undefined;
+  };
+  return z
+    .preprocess(asSettings, mapping({ ...shape, ...addonOptions }).optional())
+    .meta({ type: ["object", "boolean"] })
+    .optional();
+}

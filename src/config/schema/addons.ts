@@ -1,0 +1,74 @@
+import * as z from "zod";
+import type { Addons } from "../addons.ts";
+import { addonOptions, builtin } from "./addon-parts.ts";
+import { dnsName, url } from "./addresses.ts";
+import { dictionary, freeForm, list, mapping, words } from "./collections.ts";
+import { certificates, duration, localPath, machinePath, secret, simpleName } from "./common.ts";
+import { choice, form, line, matching, UNQUOTED, yesOrNo } from "./scalars.ts";
+
+const chart = mapping({
+  name: localPath.describe("Its name in `repo`, or without one, the path of its folder or archive."),
+  repo: url("https", "oci", "http").optional().describe("The chart repository or OCI registry."),
+  version: form("one version", "Write it in full, such as 1.2.3.", matching(/^v?\d+\.\d+\.\d+[\w.+-]*$/))
+    .meta(UNQUOTED)
+    .optional()
+    .describe("The chart's version, which `repo` needs. Its digest is pinned in the lock file."),
+});
+
+const custom = mapping({
+  namespace: simpleName.optional().describe("It is made, and given to the objects that name none."),
+  podSecurity: choice(["privileged", "baseline", "restricted"])
+    .optional()
+    .describe("The Pod Security level of its namespace."),
+  after: words(line).optional().describe("The addons that must be ready first."),
+  manifests: words(localPath).optional().describe("Files, folders and URLs of YAML or JSON objects."),
+  objects: list(freeForm).optional().describe("Objects written in place."),
+  chart: chart.optional().describe("A Helm chart. It needs `helm` on this computer."),
+  valuesFiles: words(localPath).optional().describe("Files of values for the chart."),
+  values: freeForm.optional().describe("Values for the chart, over those of `valuesFiles`."),
+  secretValues: secret.optional().describe("YAML of further values, which plans do not show."),
+  images: words(line).optional().describe("Images for a bundle that no pod of the addon names."),
+  ...addonOptions,
+});
+
+const ingress = builtin({
+  domain: dnsName
+    .optional()
+    .describe("The default certificate is for this name and those directly under it. Default: `apps.NAME.internal`."),
+  certificate: mapping({
+    cert: certificates.describe("PEM: the certificate and its chain."),
+    key: secret.describe("PEM: its key."),
+  })
+    .optional()
+    .describe("Your own default certificate, in place of one from the ingress CA."),
+  expose: choice(["auto", "hostPort", "nodePort", "loadBalancer"])
+    .prefault("auto")
+    .describe("How it is reached. `auto`: a load balancer on a cloud, and ports 80 and 443 of each node elsewhere."),
+  gatewayAPI: z
+    .union([yesOrNo, choice(["auto"])])
+    .prefault("auto")
+    .describe("Whether to download the Gateway API's CRDs and serve it. `auto`: where the source is `upstream`."),
+});
+
+const groups = (what: string): z.ZodType<string[]> => words(line).prefault([]).describe(`Groups that ${what}.`);
+
+export const addons: z.ZodType<Addons> = mapping({
+  ingress: ingress.describe("Traefik, for Ingress and the Gateway API."),
+  metricsServer: builtin({}).describe("metrics-server, for `kubectl top` and autoscaling."),
+  console: builtin({
+    host: dnsName.optional().describe("The name that an Ingress serves it under."),
+  }).describe("Headlamp, a web console."),
+  storage: builtin({
+    directory: machinePath.prefault("/var/lib/bootkeel-volumes").describe("Where each node keeps its volumes."),
+    default: yesOrNo.prefault(true).describe("Whether claims that name no class get this one."),
+  }).describe("The storage class `local`, on each node's own disk."),
+  servingCertificates: builtin({
+    lifetime: duration.prefault("90d").describe("How long each lasts. It is renewed when a third is left."),
+  }).describe("Certificates from the service-serving CA for Services that ask for one."),
+  roles: builtin({
+    admins: groups("may do everything"),
+    users: groups("may change workloads in the namespace `default`, and list namespaces and nodes"),
+    viewers: groups("may read most things, but no Secrets"),
+  }).describe("Roles for the groups of people who log in."),
+  custom: dictionary(simpleName, custom).optional().describe("Your own addons, by name."),
+});

@@ -1,0 +1,151 @@
+import pLimit from "p-limit";
+import { sha256 } from "../../base/digest.ts";
+import { isJsonObject } from "../../base/json.ts";
+import { type KubeClient, KubeError } from "../../kube/client.ts";
+import type { KubeObject } from "../../kube/objects.ts";
+import { isSystemNamespace } from "../../render/addons/combine.ts";
+import {
+  type AddonObject,
+  CONCEALED,
+  isSecret,
+  type ResolvedAddon,
+  type ResolvedAddons,
+} from "../../render/addons/resolved.ts";
+import { identityOf } from "../../render/addons/tidy.ts";
+import { stableDigest, withFirstValues } from "../../render/addons/varying.ts";
+import { objectKey, referenceTo } from "../desired.ts";
+import { ADDON_REVISION, differenceOf, holds } from "../observe/objects.ts";
+import type { ObjectDifference } from "../observed.ts";
+import type { ObjectReference } from "../step.ts";
+import { ownersOfClaims, REQUESTS_AT_ONCE, reasonToKeep } from "./keep.ts";
+import { type AddonRecord, recordIn, referencesOf } from "./record.ts";
+import { Resources } from "./resources.ts";
+
+export interface Surplus {
+  readonly addon: string;
+  readonly object: ObjectReference;
+  /** Its addon says `prune: all`. */
+  readonly forced: boolean;
+  /** Why it stays. */
+  readonly kept?: string;
+}
+
+export interface ObservedAddons {
+  readonly records: readonly AddonRecord[];
+  /** The objects that are not as rendered, by `identityOf`. */
+  readonly differing: Readonly<Record<string, ObjectDifference>>;
+  /** What exists and has left the file. */
+  readonly surplus: readonly Surplus[];
+}
+
+export function asApplied(entry: AddonObject, live: KubeObject | undefined): KubeObject {
+  const object = withFirstValues(entry, live);
+  const annotations = { ...object.metadata.annotations, [ADDON_REVISION]: stableDigest(entry) };
+  return { ...object, metadata: { ...object.metadata, annotations } };
+}
+
+export async function observeAddons(
+  client: KubeClient,
+  resolved: ResolvedAddons | undefined,
+  recordObjects: readonly KubeObject[],
+): Promise<ObservedAddons | undefined> {
+  if (!resolved || resolved.addons.length + recordObjects.length === 0) return undefined;
+  const { addons } = resolved;
+  const resources = new Resources(client);
+  const records = recordObjects.map(recordIn);
+  const wanted = new Set<unknown>();
+  const entries = addons.flatMap((addon) => addon.objects.map((entry) => ({ addon, entry })));
+  const differing = await pLimit(REQUESTS_AT_ONCE).map(entries, async ({ addon, entry }) => {
+    const { object } = entry;
+    const live = await resources.get(object);
+    wanted.add(live?.metadata.uid);
+    const expires = object.kind === "Job" && isJsonObject(object.spec) && "ttlSecondsAfterFinished" in object.spec;
+    const hasRun = expires && records.find(({ name }) => name === addon.name)?.revision === addon.revision;
+    if (!live) return hasRun ? [] : [[identityOf(object), { missing: true, drift: false, lines: [] }] as const];
+    const difference = await compare(resources, asApplied(entry, live), live);
+    return difference ? [[identityOf(object), difference] as const] : [];
+  });
+  return {
+    records,
+    differing: Object.fromEntries(differing.flat()),
+    surplus: await surplusOf(resources, addons, records, wanted),
+  };
+}
+
+async function compare(
+  resources: Resources,
+  object: KubeObject,
+  live: KubeObject,
+): Promise<ObjectDifference | undefined> {
+  if (isSecret(object)) {
+    if (holds(withStandIns(live, object), object)) return undefined;
+    const drift = live.metadata.annotations?.[ADDON_REVISION] === object.metadata.annotations?.[ADDON_REVISION];
+    return { missing: false, drift, lines: [] };
+  }
+  const found = await resources.locate(object);
+  const wanted = found?.object ?? object;
+  return differenceOf(wanted, live, ADDON_REVISION, async () => {
+    try {
+      return found ? await resources.client.apply(wanted, { dryRun: true, path: found.path }) : wanted;
+    } catch (error) {
+      // A refusal may pass once the rest is applied. If it does not, the step reports it.
+      if (error instanceof KubeError && error.status >= 400) return wanted;
+      throw error;
+    }
+  });
+}
+
+/** The live Secret, with stand-ins where the wanted one has them. */
+function withStandIns(live: KubeObject, wanted: KubeObject): KubeObject {
+  const data = Object.entries(live.data ?? {}).map(([key, value]) => {
+    const isConcealed = isJsonObject(wanted.data) && String(wanted.data[key]).startsWith(CONCEALED);
+    return [key, isConcealed ? CONCEALED + sha256(Buffer.from(String(value), "base64").toString()) : value];
+  });
+  return { ...live, data: Object.fromEntries(data) };
+}
+
+async function surplusOf(
+  resources: Resources,
+  addons: readonly ResolvedAddon[],
+  records: readonly AddonRecord[],
+  wantedUids: ReadonlySet<unknown>,
+): Promise<Surplus[]> {
+  const references = addons.flatMap(referencesOf);
+  const wanted = new Set(references.map(identityOf));
+  const inUse = (name: string): boolean =>
+    isSystemNamespace(name) || references.some(({ metadata }) => metadata.namespace === name);
+  const listed = records.flatMap(({ name, prune, objects }) => {
+    const policy = addons.find((addon) => addon.name === name)?.prune ?? prune;
+    return objects.filter((object) => !wanted.has(identityOf(object))).map((object) => ({ name, policy, object }));
+  });
+  const released = new Set(listed.filter(({ policy }) => policy === "none").map(({ object }) => identityOf(object)));
+  const left = new Map(listed.map((each) => [identityOf(each.object), each]));
+  const found = await pLimit(REQUESTS_AT_ONCE).map(left, async ([identity, { name, policy, object }]) => {
+    if (released.has(identity) || (object.kind === "Namespace" && inUse(object.metadata.name))) return [];
+    const live = await resources.get(object);
+    // Without the annotation, it is someone else's object of the same name.
+    const isOurs = live?.metadata.annotations?.[ADDON_REVISION] !== undefined && !wantedUids.has(live.metadata.uid);
+    return live && isOurs ? [{ addon: name, live, forced: policy === "all" }] : [];
+  });
+  const candidates = found.flat();
+  if (candidates.length === 0) return [];
+
+  const owners = await ownersOfClaims(resources);
+  const doomed = new Set(candidates.map(({ live }) => live.metadata.uid));
+  const surplus: Surplus[] = [];
+  // What an object's fate depends on is settled before it.
+  const rank = ({ kind }: KubeObject): number => ["CustomResourceDefinition", "Namespace"].indexOf(kind);
+  for (const { addon, live, forced } of candidates.sort((a, b) => rank(a.live) - rank(b.live))) {
+    const ownsClaim = owners.has(live.metadata.uid) ? "a volume would go with it" : undefined;
+    const kept = forced ? undefined : (ownsClaim ?? (await reasonToKeep(resources, live, doomed)));
+    if (kept) doomed.delete(live.metadata.uid);
+    surplus.push({ addon, object: referenceTo(live), forced, kept });
+  }
+  return surplus;
+}
+
+export function addonWarnings(observed: ObservedAddons | undefined): string[] {
+  return (observed?.surplus ?? []).flatMap(({ addon, object, kept }) =>
+    kept ? [`${objectKey(object)} has left the addon ${addon}, and stays: ${kept}. Delete it with kubectl.`] : [],
+  );
+}

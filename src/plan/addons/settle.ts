@@ -1,0 +1,101 @@
+import pLimit from "p-limit";
+import { BootkeelError } from "../../base/errors.ts";
+import type { KubeObject } from "../../kube/objects.ts";
+import { withQuery } from "../../kube/paths.ts";
+import { isReady, type Node } from "../../kube/types.ts";
+import type { ResolvedAddon } from "../../render/addons/resolved.ts";
+import type { StepContext } from "../actions/context.ts";
+import { MORE_PATIENCE, waitUntil } from "../actions/waiting.ts";
+import { objectKey } from "../desired.ts";
+import { factsOf } from "../observed.ts";
+import type { ObjectReference } from "../step.ts";
+import { REQUESTS_AT_ONCE } from "./keep.ts";
+import { diagnose, hasFailed, readinessGap } from "./readiness.ts";
+import { Resources } from "./resources.ts";
+
+const LOOK_EVERY_MS = 250;
+
+/** Tries each item until `attempt` gives undefined for it. Discovery is read anew in each round. */
+export function settleAll<T>(
+  context: StepContext,
+  items: readonly T[],
+  attempt: (resources: Resources, item: T) => Promise<string | undefined>,
+  giveUp: (lack: string, patience: string, item: T) => BootkeelError | Promise<BootkeelError>,
+): Promise<void> {
+  const pending = new Set(items);
+  const round = async (resources: Resources): Promise<string | undefined> => {
+    const limit = pLimit(REQUESTS_AT_ONCE);
+    // All are let finish, so that a failure leaves no request running.
+    const results = await Promise.allSettled(
+      [...pending].map((item) =>
+        limit(async () => {
+          const lack = await attempt(resources, item);
+          if (lack === undefined) pending.delete(item);
+          return lack;
+        }),
+      ),
+    );
+    const lacks = results.map((result) => {
+      if (result.status === "rejected") throw result.reason;
+      return result.value;
+    });
+    const lack = lacks.find(Boolean);
+    return lack && (pending.size > 1 ? `${lack} (and ${pending.size - 1} more)` : lack);
+  };
+  return waitUntil(
+    context,
+    () => context.access.withApi((client) => round(new Resources(client)), context.task.signal),
+    (lack, patience) => giveUp(lack, patience, [...pending][0] as T),
+    LOOK_EVERY_MS,
+  );
+}
+
+export async function awaitReady(
+  context: StepContext,
+  addon: ResolvedAddon,
+  objects: readonly KubeObject[],
+  gapOf = readinessGap,
+): Promise<void> {
+  if (objects.length === 0) return;
+  const { access, observed, task } = context;
+  const nodes = await access.withApi((client) => client.list<Node>("/api/v1/nodes"), task.signal);
+  const absent = nodes.filter((node) => !isReady(node) && !factsOf(observed, node.metadata.name)).length;
+  const failure = async (object: KubeObject, message: string, fix: string): Promise<BootkeelError> => {
+    const evidence = await access
+      .withApi(async (client) => diagnose(client, (await new Resources(client).get(object)) ?? object), task.signal)
+      .catch(() => []);
+    return new BootkeelError("addon.not-ready", `addon ${addon.name}: ${message}`, {
+      where: addon.where,
+      evidence,
+      fix,
+    });
+  };
+  const lacking = async (resources: Resources, object: KubeObject): Promise<string | undefined> => {
+    const live = await resources.get(object);
+    if (!live || !hasFailed(live)) return live && gapOf(live, absent);
+    throw await failure(
+      object,
+      `${objectKey(object)} has failed`,
+      "Mend the cause and apply again, which runs it anew.",
+    );
+  };
+  await settleAll(context, objects, lacking, (lack, patience, object) =>
+    failure(object, `no progress in ${patience}: ${lack}`, `Mend the cause, or set wait: false. ${MORE_PATIENCE}`),
+  );
+}
+
+/** Asks for the object's deletion, with its pods, and says so while it is still there. */
+export async function deletionGap(resources: Resources, reference: ObjectReference): Promise<string | undefined> {
+  const found = await resources.locate(reference);
+  if (!found) return undefined;
+  await resources.client.delete(withQuery(found.path, { propagationPolicy: "Background" }));
+  return (await resources.client.get(found.path)) ? `${objectKey(reference)} is still being deleted` : undefined;
+}
+
+export function deleteAll(context: StepContext, objects: readonly ObjectReference[]): Promise<void> {
+  const giveUp = (lack: string, patience: string): BootkeelError =>
+    new BootkeelError("addon.not-deleted", `no progress in ${patience}: ${lack}`, {
+      fix: `\`kubectl describe\` shows the finalizer that holds it. ${MORE_PATIENCE}`,
+    });
+  return settleAll(context, objects, deletionGap, giveUp);
+}

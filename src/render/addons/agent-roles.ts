@@ -1,0 +1,72 @@
+import { durationMs } from "../../base/duration.ts";
+import type { JsonObject } from "../../base/json.ts";
+import { controllersOf, type Machine } from "../../config/machine.ts";
+import type { LeafRequest } from "../../pki/credentials.ts";
+import { file, pairFiles } from "../component.ts";
+import type { Context } from "../context.ts";
+import type { MachineFile } from "../machine-config.ts";
+import { PATHS, type PairPaths, pairAt } from "../paths.ts";
+import { subject } from "./parts.ts";
+
+type Role = "volumes" | "serving";
+
+export interface VolumesRole {
+  readonly identity: PairPaths;
+  readonly directory: string;
+  /** BusyBox, which every node has. */
+  readonly image: string;
+}
+
+export interface ServingRole {
+  readonly identity: PairPaths;
+  readonly signer: PairPaths;
+  readonly lifetimeMs: number;
+  readonly algorithm: "ecdsa" | "rsa";
+  readonly clusterDomain: string;
+}
+
+/** The addons that are roles of controllers' agents, and so need no image of their own. */
+export interface AddonRoles {
+  readonly volumes?: VolumesRole;
+  readonly serving?: ServingRole;
+}
+
+export function roleUser(role: Role): JsonObject {
+  return subject("User", `bootkeel:${role}`);
+}
+
+export function roleLeaves(role: Role): (machines: readonly Machine[]) => LeafRequest[] {
+  return (machines) =>
+    controllersOf(machines).map(({ name }) => ({
+      id: `${role}/${name}`,
+      ca: "kubernetes",
+      commonName: `bootkeel:${role}`,
+      usages: ["client"],
+    }));
+}
+
+export function addonRoles(context: Context, machine: Machine): { settings: AddonRoles; files: MachineFile[] } {
+  const { cluster, credentials, release } = context;
+  const { storage, servingCertificates } =
+    machine.role === "control-plane" ? cluster.addons : ({} as typeof cluster.addons);
+  const pathsOf = (name: string): PairPaths => pairAt(`${PATHS.agentPki}/${name}`);
+  const identityFiles = (role: Role): MachineFile[] => pairFiles(credentials, `${role}/${machine.name}`, pathsOf(role));
+  const volumes = storage && {
+    identity: pathsOf("volumes"),
+    directory: storage.directory,
+    image: release.images.probe.reference,
+  };
+  const serving = servingCertificates && {
+    identity: pathsOf("serving"),
+    signer: pathsOf("service-serving-ca"),
+    lifetimeMs: durationMs(servingCertificates.lifetime),
+    algorithm: cluster.security.keyAlgorithm,
+    clusterDomain: cluster.network.clusterDomain,
+  };
+  const files = volumes ? identityFiles("volumes") : [];
+  if (serving) {
+    const { cert, key } = credentials.authority("service-serving").signer;
+    files.push(...identityFiles("serving"), file(serving.signer.cert, cert), file(serving.signer.key, key));
+  }
+  return { settings: { volumes, serving }, files };
+}

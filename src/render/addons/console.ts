@@ -1,0 +1,42 @@
+import type { Cluster } from "../../config/cluster.ts";
+import type { KubeObject } from "../../kube/objects.ts";
+import type { BuiltinAddon } from "./addon.ts";
+import { labelsFor, part, workload } from "./parts.ts";
+
+const NAME = "headlamp";
+const IMAGE = "ghcr.io/headlamp-k8s/headlamp:v0.46.0";
+const PORT = 4466;
+
+/** Its account is granted nothing: people log in with a token, and can do what that token can. */
+export function webConsole({ addons }: Cluster): BuiltinAddon[] {
+  if (!addons.console) return [];
+  const { host, ...options } = addons.console;
+  const httpGet = { path: "/", port: PORT };
+  const container = {
+    image: IMAGE,
+    args: ["-in-cluster"],
+    env: [{ name: "HOME", value: "/tmp" }],
+    ports: [{ name: "http", containerPort: PORT, protocol: "TCP" }],
+    resources: { requests: { cpu: "20m", memory: "64Mi" } },
+    readinessProbe: { httpGet, periodSeconds: 5 },
+    livenessProbe: { httpGet, timeoutSeconds: 5, failureThreshold: 8 },
+    volumeMounts: [{ name: "tmp", mountPath: "/tmp" }],
+  };
+  const ports = [{ name: "http", port: 80, targetPort: PORT, protocol: "TCP" }];
+  const objects = [
+    part("v1", "ServiceAccount", NAME),
+    part("v1", "Service", NAME, { spec: { selector: labelsFor(NAME), ports } }),
+    workload("Deployment", NAME, { container, pod: { volumes: [{ name: "tmp", emptyDir: {} }] } }),
+    ...(host ? [route(host)] : []),
+  ];
+  const place = { namespace: "console", podSecurity: "restricted" } as const;
+  return [{ ...options, ...place, name: "console", after: ["ingress"], objects: () => objects }];
+}
+
+/** Over TLS only, since tokens pass through it. */
+function route(host: string): KubeObject {
+  const paths = [{ path: "/", pathType: "Prefix", backend: { service: { name: NAME, port: { name: "http" } } } }];
+  const annotations = { "traefik.ingress.kubernetes.io/router.entrypoints": "websecure" };
+  const spec = { tls: [{ hosts: [host] }], rules: [{ host, http: { paths } }] };
+  return part("networking.k8s.io/v1", "Ingress", NAME, { spec }, { annotations });
+}

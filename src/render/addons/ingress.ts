@@ -1,0 +1,173 @@
+import type { JsonObject } from "../../base/json.ts";
+import { toYaml } from "../../base/yaml.ts";
+import type { IngressSettings } from "../../config/addons.ts";
+import { cloudOf } from "../../config/cloud.ts";
+import type { Cluster } from "../../config/cluster.ts";
+import type { KubeObject } from "../../kube/objects.ts";
+import { ADDON_IMAGES } from "../../release/addons/catalogue.ts";
+import type { AddonContext, BuiltinAddon } from "./addon.ts";
+import { account, grant, labelsFor, part, publishedCa, READ, tlsSecret, workload } from "./parts.ts";
+
+const NAME = "traefik";
+const NAMESPACE = "ingress";
+const LEAF = "ingress";
+const CERTIFICATE = "default-certificate";
+const MOUNT = "/etc/traefik/default";
+const PORTS = { web: 80, websecure: 443 };
+const PING_PORT = 8080;
+const GATEWAY = "gateway.networking.k8s.io";
+/** The version that this Traefik is built against. */
+const GATEWAY_CRDS = "https://github.com/kubernetes-sigs/gateway-api/releases/download/v1.5.1/standard-install.yaml";
+
+type Exposure = Exclude<IngressSettings["expose"], "auto">;
+
+export function ingress(cluster: Cluster): BuiltinAddon[] {
+  const settings = cluster.addons.ingress;
+  if (!settings) return [];
+  const { domain = `apps.${cluster.name}.internal`, certificate, expose, gatewayAPI, ...options } = settings;
+  const usual = cloudOf(cluster)?.controllerManager ? "loadBalancer" : "hostPort";
+  const exposure = expose === "auto" ? usual : expose;
+  const servesGateways = ({ release }: AddonContext): boolean =>
+    gatewayAPI === "auto" ? release.origin === "upstream" : gatewayAPI;
+  const leaf = {
+    id: LEAF,
+    ca: "ingress",
+    commonName: NAME,
+    names: [domain, `*.${domain}`],
+    usages: ["server"],
+  } as const;
+  return [
+    {
+      ...options,
+      name: "ingress",
+      namespace: NAMESPACE,
+      podSecurity: exposure === "hostPort" ? "privileged" : "restricted",
+      leaves: () => (certificate ? [] : [leaf]),
+      manifests: (context) => (servesGateways(context) ? [{ url: GATEWAY_CRDS }] : []),
+      objects: (context, crds) => [
+        ...crds,
+        part("v1", "ServiceAccount", NAME),
+        ...grant("bootkeel:traefik", account(NAMESPACE, NAME), rules(servesGateways(context))),
+        ...defaultCertificate(context, settings),
+        part(
+          "networking.k8s.io/v1",
+          "IngressClass",
+          NAME,
+          { spec: { controller: "traefik.io/ingress-controller" } },
+          { annotations: { "ingressclass.kubernetes.io/is-default-class": "true" } },
+        ),
+        service(exposure),
+        daemonSet(exposure, servesGateways(context)),
+        ...(servesGateways(context) ? gateway() : []),
+      ],
+    },
+  ];
+}
+
+/** Traefik watches the folder, and so takes up a renewed certificate with no restart. */
+function defaultCertificate(context: AddonContext, { certificate }: IngressSettings): KubeObject[] {
+  const { credentials, values } = context;
+  const pair = certificate
+    ? { cert: values.text(certificate.cert), key: values.secret(certificate.key) }
+    : credentials.leaf(LEAF);
+  const files = { certFile: `${MOUNT}/tls.crt`, keyFile: `${MOUNT}/tls.key` };
+  const store = toYaml({ tls: { stores: { default: { defaultCertificate: files } } } });
+  return [
+    tlsSecret(context, CERTIFICATE, pair, { "store.yaml": store }),
+    ...(certificate ? [] : [publishedCa("ingress-ca", credentials.authority("ingress").bundle)]),
+  ];
+}
+
+function rules(gateways: boolean): JsonObject[] {
+  const routed = ["gatewayclasses", "gateways", "httproutes", "grpcroutes", "tlsroutes", "backendtlspolicies"];
+  return [
+    { apiGroups: [""], resources: ["services", "secrets", "nodes"], verbs: READ },
+    { apiGroups: ["discovery.k8s.io"], resources: ["endpointslices"], verbs: READ },
+    { apiGroups: ["networking.k8s.io"], resources: ["ingresses", "ingressclasses"], verbs: READ },
+    { apiGroups: ["networking.k8s.io"], resources: ["ingresses/status"], verbs: ["update"] },
+    ...(gateways
+      ? [
+          { apiGroups: [""], resources: ["namespaces", "configmaps"], verbs: READ },
+          { apiGroups: [GATEWAY], resources: [...routed, "referencegrants"], verbs: READ },
+          { apiGroups: [GATEWAY], resources: routed.map((name) => `${name}/status`), verbs: ["update"] },
+        ]
+      : []),
+  ];
+}
+
+function service(exposure: Exposure): KubeObject {
+  const ports = Object.entries(PORTS).map(([name, port]) => ({
+    name,
+    port,
+    protocol: "TCP",
+    ...(exposure === "nodePort" && { nodePort: 30000 + port }),
+  }));
+  const type = { hostPort: "ClusterIP", nodePort: "NodePort", loadBalancer: "LoadBalancer" }[exposure];
+  // Local keeps clients' addresses, and a balancer learns which nodes have a pod.
+  const policy = exposure === "loadBalancer" && { externalTrafficPolicy: "Local" };
+  return part("v1", "Service", NAME, { spec: { type, selector: labelsFor(NAME), ports, ...policy } });
+}
+
+function daemonSet(exposure: Exposure, gateways: boolean): KubeObject {
+  const published = exposure === "loadBalancer";
+  const flags = {
+    "global.checknewversion": false,
+    "global.sendanonymoususage": false,
+    "entrypoints.web.address": `:${PORTS.web}`,
+    "entrypoints.websecure.address": `:${PORTS.websecure}`,
+    "entrypoints.websecure.http.tls": true,
+    "entrypoints.traefik.address": `:${PING_PORT}`,
+    // Else every Ingress would be served on the ping port too.
+    "entrypoints.web.asdefault": true,
+    "entrypoints.websecure.asdefault": true,
+    ping: true,
+    "providers.file.directory": MOUNT,
+    "providers.kubernetesingress": true,
+    ...(published && { "providers.kubernetesingress.ingressendpoint.publishedservice": `${NAMESPACE}/${NAME}` }),
+    ...(gateways && { "providers.kubernetesgateway": true }),
+    ...(gateways &&
+      published && {
+        "providers.kubernetesgateway.statusaddress.service.name": NAME,
+        "providers.kubernetesgateway.statusaddress.service.namespace": NAMESPACE,
+      }),
+  };
+  const httpGet = { path: "/ping", port: PING_PORT };
+  const container = {
+    image: ADDON_IMAGES.traefik.upstream,
+    command: ["/usr/local/bin/traefik"],
+    args: Object.entries(flags).map(([name, value]) => `--${name}=${value}`),
+    ports: Object.entries(PORTS).map(([name, port]) => ({
+      name,
+      containerPort: port,
+      protocol: "TCP",
+      ...(exposure === "hostPort" && { hostPort: port }),
+    })),
+    resources: { requests: { cpu: "50m", memory: "64Mi" } },
+    readinessProbe: { httpGet, periodSeconds: 2, timeoutSeconds: 5 },
+    livenessProbe: { httpGet, timeoutSeconds: 5, failureThreshold: 8 },
+    volumeMounts: [{ name: "default", mountPath: MOUNT, readOnly: true }],
+  };
+  return workload("DaemonSet", NAME, {
+    container,
+    pod: {
+      priorityClassName: "system-cluster-critical",
+      volumes: [{ name: "default", secret: { secretName: CERTIFICATE } }],
+    },
+    // A Gateway's listeners must have the ports that Traefik itself listens on.
+    security: { sysctls: [{ name: "net.ipv4.ip_unprivileged_port_start", value: "0" }] },
+  });
+}
+
+/** A Gateway that routes of every namespace may attach to. */
+function gateway(): KubeObject[] {
+  const allowedRoutes = { namespaces: { from: "All" } };
+  const tls = { mode: "Terminate", certificateRefs: [{ name: CERTIFICATE }] };
+  const listeners = [
+    { name: "web", port: PORTS.web, protocol: "HTTP", allowedRoutes },
+    { name: "websecure", port: PORTS.websecure, protocol: "HTTPS", allowedRoutes, tls },
+  ];
+  return [
+    part(`${GATEWAY}/v1`, "GatewayClass", NAME, { spec: { controllerName: "traefik.io/gateway-controller" } }),
+    part(`${GATEWAY}/v1`, "Gateway", NAME, { spec: { gatewayClassName: NAME, listeners } }),
+  ];
+}

@@ -1,0 +1,97 @@
+import { sha256 } from "../../base/digest.ts";
+import type { Cluster } from "../../config/cluster.ts";
+import type { KubeObject } from "../../kube/objects.ts";
+import type { AddonContext, BuiltinAddon } from "./addon.ts";
+import { account, binding, grant, labelsFor, part, READ, role, tlsSecret, workload } from "./parts.ts";
+
+const NAME = "metrics-server";
+const NAMESPACE = "kube-system";
+/** 0.9 needs Kubernetes 1.34. */
+const IMAGE = "registry.k8s.io/metrics-server/metrics-server:v0.8.1";
+const PORT = 10250;
+const MOUNT = "/etc/metrics-server";
+
+/** Both of its connections are verified: the API server's to it, and its own to the kubelets. */
+export function metricsServer({ addons }: Cluster): BuiltinAddon[] {
+  if (!addons.metricsServer) return [];
+  const names = [`${NAME}.${NAMESPACE}.svc`];
+  return [
+    {
+      ...addons.metricsServer,
+      name: NAME,
+      namespace: NAMESPACE,
+      leaves: () => [{ id: NAME, ca: "service-serving", commonName: NAME, names, usages: ["server"] }],
+      objects: (context) => [...access(), ...server(context)],
+    },
+  ];
+}
+
+function access(): KubeObject[] {
+  const self = account(NAMESPACE, NAME);
+  const reader = { kind: "Role", name: "extension-apiserver-authentication-reader", namespace: NAMESPACE } as const;
+  return [
+    part("v1", "ServiceAccount", NAME),
+    ...grant(`bootkeel:${NAME}`, self, [
+      { apiGroups: [""], resources: ["nodes/metrics"], verbs: ["get"] },
+      { apiGroups: [""], resources: ["nodes", "pods"], verbs: READ },
+    ]),
+    binding(`bootkeel:${NAME}:delegator`, { kind: "ClusterRole", name: "system:auth-delegator" }, [self]),
+    binding(`bootkeel:${NAME}`, reader, [self]),
+    role(
+      "ClusterRole",
+      "bootkeel:metrics-reader",
+      [{ apiGroups: ["metrics.k8s.io"], resources: ["nodes", "pods"], verbs: READ }],
+      {
+        labels: { "rbac.authorization.k8s.io/aggregate-to-view": "true" },
+      },
+    ),
+  ];
+}
+
+function server(context: AddonContext): KubeObject[] {
+  const { credentials } = context;
+  const kubeletCa = credentials.authority("kubelet-serving").bundle;
+  const probe = (path: string): KubeObject[string] => ({
+    httpGet: { path, port: PORT, scheme: "HTTPS" },
+    periodSeconds: 5,
+    failureThreshold: 12,
+  });
+  const container = {
+    image: IMAGE,
+    args: [
+      `--secure-port=${PORT}`,
+      `--tls-cert-file=${MOUNT}/tls.crt`,
+      `--tls-private-key-file=${MOUNT}/tls.key`,
+      `--kubelet-certificate-authority=${MOUNT}/kubelet-ca.crt`,
+      "--kubelet-preferred-address-types=InternalIP",
+      "--kubelet-use-node-status-port",
+      "--metric-resolution=15s",
+    ],
+    // It reloads its own certificate, but reads the CA only at its start.
+    env: [{ name: "KUBELET_CA_DIGEST", value: sha256(kubeletCa).slice(0, 16) }],
+    ports: [{ name: "https", containerPort: PORT, protocol: "TCP" }],
+    resources: { requests: { cpu: "100m", memory: "200Mi" } },
+    readinessProbe: probe("/readyz"),
+    livenessProbe: probe("/livez"),
+    volumeMounts: [{ name: "tls", mountPath: MOUNT, readOnly: true }],
+  };
+  const pod = {
+    priorityClassName: "system-cluster-critical",
+    volumes: [{ name: "tls", secret: { secretName: NAME } }],
+  };
+  const registration = {
+    group: "metrics.k8s.io",
+    version: "v1beta1",
+    groupPriorityMinimum: 100,
+    versionPriority: 100,
+    service: { namespace: NAMESPACE, name: NAME, port: 443 },
+    caBundle: Buffer.from(credentials.authority("service-serving").bundle).toString("base64"),
+  };
+  const ports = [{ name: "https", port: 443, targetPort: PORT, protocol: "TCP" }];
+  return [
+    tlsSecret(context, NAME, credentials.leaf(NAME), { "kubelet-ca.crt": kubeletCa }),
+    part("v1", "Service", NAME, { spec: { selector: labelsFor(NAME), ports } }),
+    workload("Deployment", NAME, { container, pod }),
+    part("apiregistration.k8s.io/v1", "APIService", "v1beta1.metrics.k8s.io", { spec: registration }),
+  ];
+}

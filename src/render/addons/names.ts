@@ -1,0 +1,12 @@
+// What the agent's roles and their addons' objects agree on.
+
+export const LOCAL_VOLUMES = { provisioner: "bootkeel.io/local", namespace: "bootkeel-storage" } as const;
+
+export const SERVING = {
+  /** On a Service: the name of the Secret to keep its certificate in. */
+  secretAnnotation: "bootkeel.io/serving-certificate",
+  /** On a ConfigMap: it is given the CA's certificates as `ca.crt`. */
+  caLabel: "bootkeel.io/service-ca",
+  /** In kube-public. Controllers differ for a moment in a rotation, so all copy the CA from there. */
+  caConfigMap: "service-ca",
+} as const;
