@@ -64,6 +64,7 @@ function applyAll(
     new BootkeelError("addon.refused", `addon ${addon.name}: ${message}`, { where: addon.where, evidence, fix });
   const ORDER = "Check its apiVersion and kind. If another addon brings its CRD or webhook, name that one in `after`.";
 
+  const due = new Set(entries.filter(({ object }) => differing?.has(identityOf(object)) ?? true));
   const attempt = async (resources: Resources, entry: AddonObject): Promise<string | undefined> => {
     const { object } = entry;
     const found = await resources.locate(object);
@@ -74,12 +75,13 @@ function applyAll(
       return lack;
     }
     const live = entry.varying.length > 0 || runsOnce(object) ? await resources.get(object) : undefined;
-    const changes = differing?.has(identityOf(object)) ?? true;
-    if (live && runsOnce(object) && (changes || hasFailed(live))) {
+    if (live && hasFailed(live)) due.add(entry);
+    if (!due.has(entry)) return undefined;
+    if (live && runsOnce(object)) {
       // Little of a Job or a Pod can be changed in place.
       const gap = await deletionGap(resources, object);
       if (gap) return gap;
-    } else if (!changes && (live || object.kind === "Job")) return undefined;
+    }
     try {
       const applied = revealed(asApplied(entry, live), concealed);
       await resources.client.apply((await resources.locate(applied))?.object ?? applied, { path: found.path });

@@ -1,0 +1,397 @@
+import { X509Certificate } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
+import { startServing } from "../../src/agent/addons/serving.ts";
+import type { JsonObject } from "../../src/base/json.ts";
+import type { KubeObject } from "../../src/kube/objects.ts";
+import type { ConfigMap } from "../../src/kube/types.ts";
+import { type AddonPlan, installHelm, planAddons, serveFolder, writeFiles } from "../harness/addons.ts";
+import { type BareApi, startBareApi } from "../harness/bare-api.ts";
+import { scratchDirectory } from "../harness/index.ts";
+
+let api: BareApi;
+let helm: Awaited<ReturnType<typeof installHelm>>;
+let directory: string;
+
+beforeAll(async () => {
+  [api, helm] = await Promise.all([startBareApi(), installHelm(scratchDirectory("helm"))]);
+});
+afterAll(() => api?.stop());
+beforeEach(async () => {
+  directory = scratchDirectory("addons");
+  for (const { metadata } of await api.admin.list<KubeObject>(MAPS("kube-system"))) {
+    if (metadata.name.startsWith("bootkeel-addon-")) await api.admin.delete(`${MAPS("kube-system")}/${metadata.name}`);
+  }
+});
+
+const MAPS = (namespace = "default"): string => `/api/v1/namespaces/${namespace}/configmaps`;
+const map = (name: string, data: JsonObject = {}): JsonObject => ({
+  apiVersion: "v1",
+  kind: "ConfigMap",
+  metadata: { name },
+  data,
+});
+const dataOf = async (path: string): Promise<ConfigMap["data"]> => (await api.admin.get<ConfigMap>(path))?.data;
+const plan = (custom: JsonObject, more: JsonObject = {}): Promise<AddonPlan> =>
+  planAddons(api.admin, directory, { addons: { custom }, ...more });
+const eventually = (check: () => Promise<unknown>): Promise<unknown> =>
+  vi.waitFor(check, { timeout: 30_000, interval: 50 });
+
+async function apply(custom: JsonObject, more?: JsonObject): Promise<AddonPlan> {
+  const planned = await plan(custom, more);
+  await planned.run();
+  return planned;
+}
+
+/** A kind whose plural follows no rule. */
+function crd(group: string, scope = "Namespaced"): JsonObject {
+  const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
+  const spec = {
+    group,
+    scope,
+    names: { kind: "Goose", plural: "geese" },
+    versions: [{ name: "v1", served: true, storage: true, schema }],
+  };
+  return {
+    apiVersion: "apiextensions.k8s.io/v1",
+    kind: "CustomResourceDefinition",
+    metadata: { name: `geese.${group}` },
+    spec,
+  };
+}
+
+function goose(group: string, name: string, namespace?: string): KubeObject {
+  return { apiVersion: `${group}/v1`, kind: "Goose", metadata: { name, ...(namespace && { namespace }) } };
+}
+
+function claim(name: string, metadata: JsonObject = {}): KubeObject {
+  const spec = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1Gi" } } };
+  return { apiVersion: "v1", kind: "PersistentVolumeClaim", metadata: { name, ...metadata }, spec };
+}
+
+/** No controller runs here, so the test reports on their behalf. */
+async function setStatus(path: string, status: JsonObject): Promise<void> {
+  await eventually(() => api.admin.mergePatch(`${path}/status`, { status }));
+}
+
+const CHART = {
+  "shop/Chart.yaml": "{apiVersion: v2, name: shop, version: 1.0.0}",
+  "shop/values.yaml": "{colour: red, extra: true}",
+  "shop/templates/all.yaml": `apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ .Release.Name }}
+  annotations:
+data: {colour: {{ required "a colour is needed" .Values.colour }}, kubernetes: {{ .Capabilities.KubeVersion.Version }} }
+---
+{{- if .Values.extra }}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Release.Name }}-extra }}
+---
+{{- end }}
+apiVersion: v1
+kind: Secret
+metadata: {name: {{ .Release.Name }} }
+stringData: {password: {{ randAlpha 20 | quote }}, colour: {{ .Values.colour }} }
+`,
+};
+
+describe("a Helm chart", () => {
+  test("is installed, changed and removed by editing the file, and its made-up password stays", async () => {
+    writeFiles(directory, CHART);
+    const shop = { chart: { name: "./shop" } };
+    expect((await apply({ shop })).changes.toSorted()).toEqual([
+      "add ConfigMap default/shop",
+      "add ConfigMap default/shop-extra",
+      "add Secret default/shop",
+    ]);
+    expect(await dataOf(`${MAPS()}/shop`)).toEqual({ colour: "red", kubernetes: "v1.34.3" });
+    const password = (await dataOf("/api/v1/namespaces/default/secrets/shop"))?.password;
+    expect((await plan({ shop })).steps).toEqual([]);
+
+    const changed = await apply({ shop: { ...shop, values: { colour: "blue", extra: false } } });
+    expect(changed.steps.flatMap((step) => step.differences ?? [])).toEqual([
+      { subject: "Secret default/shop", change: "change", secret: true },
+      { subject: "ConfigMap default/shop", change: "change", lines: ["-  colour: red", "+  colour: blue"] },
+      { subject: "ConfigMap default/shop-extra", change: "remove" },
+    ]);
+    expect(await dataOf("/api/v1/namespaces/default/secrets/shop")).toEqual({ password, colour: btoa("blue") });
+    expect(await api.admin.get(`${MAPS()}/shop-extra`)).toBeUndefined();
+
+    expect((await apply({})).changes.toSorted()).toEqual([
+      "remove ConfigMap default/shop",
+      "remove Secret default/shop",
+    ]);
+    expect(await api.admin.get(`${MAPS()}/shop`)).toBeUndefined();
+    expect((await plan({})).steps).toEqual([]);
+  });
+
+  test("from a repository, like a manifest from a URL, is pinned, fetched once, and refused if it changes", async () => {
+    const site = scratchDirectory("site");
+    const server = await serveFolder(site);
+    onTestFinished(server.stop);
+    writeFiles(site, { ...CHART, "map.yaml": JSON.stringify(map("fetched", { run: site })) });
+    await helm("package", join(site, "shop"), "--destination", site);
+    await helm("repo", "index", site);
+    const remote = { chart: { repo: server.url, name: "shop", version: "1.0.0" }, manifests: `${server.url}/map.yaml` };
+    expect((await apply({ remote })).changes).toEqual(
+      expect.arrayContaining(["add ConfigMap default/remote", "add ConfigMap default/fetched"]),
+    );
+    const lock = readFileSync(join(directory, "test.lock"), "utf8");
+    expect(lock.match(/(shop 1\.0\.0|map\.yaml)"?: "?sha256:/g)).toHaveLength(2);
+
+    server.requests.length = 0;
+    writeFiles(site, { "map.yaml": JSON.stringify(map("tampered")) });
+    expect((await plan({ remote })).steps).toEqual([]);
+    expect(server.requests).toEqual([]);
+    vi.stubEnv("XDG_CACHE_HOME", scratchDirectory("cache"));
+    onTestFinished(() => void vi.unstubAllEnvs());
+    await expect(plan({ remote })).rejects.toMatchObject({ code: "release.pin-mismatch" });
+  });
+
+  test("runs a hook to its end before the rest, once, and stops at one that fails", async () => {
+    const hook = `apiVersion: batch/v1
+kind: Job
+metadata: {name: migrate, annotations: {helm.sh/hook: "pre-install,pre-upgrade", helm.sh/hook-delete-policy: hook-succeeded}}
+spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}}`;
+    writeFiles(directory, { ...CHART, "shop/templates/hook.yaml": hook });
+    const job = "/apis/batch/v1/namespaces/default/jobs/migrate";
+    const now = new Date().toISOString();
+    const ended = (...types: string[]): JsonObject => ({
+      startTime: now,
+      conditions: types.map((type) => ({ type, status: "True", message: "it ran" })),
+    });
+    const hooked = { chart: { name: "./shop" } };
+
+    const failing = expect(apply({ hooked })).rejects.toMatchObject({
+      message: "addon hooked: Job default/migrate has failed",
+      evidence: ["it ran"],
+    });
+    await setStatus(job, ended("FailureTarget", "Failed"));
+    await failing;
+    expect(await api.admin.get(`${MAPS()}/hooked`)).toBeUndefined();
+
+    const passing = apply({ hooked });
+    await eventually(async () => expect((await api.admin.get<KubeObject>(job))?.status).toEqual({}));
+    await setStatus(job, { ...ended("SuccessCriteriaMet", "Complete"), completionTime: now });
+    await passing;
+    expect(await api.admin.get(job)).toBeUndefined();
+    expect((await plan({ hooked })).steps).toEqual([]);
+  });
+
+  test("keeps secret values out of plans and errors", async () => {
+    writeFiles(directory, CHART);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    const quiet = { chart: { name: "./shop" }, secretValues: { env: "SHOP_VALUES" } };
+    vi.stubEnv("SHOP_VALUES", "colour: hunter2");
+    await apply({ quiet });
+    vi.stubEnv("SHOP_VALUES", "colour: hunter3");
+    const { steps, changes } = await plan({ quiet });
+    expect(changes).toContain("change ConfigMap default/quiet");
+    expect(JSON.stringify(steps)).not.toContain("hunter");
+    writeFiles(directory, { "shop/templates/fail.yaml": '{{ fail (print "no " .Values.colour) }}' });
+    await expect(plan({ quiet })).rejects.toMatchObject({
+      code: "addon.bad-chart",
+      evidence: expect.arrayContaining([expect.stringContaining("no [secret]")]),
+    });
+  });
+});
+
+describe("manifests", () => {
+  test("CRDs go first, patches apply, and an edit by hand is shown and undone", async () => {
+    const files = {
+      "m/a.yaml": JSON.stringify(goose("first.test", "gus")),
+      "m/deep/z.json": JSON.stringify(crd("first.test")),
+    };
+    writeFiles(directory, { ...files, "m/README.md": "Not a manifest." });
+    const farm = {
+      namespace: "farm",
+      podSecurity: "restricted",
+      manifests: "m",
+      patches: [{ kind: "Goose", patch: { size: 3 } }],
+    };
+    await apply({ farm });
+    const path = "/apis/first.test/v1/namespaces/farm/geese/gus";
+    expect(await api.admin.get("/api/v1/namespaces/farm")).toMatchObject({
+      metadata: { labels: { "pod-security.kubernetes.io/enforce": "restricted" } },
+    });
+    await api.admin.mergePatch(path, { size: 4, others: true });
+    const { steps } = await apply({ farm });
+    expect(steps[0]?.differences).toEqual([
+      { subject: "Goose farm/gus", change: "change", drift: true, lines: ["-size: 4", "+size: 3"] },
+    ]);
+    expect(await api.admin.get(path)).toMatchObject({ size: 3, others: true });
+  });
+
+  test("an addon waits until those that it comes after are ready, in a later run too", async () => {
+    const template = { metadata: { labels: { app: "db" } }, spec: { containers: [{ name: "db", image: "db" }] } };
+    const spec = { selector: { matchLabels: { app: "db" } }, template };
+    const addons = {
+      app: { after: "db", objects: [map("app")] },
+      db: { objects: [{ apiVersion: "apps/v1", kind: "Deployment", metadata: { name: "db" }, spec }] },
+    };
+    await expect(apply(addons, { rollout: { patience: "1s" } })).rejects.toMatchObject({
+      code: "addon.not-ready",
+      message: "addon db: no progress in 1s: db has not been rolled out",
+    });
+    expect(await api.admin.get(`${MAPS()}/app`)).toBeUndefined();
+    const again = await plan(addons);
+    expect(again.steps.map(({ id }) => id)).toEqual(["addon:db", "await-addon:db", "addon:app", "await-addon:app"]);
+    await setStatus("/apis/apps/v1/namespaces/default/deployments/db", {
+      observedGeneration: 1,
+      replicas: 1,
+      updatedReplicas: 1,
+      readyReplicas: 1,
+    });
+    await again.run();
+    expect(await api.admin.get(`${MAPS()}/app`)).toBeDefined();
+  });
+
+  test("a misspelt field or kind is refused with the API's reason, and what was made is still pruned", async () => {
+    const typo = { objects: [map("made"), { ...map("typo"), dta: {} }] };
+    await expect(apply({ typo })).rejects.toMatchObject({
+      code: "addon.refused",
+      evidence: [expect.stringContaining("dta")],
+    });
+    await expect(apply({ typo: { objects: [{ ...map("typo"), kind: "ConfigMop" }] } })).rejects.toThrow(
+      "serves no ConfigMop",
+    );
+    expect((await apply({})).changes).toEqual(["remove ConfigMap default/made"]);
+  });
+});
+
+describe("pruning", () => {
+  test("spares volumes, what owns one, CRDs with objects and namespaces in use, and says so", async () => {
+    const objects = [
+      crd("used.test"),
+      crd("idle.test"),
+      goose("idle.test", "own"),
+      claim("data"),
+      map("owner"),
+      map("plain"),
+    ];
+    await apply({ barn: { namespace: "barn", objects } });
+    await api.admin.apply(goose("used.test", "theirs", "default"), {
+      path: "/apis/used.test/v1/namespaces/default/geese/theirs",
+    });
+    const uid = (await api.admin.get<KubeObject>(`${MAPS("barn")}/owner`))?.metadata.uid;
+    await api.admin.apply(
+      claim("owned", {
+        namespace: "barn",
+        ownerReferences: [{ apiVersion: "v1", kind: "ConfigMap", name: "owner", uid }],
+      }),
+    );
+
+    const { changes, warnings } = await apply({});
+    expect(changes.toSorted()).toEqual([
+      "remove ConfigMap barn/plain",
+      "remove CustomResourceDefinition geese.idle.test",
+      "remove Goose barn/own",
+    ]);
+    expect(warnings.map((text) => text.replace(/ has left.*stays|\. Delete.*/g, ""))).toEqual([
+      "PersistentVolumeClaim barn/data: it is a volume",
+      "ConfigMap barn/owner: a volume would go with it",
+      "CustomResourceDefinition geese.used.test: it still has objects, such as theirs",
+      "Namespace barn: it still holds ConfigMap owner",
+    ]);
+    expect(
+      await api.admin.get("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/geese.idle.test"),
+    ).toBeUndefined();
+    expect(await api.admin.get("/api/v1/namespaces/barn/persistentvolumeclaims/data")).not.toHaveProperty(
+      "metadata.deletionTimestamp",
+    );
+    expect(await plan({})).toMatchObject({ steps: [], warnings: [] });
+  });
+
+  test("spares a CRD that gains an object after the plan was made", async () => {
+    await apply({ late: { objects: [crd("late.test")] } });
+    const planned = await plan({});
+    expect(planned.changes).toEqual(["remove CustomResourceDefinition geese.late.test"]);
+    const path = "/apis/late.test/v1/namespaces/default/geese/new";
+    await api.admin.apply(goose("late.test", "new", "default"), { path });
+    await planned.run();
+    expect(await api.admin.get(path)).toBeDefined();
+  });
+
+  test("`all` takes volumes too, and `none` lets go of everything", async () => {
+    await apply({
+      all: { prune: "all", objects: [claim("doomed")] },
+      none: { prune: "none", objects: [map("released")] },
+    });
+    const planned = await plan({});
+    expect(planned.changes).toEqual(["remove PersistentVolumeClaim default/doomed"]);
+    const path = "/api/v1/namespaces/default/persistentvolumeclaims/doomed";
+    await api.admin.mergePatch(path, { metadata: { finalizers: null } });
+    await planned.run();
+    expect(await api.admin.get(path)).toBeUndefined();
+    expect(await api.admin.get(`${MAPS()}/released`)).toBeDefined();
+  });
+
+  test("an object that moves to another addon is not deleted, even one whose scope only the API knows", async () => {
+    await api.admin.apply(crd("wide.test", "Cluster") as KubeObject);
+    await apply({ old: { objects: [map("moved"), goose("wide.test", "roamer")] } });
+    const { changes } = await apply({ new: { objects: [map("moved"), goose("wide.test", "roamer", "elsewhere")] } });
+    expect(changes.filter((change) => change.startsWith("remove"))).toEqual([]);
+    expect(await api.admin.get("/apis/wide.test/v1/geese/roamer")).toBeDefined();
+  });
+});
+
+describe("Bootkeel's own", () => {
+  const quick = { wait: false };
+  const addons = {
+    ingress: quick,
+    metricsServer: quick,
+    console: { ...quick, host: "console.example.test" },
+    storage: true,
+    servingCertificates: true,
+    roles: { admins: "ops", users: "dev", viewers: "audit" },
+  };
+  let installed: AddonPlan;
+
+  test("pass strict validation, and a second plan is empty", async () => {
+    installed = await planAddons(api.admin, directory, { addons }, { newKeys: true });
+    await installed.run();
+    const key = (await dataOf("/api/v1/namespaces/ingress/secrets/default-certificate"))?.["tls.key"];
+    expect(atob(key ?? "")).toBe(installed.input.credentials.leaf("ingress").key.reveal());
+    expect((await planAddons(api.admin, directory, { addons })).steps).toEqual([]);
+    for (const expose of ["nodePort", "loadBalancer"]) {
+      const exposed = await planAddons(api.admin, directory, { addons: { ...addons, ingress: { ...quick, expose } } });
+      expect(exposed.changes).toContain("change Service ingress/traefik");
+      await exposed.run();
+    }
+  });
+
+  test("an annotated Service gets a certificate for its own names, and takes over no other Secret", async () => {
+    const { signer, bundle } = installed.input.credentials.authority("service-serving");
+    const failures: string[] = [];
+    const stop = new AbortController();
+    onTestFinished(() => stop.abort());
+    const log = { info: () => {}, failure: (error: unknown) => void failures.push(String(error)) };
+    const settings = { signer, lifetimeMs: 86_400_000, algorithm: "ecdsa", clusterDomain: "cluster.local" } as const;
+    startServing({ log, signal: stop.signal }, await api.client("bootkeel:serving", []), settings);
+
+    const named = (name: string, more?: JsonObject) => ({
+      apiVersion: "v1",
+      metadata: { name, namespace: "default", ...more },
+    });
+    const service = (name: string, secret: string): KubeObject => ({
+      ...named(name, { annotations: { "bootkeel.io/serving-certificate": secret } }),
+      kind: "Service",
+      spec: { ports: [{ port: 443 }] },
+    });
+    await api.admin.apply({ ...named("precious"), kind: "Secret", data: { a: btoa("b") } });
+    await api.admin.apply(service("grabby", "precious"));
+    await api.admin.apply(service("web", "web-tls"));
+    await api.admin.apply({ ...named("trust", { labels: { "bootkeel.io/service-ca": "true" } }), kind: "ConfigMap" });
+    await eventually(async () => {
+      const certificate = new X509Certificate(
+        atob((await dataOf("/api/v1/namespaces/default/secrets/web-tls"))?.["tls.crt"] ?? ""),
+      );
+      expect(certificate.subjectAltName).toBe("DNS:web.default.svc, DNS:web.default.svc.cluster.local");
+      expect(certificate.verify(new X509Certificate(bundle).publicKey)).toBe(true);
+      expect(await dataOf(`${MAPS()}/trust`)).toEqual({ "ca.crt": bundle });
+      expect(failures).toContainEqual(expect.stringContaining("default/grabby names a Secret that is not its own"));
+    });
+    expect(await dataOf("/api/v1/namespaces/default/secrets/precious")).toEqual({ a: btoa("b") });
+  });
+});
