@@ -8,6 +8,7 @@ import { help } from "./parts/help.ts";
 import { blank, install, parallel } from "./parts/install.ts";
 import { noop } from "./parts/noop.ts";
 import { plan } from "./parts/plan.ts";
+import { policy } from "./parts/policy.ts";
 import { render } from "./parts/render.ts";
 import { start } from "./parts/start.ts";
 import { upgrade } from "./parts/upgrade.ts";
@@ -19,6 +20,7 @@ const PARTS: Readonly<Record<string, Part>> = {
   install,
   noop,
   agent,
+  policy,
   upgrade,
   parallel,
   blank,

@@ -12,6 +12,7 @@ import { startBalancer } from "./balancer.ts";
 import { cachedInventory, followInventory, type InventoryListener } from "./inventory.ts";
 import { roleLog } from "./log.ts";
 import { startNetwork } from "./network/network.ts";
+import { enforcePolicies } from "./network/policy/enforce.ts";
 import { startNodes } from "./nodes.ts";
 import { startReboots } from "./reboots.ts";
 import type { RoleContext } from "./reconciler.ts";
@@ -44,6 +45,7 @@ export async function runAgent(
     await startCheckpointer(role("checkpointer"), await clientFor(config.checkpointer), config);
   }
   const listeners: InventoryListener[] = [startBalancer(role("balancer"), config, stateDirectory)];
+  const reader = await clientFor(config.reader);
 
   if (config.network) {
     const context = role("network");
@@ -51,6 +53,7 @@ export async function runAgent(
     listeners.push(network);
     const cached = await cachedInventory(stateDirectory).catch(context.log.failure);
     if (cached) network(cached);
+    void enforcePolicies(role("policy"), reader, { ...config.network, machine }, { exec, stateDirectory });
   }
   if (config.approver) listeners.push(startApprover(role("approver"), await clientFor(config.approver)));
   if (config.nodes) listeners.push(startNodes(role("nodes"), await clientFor(config.nodes)));
@@ -58,7 +61,7 @@ export async function runAgent(
   await startAddonRoles(config, role, clientFor);
   if (config.backup) void runSchedule(role("backup"), config.backup.everyMs, stateDirectory, attemptBackup);
 
-  await followInventory(role("inventory"), await clientFor(config.reader), stateDirectory, (inventory) => {
+  await followInventory(role("inventory"), reader, stateDirectory, (inventory) => {
     for (const listener of listeners) listener(inventory);
   });
 }

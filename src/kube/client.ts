@@ -28,7 +28,7 @@ interface ApplyOptions {
 }
 
 export interface KubeList<T> {
-  readonly metadata: { readonly resourceVersion: string };
+  readonly metadata: { readonly resourceVersion: string; readonly continue?: string };
   readonly items: T[];
 }
 

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
 import type { KubeClient, KubeList } from "./client.ts";
 import { hasStatus, KubeError, refusal } from "./error.ts";
 import { withQuery } from "./paths.ts";
@@ -8,6 +9,8 @@ type WatchEvent =
   | { readonly type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK"; readonly object: Stored }
   | { readonly type: "ERROR"; readonly object: { readonly code: number } };
 
+const PAGE_SIZE = "500";
+
 /** Quick for the first minute, when the server or its RBAC rules are probably just starting. */
 export function retryDelayMs(failingForMs: number): number {
   return failingForMs < 60_000 ? 200 : 3000;
@@ -15,19 +18,22 @@ export function retryDelayMs(failingForMs: number): number {
 
 /**
  * Calls `onChange` with the whole collection, at once and after every change, until `signal` aborts; then resolves.
- * Failures of the API are passed to `onFailure` and retried for ever.
+ * Failures of the API are passed to `onFailure` and retried for ever. With `digest`, only what that makes of each
+ * object is kept in memory, and a change that leaves it the same is not reported.
  */
-export async function watchList<T>(
+export async function watchList<T, Raw = never>(
   client: KubeClient,
   path: string,
   onChange: (items: readonly T[]) => void,
   signal: AbortSignal,
   onFailure: (error: KubeError) => void = () => {},
+  digest?: (object: Raw) => T,
 ): Promise<void> {
+  const keep = (object: Stored): T => (digest ? digest(object as Raw) : (object as T));
   let failingSince: number | undefined;
   while (!signal.aborted) {
     try {
-      await follow(client, path, signal, onChange as (items: readonly unknown[]) => void, () => {
+      await follow(client, path, signal, keep, onChange, () => {
         failingSince = undefined;
       });
     } catch (error) {
@@ -42,15 +48,21 @@ export async function watchList<T>(
 }
 
 /** Lists, then watches. A failure starts over with a list, since the next server may hold a restored history. */
-async function follow(
+async function follow<T>(
   client: KubeClient,
   path: string,
   signal: AbortSignal,
-  onChange: (items: readonly Stored[]) => void,
+  keep: (object: Stored) => T,
+  onChange: (items: readonly T[]) => void,
   onEvent: () => void,
 ): Promise<void> {
-  const list = await client.request<KubeList<Stored>>("GET", path, { signal });
-  const items = new Map(list.items.splice(0).map((item) => [keyOf(item), item]));
+  const items = new Map<string, T>();
+  let list: KubeList<Stored> | undefined;
+  do {
+    const page: string = withQuery(path, { limit: PAGE_SIZE, continue: list?.metadata.continue ?? "" });
+    list = await client.request<KubeList<Stored>>("GET", page, { signal });
+    for (const item of list.items.splice(0)) items.set(keyOf(item), keep(item));
+  } while (list.metadata.continue);
   onChange([...items.values()]);
 
   const query = { watch: "true", allowWatchBookmarks: "true", resourceVersion: list.metadata.resourceVersion };
@@ -59,8 +71,10 @@ async function follow(
     if (event.type === "ERROR") throw refusal(`a watch of ${path}`, event.object.code, JSON.stringify(event.object));
     onEvent();
     if (event.type === "BOOKMARK") continue;
-    if (event.type === "DELETED") items.delete(keyOf(event.object));
-    else items.set(keyOf(event.object), event.object);
+    const [key, kept] = [keyOf(event.object), keep(event.object)];
+    if (event.type === "DELETED") items.delete(key);
+    else if (isDeepStrictEqual(items.get(key), kept)) continue;
+    else items.set(key, kept);
     onChange([...items.values()]);
   }
 }

@@ -6,7 +6,7 @@ export interface AgentConfig extends AddonRoles {
   readonly machine: string;
   readonly addresses: readonly string[];
   readonly api: { readonly server: string; readonly ca: string };
-  /** May read the inventory, and nothing else. */
+  /** May read the inventory and what NetworkPolicy depends on. */
   readonly reader: AgentIdentity;
   readonly network?: {
     readonly podRanges: readonly string[];

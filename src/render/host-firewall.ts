@@ -1,3 +1,6 @@
+import { AGENT_STATE_DIRECTORY } from "./agent-config.ts";
+import { CLOSED_RULES_FILE, POLICY_TABLE } from "./network-policy.ts";
+
 /** The part of `prepare-host` that filters packets. It opens only what is closed, and records just that. */
 export const FIREWALL_STEPS = `# A pod that calls a Service before kube-proxy has its rules would leave a connection-tracking entry that
 # swallows every retry. Dropping the packet leaves none, and keeps Service traffic from the default gateway.
@@ -13,6 +16,13 @@ guard_service_ranges() {
       echo "add rule inet bootkeel-services unclaimed $family daddr $range drop"
     done
   } | nft -f - || fail "nft refused a rule; this kernel needs nftables"
+}
+
+# In a cluster with NetworkPolicy, no pod may start after a boot with no rules in place. The agent then opens each.
+close_pods() {
+  rules=${AGENT_STATE_DIRECTORY}/${CLOSED_RULES_FILE}
+  [ -s "$rules" ] || return 0
+  nft list table inet ${POLICY_TABLE} >/dev/null 2>&1 || nft -f "$rules" || fail "nft refused $rules"
 }
 
 # With no default route, as behind an air gap, the kernel refuses a Service's address before kube-proxy's rules see it.

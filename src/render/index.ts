@@ -15,6 +15,7 @@ import { keepalived } from "./keepalived.ts";
 import { kubeProxy } from "./kube-proxy.ts";
 import { kubelet } from "./kubelet.ts";
 import type { Component, MachineConfig, Manifest, RenderInput } from "./machine-config.ts";
+import { policyGrant } from "./network-policy.ts";
 import { labelsOf, taintsOf } from "./node.ts";
 import { systemObject } from "./objects.ts";
 import { osUpdateObjects } from "./os-updates.ts";
@@ -69,7 +70,7 @@ export function renderManifests(input: RenderInput): Manifest[] {
   const context = contextOf(input);
   const data = { [INVENTORY.key]: JSON.stringify(inventoryOf(input)) };
   return [
-    { name: "rbac", objects: [...rbac(context), ...osUpdateObjects(context)] },
+    { name: "rbac", objects: [...rbac(context), ...osUpdateObjects(context), ...policyGrant(input.cluster)] },
     { name: "inventory", objects: [systemObject("v1", "ConfigMap", INVENTORY.name, { data })] },
     ...selfHostedManifests(context),
     { name: "kube-proxy", objects: kubeProxy(context) },

@@ -1,0 +1,33 @@
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import { BootkeelError } from "../../../base/errors.ts";
+import { CLOSED_RULES_FILE } from "../../../render/network-policy.ts";
+import { readIfPresent, replaceFile } from "../../system.ts";
+import { transaction } from "./nftables.ts";
+import { EMPTY_WORLD, type World } from "./objects.ts";
+import { type PolicySettings, policyTables } from "./ruleset.ts";
+
+const WORLD_FILE = "policy.json";
+
+/** Keeps what the next boot needs: rules that cut every pod off until the agent runs, and a stand-in for the API. */
+export async function saveWorld(directory: string, settings: PolicySettings, world: World): Promise<void> {
+  const [closedPath, worldPath] = [join(directory, CLOSED_RULES_FILE), join(directory, WORLD_FILE)];
+  if (world.policies.length === 0) {
+    for (const path of [closedPath, worldPath]) await rm(path, { force: true });
+    return;
+  }
+  const closed = transaction(policyTables(settings, EMPTY_WORLD, []));
+  if ((await readIfPresent(closedPath)) !== closed) await replaceFile(closedPath, closed);
+  await replaceFile(worldPath, JSON.stringify({ version: 1, world }));
+}
+
+export async function savedWorld(directory: string): Promise<World | undefined> {
+  const path = join(directory, WORLD_FILE);
+  const text = await readIfPresent(path);
+  if (text === undefined) return undefined;
+  const { version, world } = JSON.parse(text) as { readonly version: number; readonly world: World };
+  if (version === 1) return world;
+  throw new BootkeelError("agent.policy-version", `${path} has format ${version}; this agent reads format 1`, {
+    fix: "It is written again once the API answers.",
+  });
+}
