@@ -1,14 +1,12 @@
-import { once } from "node:events";
 import { readFile } from "node:fs/promises";
-import { connect } from "node:net";
 import { BootkeelError } from "../base/errors.ts";
-import { KubeClient } from "../kube/client.ts";
-import { splitHostPort } from "../net/address.ts";
+import type { KubeClient } from "../kube/client.ts";
 import type { AgentConfig, AgentIdentity } from "../render/agent-config.ts";
 import { startAddonRoles } from "./addons/index.ts";
 import { startApprover } from "./approver/approver.ts";
 import { runSchedule } from "./backup/schedule.ts";
 import { startBalancer } from "./balancer.ts";
+import { connectAs } from "./connect.ts";
 import { cachedInventory, followInventory, type InventoryListener } from "./inventory.ts";
 import { roleLog } from "./log.ts";
 import { startNetwork } from "./network/network.ts";
@@ -59,26 +57,14 @@ export async function runAgent(
   if (config.nodes) listeners.push(startNodes(role("nodes"), await clientFor(config.nodes)));
   if (config.nodes && config.reboots) startReboots(role("reboots"), await clientFor(config.nodes), config.reboots);
   await startAddonRoles(config, role, clientFor);
+  if (config.configServer) {
+    const { startConfigServer } = await import("./boot/config-server.ts");
+    const client = await clientFor(config.configServer.client);
+    listeners.push(await startConfigServer(role("config-server"), config.configServer, client));
+  }
   if (config.backup) void runSchedule(role("backup"), config.backup.everyMs, stateDirectory, attemptBackup);
 
   await followInventory(role("inventory"), reader, stateDirectory, (inventory) => {
     for (const listener of listeners) listener(inventory);
   });
-}
-
-async function connectAs(identity: AgentIdentity, api: AgentConfig["api"], signal: AbortSignal): Promise<KubeClient> {
-  const { host, port = 443 } = splitHostPort(new URL(api.server).host);
-  const client = new KubeClient({
-    async dial() {
-      const socket = connect({ host, port, noDelay: true });
-      await once(socket, "connect");
-      return socket;
-    },
-    host,
-    ca: await readFile(api.ca, "utf8"),
-    cert: await readFile(identity.cert, "utf8"),
-    key: await readFile(identity.key, "utf8"),
-  });
-  signal.addEventListener("abort", () => client.close());
-  return client;
 }

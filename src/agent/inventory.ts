@@ -7,6 +7,7 @@ import { watchList } from "../kube/watch.ts";
 import { canonicalAddress } from "../net/address.ts";
 import { parseCidr } from "../net/cidr.ts";
 import { INVENTORY, type Inventory } from "../render/inventory.ts";
+import { inventoryText } from "./approver/members.ts";
 import { type RoleContext, reconciler } from "./reconciler.ts";
 import { readIfPresent, replaceFile } from "./system.ts";
 
@@ -17,9 +18,10 @@ const CACHE_FILE = "inventory.json";
 /** Addresses and ranges end up in commands run as root, so anything else in their place refuses the whole text. */
 export function parseInventory(text: string): Inventory {
   try {
-    const { version, machines } = JSON.parse(text) as Inventory;
+    const { version, machines, ...rest } = JSON.parse(text) as Inventory;
     if (version !== 1) throw new Error(`it has format ${version}, and this agent reads format 1`);
     return {
+      ...rest,
       version,
       machines: machines.map((entry) => ({
         ...entry,
@@ -61,9 +63,9 @@ export function followInventory(
   });
 
   function onChange([configMap]: readonly ConfigMap[]): void {
-    const text = configMap?.data?.[INVENTORY.key];
-    if (text === undefined || text === latest) return;
     try {
+      const text = inventoryText(configMap);
+      if (text === undefined || text === latest) return;
       const inventory = parseInventory(text);
       log.info(`${inventory.machines.length} machines`);
       latest = text;

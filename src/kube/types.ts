@@ -25,6 +25,7 @@ export type Condition = {
   readonly status: "True" | "False" | "Unknown";
   readonly reason?: string;
   readonly message?: string;
+  readonly lastTransitionTime?: string;
 };
 
 export type Taint = { readonly key: string; readonly value?: string; readonly effect: string };
@@ -122,4 +123,9 @@ export function conditionOf(object: Node | Pod, type: string): Condition | undef
 
 export function isReady(object: Node | Pod): boolean {
   return conditionOf(object, "Ready")?.status === "True";
+}
+
+/** A Node may be made ahead of its kubelet. */
+export function hasJoined(node: Node | undefined): boolean {
+  return Boolean(node?.status?.nodeInfo?.kubeletVersion);
 }

@@ -6,6 +6,7 @@ import { type Machine, machineLabel } from "../config/machine.ts";
 import { refuseIfHeld } from "../plan/lock.ts";
 import { FAN_OUT, observeMachines } from "../plan/observe/index.ts";
 import { resetMachine } from "../plan/reset.ts";
+import { discardProgress } from "./boot/progress.ts";
 import { destroyOnCloud, releaseCloud } from "./cloud/destroy.ts";
 import { onCloud } from "./cloud/session.ts";
 import { throwAll } from "./guards.ts";
@@ -53,6 +54,7 @@ export async function destroy(loaded: LoadedCluster, options: DestroyOptions = {
     await access.close();
     const left = cloud && (await destroyOnCloud(cloud, options));
     await tracked(task, { id: "platform", summary: "remove what the platform made" }, () => platform.destroy(task));
+    await discardProgress(state);
     await state.discard();
     return { machines: names, ...(left && { left }) };
   });

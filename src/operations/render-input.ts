@@ -1,13 +1,14 @@
 import { agentCode } from "../base/assets.ts";
-import { usesTokens } from "../config/boot.ts";
+import { joinPoolsOf, placesOf, usesTokens } from "../config/boot.ts";
 import type { Machine } from "../config/machine.ts";
 import { reconcileTrust, type TrustChange } from "../pki/reconcile.ts";
 import { withTokenKey } from "../pki/token-key.ts";
 import { credentialsOf, type Trust } from "../pki/trust.ts";
-import { allocatePodRanges } from "../plan/pod-ranges.ts";
+import { allocatePodRanges, type PodRanges } from "../plan/pod-ranges.ts";
 import type { Release } from "../release/release.ts";
 import { leafRequests } from "../render/index.ts";
 import type { RenderInput } from "../render/machine-config.ts";
+import { bootInputFor } from "./boot/input.ts";
 import type { Session } from "./session.ts";
 
 const ETHERNET_MTU = 1500;
@@ -24,9 +25,20 @@ export async function trustFor(
   return { trust: usesTokens(cluster) ? withTokenKey(trust, preview) : trust, changes };
 }
 
-/** Gathers what render needs. Machines that the state knows keep their pod ranges, even while they leave. */
+/** Machines that the state knows keep their pod ranges, even while they leave. So do pools' places. */
+export function podRangesFor(
+  { loaded: { cluster }, state }: Pick<Session, "loaded" | "state">,
+  machines: readonly Machine[],
+): PodRanges {
+  const places = joinPoolsOf(cluster).flatMap(placesOf);
+  const recorded = new Set([...state.record.machines.map(({ name }) => name), ...places]);
+  const taken = Object.fromEntries(Object.entries(state.record.podRanges).filter(([name]) => recorded.has(name)));
+  return allocatePodRanges(cluster.network, [...machines.map(({ name }) => name), ...places], taken);
+}
+
+/** Gathers what render needs. */
 export async function renderInputFor(
-  { loaded: { cluster }, values, state, platform, releases }: Session,
+  { loaded, values, state, platform, releases }: Session,
   parts: {
     readonly machines: readonly Machine[];
     readonly release: Release;
@@ -36,22 +48,18 @@ export async function renderInputFor(
   },
 ): Promise<RenderInput> {
   const { machines, release, trust } = parts;
-  const recorded = new Set(state.record.machines.map(({ name }) => name));
-  const taken = Object.fromEntries(Object.entries(state.record.podRanges).filter(([name]) => recorded.has(name)));
+  const { cluster } = loaded;
   return {
     cluster,
     values,
     machines,
     release,
     credentials: credentialsOf(trust),
-    podRanges: allocatePodRanges(
-      cluster.network,
-      machines.map(({ name }) => name),
-      taken,
-    ),
+    podRanges: podRangesFor({ loaded, state }, machines),
     linkMtu: parts.linkMtu ?? state.record.linkMtu ?? ETHERNET_MTU,
     sharesKernel: parts.sharesKernel ?? state.record.sharesKernel ?? platform.sharesKernel,
     lockText: releases.lockText(),
     agentCode: await agentCode(),
+    boot: await bootInputFor({ loaded, values, state }, machines),
   };
 }

@@ -7,6 +7,7 @@ import { describeHolder, isHeld } from "../plan/lock.ts";
 import { FAN_OUT, observeMachines } from "../plan/observe/index.ts";
 import { factsOf, type ObservedMachine } from "../plan/observed.ts";
 import { CHECKPOINT_REVISION } from "../render/hosting.ts";
+import { bootStages, poolInstances } from "./boot/status.ts";
 import { identityProblem } from "./guards.ts";
 import { type CommonOptions, knownMachines, type Session, withSession } from "./session.ts";
 import { lastBackupOf, type MachineStatus, problemsOf, warningsOf } from "./status/concerns.ts";
@@ -43,14 +44,20 @@ export function status(loaded: LoadedCluster, options: CommonOptions = {}): Prom
 
     const running = (component: string): Machine[] =>
       ours.filter(({ name }) => factsOf(survey, name)?.running[component]);
-    const [described, etcd, { nodes, versions }] = await Promise.all([
+    const [described, etcd, { nodes, versions }, stages] = await Promise.all([
       pLimit(FAN_OUT).map(all, (machine) => describe(session, machine, survey.machines[machine.name], missing)),
       etcdMembers(access, running("etcd")),
       askApiServers(session, running("kube-apiserver")),
+      bootStages(session, all, survey),
     ]);
-    const machines = described.map((machine) => {
+    const machines = [...described, ...poolInstances(nodes ?? [], all)].map((machine) => {
       const node = nodes?.find(({ metadata }) => metadata.name === machine.name);
-      return { ...machine, node: node && nodeStatus(node), apiServerVersion: versions.get(machine.name) };
+      return {
+        ...machine,
+        node: node && nodeStatus(node),
+        apiServerVersion: versions.get(machine.name),
+        bootstrap: stages.get(machine.name),
+      };
     });
 
     const seen = { machines, etcd, apiAnswers: nodes !== undefined };

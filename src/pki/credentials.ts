@@ -1,5 +1,6 @@
 import type { Secret } from "../base/secret.ts";
 import type { CaName } from "../config/cluster.ts";
+import type { TokenTrust } from "./token-key.ts";
 
 /** A certificate that the cluster needs. One that no longer matches its request is issued again. */
 export interface LeafRequest {
@@ -35,4 +36,5 @@ export interface Credentials {
   readonly adminUser: string;
   /** The whole text of the API server's EncryptionConfiguration. */
   readonly encryptionConfig: Secret;
+  readonly tokens?: TokenTrust;
 }

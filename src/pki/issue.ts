@@ -21,13 +21,23 @@ export async function issueLeaf(
   request: Omit<LeafRequest, "id" | "ca">,
   options: IssueOptions,
 ): Promise<Certificate> {
+  const { publicKey, privateKey } = await generateKey(options.algorithm);
+  return { ...certify(signer, request, publicKey, options), key: Secret.of(privateKey) };
+}
+
+/** The same for a key that someone else holds. `publicKey` is a DER SubjectPublicKeyInfo. */
+export function certify(
+  signer: KeyPair,
+  request: Omit<LeafRequest, "id" | "ca">,
+  publicKey: Buffer,
+  options: IssueOptions,
+): Omit<Certificate, "key"> {
   const { issuer, notAfter: signerEnd, subject } = parsedSigner(signer);
   if (signerEnd <= options.now) {
     throw new BootkeelError("pki.ca-expired", `the CA ${subject} expired on ${signerEnd.toISOString()}`, {
       fix: "Replace it with `bootkeel rotate ca`.",
     });
   }
-  const { publicKey, privateKey } = await generateKey(options.algorithm);
   const period = validity(options, signerEnd);
   const cert = x509.signCertificate(
     {
@@ -38,7 +48,7 @@ export async function issueLeaf(
     },
     issuer,
   );
-  return { cert, key: Secret.of(privateKey), notAfter: period.notAfter.toISOString() };
+  return { cert, notAfter: period.notAfter.toISOString() };
 }
 
 /** Self-signed, so that trusting it trusts nothing else. */

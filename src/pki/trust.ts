@@ -107,6 +107,7 @@ export function credentialsOf(trust: Trust): Credentials {
     },
     adminUser: adminUser(trust),
     encryptionConfig: trust.encryptionConfig,
+    tokens: trust.tokens,
   };
 }
 

@@ -1,4 +1,4 @@
-import { createHash, type KeyObject, randomBytes, sign, type X509Certificate } from "node:crypto";
+import { createHash, createPublicKey, type KeyObject, randomBytes, sign, type X509Certificate } from "node:crypto";
 import { isIP } from "node:net";
 import ipaddr from "ipaddr.js";
 import * as der from "./der.ts";
@@ -12,6 +12,7 @@ const OID = {
   basicConstraints: der.objectId("2.5.29.19"),
   authorityKeyId: der.objectId("2.5.29.35"),
   extendedKeyUsage: der.objectId("2.5.29.37"),
+  extensionRequest: der.objectId("1.2.840.113549.1.9.14"),
   server: der.objectId("1.3.6.1.5.5.7.3.1"),
   client: der.objectId("1.3.6.1.5.5.7.3.2"),
 };
@@ -19,7 +20,7 @@ const ECDSA_WITH_SHA256 = der.sequence(der.objectId("1.2.840.10045.4.3.2"));
 const RSA_WITH_SHA256 = der.sequence(der.objectId("1.2.840.113549.1.1.11"), der.NULL);
 const KEY_USAGE = { digitalSignature: 0x80, keyEncipherment: 0x20, keyCertSign: 0x04, crlSign: 0x02 };
 /** Context tags, from RFC 5280. */
-const TAG = { version: 0xa0, extensions: 0xa3, keyId: 0x80, dnsName: 0x82, ipAddress: 0x87 };
+const TAG = { version: 0xa0, attributes: 0xa0, extensions: 0xa3, keyId: 0x80, dnsName: 0x82, ipAddress: 0x87 };
 
 export interface Issuer {
   /** DER, byte for byte as in its own certificate, since that is how verifiers match it. */
@@ -54,6 +55,16 @@ export function signCertificate(fields: CertificateFields, issuer: Issuer): stri
     der.element(TAG.extensions, der.sequence(...extensions)),
   );
   return pem("CERTIFICATE", der.sequence(body, algorithm, der.bitString(sign("sha256", body, issuer.key))));
+}
+
+/** A PKCS #10 request for an ECDSA key, as PEM. */
+export function signRequest(subject: Buffer, names: readonly string[], key: KeyObject): string {
+  const wanted = extension(OID.alternativeNames, der.sequence(...names.map(alternativeName)));
+  const attribute = der.sequence(OID.extensionRequest, der.setOfOne(der.sequence(wanted)));
+  const publicKey = createPublicKey(key).export({ format: "der", type: "spki" });
+  const attributes = der.element(TAG.attributes, ...(names.length > 0 ? [attribute] : []));
+  const body = der.sequence(der.integer(Buffer.of(0)), subject, publicKey, attributes);
+  return pem("CERTIFICATE REQUEST", der.sequence(body, ECDSA_WITH_SHA256, der.bitString(sign("sha256", body, key))));
 }
 
 export function pem(label: string, bytes: Buffer): string {

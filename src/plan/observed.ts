@@ -29,6 +29,8 @@ export interface MachineFacts {
   readonly programs: readonly string[];
   /** Store names. Empty while containerd is down. */
   readonly images: readonly string[];
+  /** The ids of what it keeps for new workers. */
+  readonly stock?: readonly string[];
   readonly etcdBootstrap?: EtcdBootstrap;
   /** It is a container: kernel-wide settings are read-only. */
   readonly sharesKernel: boolean;

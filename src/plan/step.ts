@@ -1,4 +1,5 @@
 import type { Blob, ImageName, ProgramName } from "../release/release.ts";
+import type { StockItem } from "../render/boot/stock.ts";
 import type { EtcdBootstrap } from "../render/etcd.ts";
 import type { ComponentName } from "../render/machine-config.ts";
 import type { AddonAction } from "./addons/planner.ts";
@@ -30,6 +31,7 @@ export type Action =
   | { readonly kind: "hook"; readonly when: "before" | "after" }
   | { readonly kind: "installPrograms"; readonly programs: readonly ProgramName[] }
   | { readonly kind: "importImages"; readonly images: readonly ImageName[] }
+  | { readonly kind: "keepStock"; readonly add: readonly StockItem[]; readonly remove: readonly string[] }
   | { readonly kind: "start"; readonly components: readonly ComponentChange[] }
   | { readonly kind: "awaitHealthy"; readonly components: readonly ComponentName[] }
   /** Restarts, waits for the new processes, and puts the previous files back if they fail. */

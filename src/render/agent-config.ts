@@ -1,4 +1,5 @@
 import type { AddonRoles } from "./addons/agent-roles.ts";
+import type { AgentConfigServer } from "./boot/joining.ts";
 
 /** What the agent on one machine is told. It runs the roles that are present. */
 export interface AgentConfig extends AddonRoles {
@@ -26,6 +27,8 @@ export interface AgentConfig extends AddonRoles {
   readonly checkpointer?: AgentIdentity;
   /** Controllers only: makes backups on a schedule. */
   readonly backup?: AgentBackup;
+  /** Controllers only: serves workers that join with a token. */
+  readonly configServer?: AgentConfigServer;
 }
 
 export interface AgentBackup {
@@ -44,6 +47,8 @@ export interface AgentBackup {
 export interface AgentIdentity {
   readonly cert: string;
   readonly key: string;
+  /** A file with a later certificate and key, used in their place once it exists. */
+  readonly renewed?: string;
 }
 
 export const AGENT_CONFIG_PATH = "/etc/bootkeel/agent.json";

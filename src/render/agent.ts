@@ -4,6 +4,7 @@ import type { Machine } from "../config/machine.ts";
 import { addonRoles } from "./addons/agent-roles.ts";
 import { AGENT_CONFIG_PATH, type AgentConfig } from "./agent-config.ts";
 import { backupRole } from "./backup.ts";
+import { joinRole } from "./boot/role.ts";
 import { checkpointerRole } from "./checkpointer.ts";
 import { file, pairFiles, toJson } from "./component.ts";
 import { type Context, podMtu } from "./context.ts";
@@ -25,6 +26,7 @@ export function agent(context: Context, machine: Machine): Component {
   const backup = backupRole(context, machine);
   const checkpointer = checkpointerRole(context, machine);
   const addons = addonRoles(context, machine);
+  const join = joinRole(context, machine, READER);
   return unitComponent({
     name: "agent",
     unit: {
@@ -68,11 +70,13 @@ export function agent(context: Context, machine: Machine): Component {
           ...addons.settings,
           backup: backup?.settings,
           checkpointer: checkpointer?.identity,
+          ...join.settings,
         }),
       ),
       ...(backup?.files ?? []),
       ...(checkpointer?.files ?? []),
       ...addons.files,
+      ...join.files,
       ...pairFiles(credentials, `agent/${machine.name}`, READER),
       ...(controls ? pairFiles(credentials, `approver/${machine.name}`, APPROVER) : []),
       ...(controls ? pairFiles(credentials, `nodes/${machine.name}`, NODES) : []),

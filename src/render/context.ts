@@ -18,7 +18,9 @@ export function contextOf(input: RenderInput): Context {
     ...input,
     controllers: controllersOf(input.machines),
     etcdMachines: etcdMachinesOf(input.cluster, input.machines),
-    hasWorkers: input.machines.some((machine) => machine.role === "worker"),
+    hasWorkers:
+      input.machines.some((machine) => machine.role === "worker") ||
+      input.cluster.pools.some(({ join, count }) => join && count > 0),
     shared<T>(key: readonly unknown[], make: () => T): T {
       const id = JSON.stringify(key);
       if (!made.has(id)) made.set(id, make());

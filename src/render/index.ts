@@ -3,6 +3,8 @@ import { type Machine, machineLabel } from "../config/machine.ts";
 import { agent } from "./agent.ts";
 import { apiServer } from "./apiserver.ts";
 import { balancer } from "./balancer.ts";
+import { withCatalog } from "./boot/catalog.ts";
+import { joinInventory, joinRbac, sharedWithNodes } from "./boot/role.ts";
 import { containerd } from "./containerd.ts";
 import { type Context, contextOf } from "./context.ts";
 import { controllerManager } from "./controller-manager.ts";
@@ -14,6 +16,7 @@ import { INVENTORY, type Inventory } from "./inventory.ts";
 import { keepalived } from "./keepalived.ts";
 import { kubeProxy } from "./kube-proxy.ts";
 import { kubelet } from "./kubelet.ts";
+import { SUBJECTS } from "./leaves.ts";
 import type { Component, MachineConfig, Manifest, RenderInput } from "./machine-config.ts";
 import { policyGrant } from "./network-policy.ts";
 import { labelsOf, taintsOf } from "./node.ts";
@@ -28,11 +31,12 @@ export { leafRequests } from "./leaves.ts";
 
 export function renderMachines(input: RenderInput): MachineConfig[] {
   const context = contextOf(input);
-  return input.machines.map((machine) => {
+  const configs = input.machines.map((machine) => {
     const components = componentsOf(context, machine);
     refuseClashes(machine, components);
     return { machine, components };
   });
+  return withCatalog(context, configs, componentsOf);
 }
 
 function componentsOf(context: Context, machine: Machine): Component[] {
@@ -69,13 +73,16 @@ function refuseClashes(machine: Machine, components: readonly Component[]): void
 export function renderManifests(input: RenderInput): Manifest[] {
   const context = contextOf(input);
   const data = { [INVENTORY.key]: JSON.stringify(inventoryOf(input)) };
-  return [
-    { name: "rbac", objects: [...rbac(context), ...osUpdateObjects(context), ...policyGrant(input.cluster)] },
+  return sharedWithNodes(input.cluster, SUBJECTS.agents, [
+    {
+      name: "rbac",
+      objects: [...rbac(context), ...osUpdateObjects(context), ...policyGrant(input.cluster), ...joinRbac(context)],
+    },
     { name: "inventory", objects: [systemObject("v1", "ConfigMap", INVENTORY.name, { data })] },
     ...selfHostedManifests(context),
     { name: "kube-proxy", objects: kubeProxy(context) },
     { name: "coredns", objects: coreDns(context) },
-  ];
+  ]);
 }
 
 export function inventoryOf(input: RenderInput): Inventory {
@@ -88,5 +95,5 @@ export function inventoryOf(input: RenderInput): Inventory {
     labels: labelsOf(machine),
     taints: taintsOf(context, machine),
   }));
-  return { version: 1, machines: machines.sort((a, b) => (a.name < b.name ? -1 : 1)) };
+  return { version: 1, machines: machines.sort((a, b) => (a.name < b.name ? -1 : 1)), ...joinInventory(context) };
 }

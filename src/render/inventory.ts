@@ -1,4 +1,6 @@
 import type { Role } from "../config/cluster.ts";
+import type { TokenTrust } from "../pki/token-key.ts";
+import type { InventoryPool, Member } from "./boot/joining.ts";
 
 /** The ConfigMap, and the key in it, that tells agents which machines belong to the cluster. */
 export const INVENTORY = { namespace: "kube-system", name: "bootkeel-inventory", key: "inventory.json" } as const;
@@ -12,9 +14,13 @@ export interface InventoryEntry {
   readonly labels: Readonly<Record<string, string>>;
   /** `key[=value]:Effect`, with the role's taint. */
   readonly taints: readonly string[];
+  /** For an instance of a pool. Agents add these entries from what controllers have admitted. */
+  readonly member?: Pick<Member, "pool" | "key">;
 }
 
 export interface Inventory {
   readonly version: 1;
   readonly machines: readonly InventoryEntry[];
+  readonly pools?: readonly InventoryPool[];
+  readonly tokens?: TokenTrust;
 }

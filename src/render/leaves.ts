@@ -4,6 +4,7 @@ import { splitHostPort } from "../net/address.ts";
 import { nthAddress } from "../net/cidr.ts";
 import type { LeafRequest } from "../pki/credentials.ts";
 import { addonLeaves } from "./addons/index.ts";
+import { configServerLeaves } from "./boot/role.ts";
 
 /** The users and groups that certificates name and RBAC binds. */
 export const SUBJECTS = {
@@ -60,6 +61,7 @@ function controllerLeaves(cluster: Cluster, machine: Machine): LeafRequest[] {
     ]),
     client(`approver/${name}`, "kubernetes", SUBJECTS.approver),
     client(`nodes/${name}`, "kubernetes", SUBJECTS.nodes),
+    ...configServerLeaves(cluster, machine),
   ];
 }
 

@@ -5,6 +5,8 @@ import type { Machine } from "../config/machine.ts";
 import type { KubeObject } from "../kube/objects.ts";
 import type { Credentials } from "../pki/credentials.ts";
 import type { ImageName, ProgramName, Release } from "../release/release.ts";
+import type { BootInput } from "./boot/setup.ts";
+import type { StockItem } from "./boot/stock.ts";
 
 export interface RenderInput {
   readonly cluster: Cluster;
@@ -21,6 +23,7 @@ export interface RenderInput {
   readonly agentCode: string;
   /** The lock file, for scheduled backups. */
   readonly lockText?: string;
+  readonly boot?: BootInput;
 }
 
 export interface MachineFile {
@@ -78,6 +81,8 @@ export interface Component {
 export interface MachineConfig {
   readonly machine: Machine;
   readonly components: readonly Component[];
+  /** What it keeps for workers that join by themselves. */
+  readonly stock?: readonly StockItem[];
 }
 
 export interface Manifest {

@@ -1,3 +1,4 @@
+import { usesTokens } from "../config/boot.ts";
 import type { Cluster, Network, Role } from "../config/cluster.ts";
 
 export const PORTS = {
@@ -50,6 +51,7 @@ export function portsOf(cluster: Cluster, role: Role, runsEtcd: boolean): PortUs
       tcp(PORTS.controllerManager, "kube-controller-manager", "self"),
       tcp(PORTS.scheduler, "kube-scheduler", "self"),
     );
+    if (usesTokens(cluster)) ports.push(tcp(PORTS.configServer, "the config server", "all"));
     if (cluster.controlPlane.vip) ports.push(tcp(PORTS.localApiHealth, "the API balancer", "self"));
   }
   if (runsEtcd) {

@@ -6,7 +6,7 @@ import type { InventoryListener } from "../inventory.ts";
 import { allOf, type RoleContext, reconciler } from "../reconciler.ts";
 import { judge } from "./verdict.ts";
 
-const REQUESTS = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
+export const REQUESTS = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
 
 /** Approves or denies kubelets' certificate requests. Every controller runs one, and the first to answer wins. */
 export function startApprover(context: RoleContext, client: KubeClient): InventoryListener {

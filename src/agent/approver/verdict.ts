@@ -1,7 +1,8 @@
 import { messageOf } from "../../base/errors.ts";
 import type { CertificateSigningRequest } from "../../kube/types.ts";
+import { type CertificateRequest, keyDigest, keyFault, parseRequest, shown } from "../../pki/request.ts";
+import { JOINER } from "../../render/boot/joining.ts";
 import type { Inventory, InventoryEntry } from "../../render/inventory.ts";
-import { type KubeletRequest, parseKubeletRequest } from "./request.ts";
 
 export interface Verdict {
   readonly type: "Approved" | "Denied";
@@ -14,22 +15,26 @@ const PURPOSE_BY_SIGNER = new Map([
 ]);
 const NODE_USER = "system:node:";
 const NODE_GROUP = "system:nodes";
-const MIN_RSA_BITS = 2048;
 
 /** Undefined for what is settled, is for another signer, or comes from a machine that may yet be listed. */
 export function judge({ spec, status }: CertificateSigningRequest, inventory: Inventory): Verdict | undefined {
   const purpose = PURPOSE_BY_SIGNER.get(spec.signerName);
   if (!purpose || status?.conditions?.length) return undefined;
 
-  let request: KubeletRequest;
+  let request: CertificateRequest;
   try {
-    request = parseKubeletRequest(Buffer.from(spec.request, "base64").toString("latin1"));
+    request = parseRequest(Buffer.from(spec.request, "base64").toString("latin1"));
   } catch (error) {
     return { type: "Denied", message: `not a kubelet's request: ${messageOf(error)}` };
   }
-  const fault = identityFault(spec, request) ?? usageFault(spec.usages ?? [], purpose) ?? keyFault(request);
+  const joining = spec.username === JOINER && purpose === "client auth";
+  const fault =
+    (joining ? organizationFault(request) : identityFault(spec, request)) ??
+    usageFault(spec.usages ?? [], purpose) ??
+    keyFault(request);
   if (fault) return { type: "Denied", message: fault };
 
+  if (joining) return judgeJoin(request, inventory);
   const machine = inventory.machines.find(({ name }) => NODE_USER + name === spec.username);
   if (!machine) return undefined;
   const badNames = purpose === "server auth" ? servingFault(request, machine) : clientFault(request);
@@ -37,7 +42,20 @@ export function judge({ spec, status }: CertificateSigningRequest, inventory: In
   return { type: "Approved", message: `${machine.name} asked for itself, and the inventory agrees` };
 }
 
-function identityFault(spec: CertificateSigningRequest["spec"], request: KubeletRequest): string | undefined {
+/** A config server may ask only for an instance that has been admitted to a pool, and only with that one's key. */
+function judgeJoin(request: CertificateRequest, inventory: Inventory): Verdict | undefined {
+  const [commonName = "", ...more] = request.commonNames;
+  const denied = (message: string): Verdict => ({ type: "Denied", message });
+  if (!commonName.startsWith(NODE_USER) || more.length > 0) return denied(`${shown(request.commonNames)} is no node`);
+  const machine = inventory.machines.find(({ name }) => NODE_USER + name === commonName);
+  if (!machine) return undefined;
+  if (!machine.member) return denied(`${machine.name} is a named machine, which no pool's token speaks for`);
+  if (machine.member.key !== keyDigest(request.publicKey)) return denied(`the name ${machine.name} is taken`);
+  const badNames = clientFault(request);
+  return badNames ? denied(badNames) : { type: "Approved", message: `${machine.name} joins ${machine.member.pool}` };
+}
+
+function identityFault(spec: CertificateSigningRequest["spec"], request: CertificateRequest): string | undefined {
   const { username = "", groups = [] } = spec;
   if (!username.startsWith(NODE_USER) || !groups.includes(NODE_GROUP)) {
     return `the requester ${shown([username])} is not a node`;
@@ -45,10 +63,13 @@ function identityFault(spec: CertificateSigningRequest["spec"], request: Kubelet
   if (!isOnly(request.commonNames, username)) {
     return `${shown([username])} asked for the name ${shown(request.commonNames)}`;
   }
-  if (!isOnly(request.organizations, NODE_GROUP)) {
-    return `the organization is ${shown(request.organizations)}, not just ${NODE_GROUP}`;
-  }
-  return undefined;
+  return organizationFault(request);
+}
+
+function organizationFault({ organizations }: CertificateRequest): string | undefined {
+  return isOnly(organizations, NODE_GROUP)
+    ? undefined
+    : `the organization is ${shown(organizations)}, not just ${NODE_GROUP}`;
 }
 
 function usageFault(usages: readonly string[], purpose: string): string | undefined {
@@ -57,12 +78,7 @@ function usageFault(usages: readonly string[], purpose: string): string | undefi
   return right ? undefined : `the usages are ${shown(usages)}, not digital signature and ${purpose}`;
 }
 
-function keyFault({ publicKey }: KubeletRequest): string | undefined {
-  const bits = publicKey.asymmetricKeyDetails?.modulusLength;
-  return bits !== undefined && bits < MIN_RSA_BITS ? `an RSA key of ${bits} bits is too weak` : undefined;
-}
-
-function servingFault({ dnsNames, addresses }: KubeletRequest, machine: InventoryEntry): string | undefined {
+function servingFault({ dnsNames, addresses }: CertificateRequest, machine: InventoryEntry): string | undefined {
   if (dnsNames.length + addresses.length === 0) return "a serving certificate needs a name or an address";
   const foreign = [
     ...dnsNames.filter((name) => name !== machine.name),
@@ -72,15 +88,10 @@ function servingFault({ dnsNames, addresses }: KubeletRequest, machine: Inventor
   return `the inventory does not give ${shown(foreign)} to ${machine.name}, which has ${machine.addresses.join(", ")}`;
 }
 
-function clientFault({ dnsNames, addresses }: KubeletRequest): string | undefined {
+function clientFault({ dnsNames, addresses }: CertificateRequest): string | undefined {
   return dnsNames.length + addresses.length > 0 ? "a client certificate takes no alternative names" : undefined;
 }
 
 function isOnly(values: readonly string[], wanted: string): boolean {
   return values.length === 1 && values[0] === wanted;
-}
-
-/** The requester chose this text, and it goes into a log. */
-function shown(values: readonly string[]): string {
-  return (values.map((value) => JSON.stringify(value)).join(", ") || "nothing").slice(0, 300);
 }

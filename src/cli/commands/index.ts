@@ -17,9 +17,11 @@ import { reboot } from "./reboot.ts";
 import { render } from "./render.ts";
 import { rotate } from "./rotate.ts";
 import { schema } from "./schema.ts";
+import { serve } from "./serve.ts";
 import { ssh } from "./ssh.ts";
 import { state } from "./state.ts";
 import { status } from "./status.ts";
+import { token } from "./token.ts";
 import { unlock } from "./unlock.ts";
 import { validate } from "./validate.ts";
 
@@ -42,6 +44,8 @@ export const COMMANDS: readonly (Action | Group)[] = [
   backup,
   controlPlane,
   render,
+  serve,
+  token,
   destroy,
   lock,
   bundle,

@@ -1,5 +1,7 @@
 import { durationMs } from "../../base/duration.ts";
+import type { StageReport } from "../../boot/server/ticket.ts";
 import type { Cluster, Role } from "../../config/cluster.ts";
+import { bootProblem } from "../boot/status.ts";
 import type { MemberStatus } from "./etcd.ts";
 import type { MachineDetails } from "./machine.ts";
 
@@ -17,6 +19,8 @@ export interface MachineStatus extends Partial<MachineDetails> {
     readonly reason?: string;
   };
   readonly apiServerVersion?: string;
+  /** For a machine that set itself up. */
+  readonly bootstrap?: StageReport;
 }
 
 export interface Seen {
@@ -40,8 +44,9 @@ export function problemsOf(cluster: Cluster, { machines, etcd, apiAnswers }: See
     ...(healthy.length > 0 ? voters : [])
       .filter((member) => !member.healthy)
       .map(({ name }) => `${name}: its etcd member is not healthy; ${healthy.length} of ${voters.length} are.`),
-    ...machines.flatMap(({ name, problem, components = [], node, certificate }) =>
+    ...machines.flatMap(({ name, problem, components = [], node, certificate, bootstrap }) =>
       [
+        bootProblem(bootstrap),
         problem,
         ...components.map((component) => component.problem && `${component.name}: ${component.problem}`),
         !problem && apiAnswers && !node?.ready && `its Node is not Ready: ${node ? node.reason : "there is none"}`,

@@ -12,6 +12,7 @@ import { applyObjects, deleteObjects, shapeNodes } from "./objects.ts";
 import { reboot, runCommand } from "./reboot.ts";
 import { adoptSnapshot, forgetOldMachines, halt, stageSnapshot } from "./restore.ts";
 import { awaitStarted, roll } from "./roll.ts";
+import { keepStock } from "./stock.ts";
 import { setAsideEtcdData, stopServing } from "./stop.ts";
 import { importImages, installPrograms } from "./supply.ts";
 
@@ -36,6 +37,8 @@ export async function perform(run: Run, step: Step, task: Task): Promise<void> {
       return installPrograms(onMachine(context), action.programs);
     case "importImages":
       return importImages(onMachine(context), action.images);
+    case "keepStock":
+      return keepStock(onMachine(context), action.add, action.remove);
     case "start":
       return start(onMachine(context), action.components);
     case "awaitHealthy":

@@ -74,7 +74,7 @@ ${finish.map((command) => `"$ctr" -n k8s.io images ${command} > /dev/null`).join
 }
 
 /** Makes `$stage` beside the destination, never under /tmp, and clears what a killed run left there. */
-function staging(folder: string, name: string): string {
+export function staging(folder: string, name: string): string {
   const stem = quote(`${folder}/.incoming-${name}`);
   return `set -eu; umask 022
 mkdir -p ${quote(folder)}; rm -rf ${stem}.*
@@ -82,7 +82,7 @@ stage=$(mktemp -d ${stem}.XXXXXX); trap 'rm -rf "$stage"' EXIT`;
 }
 
 /** Streams standard input into `consumer` and checksums it on the way, so that the archive itself takes no disk. */
-function verified(blob: Blob, consumer: string, undo = ":"): string {
+export function verified(blob: Blob, consumer: string, undo = ":"): string {
   return `mkfifo "$stage/copy"
 sha256sum < "$stage/copy" > "$stage/sum" &
 tee "$stage/copy" | { ${consumer}; cat > /dev/null; }
@@ -91,7 +91,7 @@ read -r sum _ < "$stage/sum"
 [ "$sum" = ${blob.sha256} ] || { ${undo} || :; echo 'what arrived does not match its checksum' >&2; exit 1; }`;
 }
 
-async function send({ host, task }: MachineContext, script: string, blob: Blob, what: string): Promise<void> {
+export async function send({ host, task }: MachineContext, script: string, blob: Blob, what: string): Promise<void> {
   const stdin = () => createReadStream(blob.path, { highWaterMark: 1 << 20 });
   await runChecked(host, script, what, { signal: task.signal, stdin });
 }

@@ -3,6 +3,7 @@ import { quote } from "../../base/shell.ts";
 import { runChecked } from "../../host/checked.ts";
 import type { Host } from "../../host/host.ts";
 import type { Arch } from "../../release/release.ts";
+import { STOCK_DIRECTORY } from "../../render/boot/stock.ts";
 import type { EtcdBootstrap } from "../../render/etcd.ts";
 import { REVISION_VARIABLE } from "../../render/machine-config.ts";
 import { PATHS, UNITS } from "../../render/paths.ts";
@@ -32,6 +33,7 @@ echo '@flags'
 echo '@programs'
 for bin in ${PROGRAMS_HOME}/*/*/bin; do [ ! -d "$bin" ] || echo "\${bin%/bin}"; done
 [ -f ${LEDGER_PATH} ] || exit 0
+echo '@stock'; for link in ${STOCK_DIRECTORY}/*-*; do [ ! -e "$link" ] || echo "\${link##*/}"; done
 echo '@bootstrap'; show ${PATHS.etcdBootstrap}
 echo '@ledger'
 set --
@@ -82,6 +84,7 @@ export function parseFacts(output: string, label: string): MachineFacts {
     ),
     programs: lines("programs"),
     images: lines("images").filter((name) => !name.startsWith("sha256:")),
+    ...(text("stock") && { stock: lines("stock") }),
     etcdBootstrap: parseJson<EtcdBootstrap>(text("bootstrap"), PATHS.etcdBootstrap, label),
     sharesKernel: lines("flags").includes("shared-kernel"),
     hasEtcdData: lines("flags").includes("etcd-data"),

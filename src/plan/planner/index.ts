@@ -21,6 +21,7 @@ import { type Membership, planMembership } from "./membership.ts";
 import { applyObjects, pruneObjects, shapeNodes } from "./objects.ts";
 import { removeDeadMembers, removeMachines } from "./removal.ts";
 import { restartEverything, rollControlPlane, rollNodes } from "./roll.ts";
+import { keepStock } from "./stock.ts";
 
 export interface Scope {
   /** Touch this machine and no other. */
@@ -62,6 +63,7 @@ export function planSteps(desired: Desired, observed: Observed, scope: Scope = {
   const ready = new Map(
     machines.map((machine) => [machine, importAddonImages(desired, machine, machine.prepare(machine.record()))]),
   );
+  for (const [machine, after] of ready) keepStock(machine, after);
   const planning = {
     graph,
     desired,

@@ -3,6 +3,7 @@
 
 export const TAG = {
   boolean: 0x01,
+  bitString: 0x03,
   octetString: 0x04,
   objectId: 0x06,
   utf8String: 0x0c,

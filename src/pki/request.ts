@@ -1,14 +1,17 @@
-import { createPublicKey, type KeyObject } from "node:crypto";
-import { addressFromNumber } from "../../net/address.ts";
-import { type Element, expectTag, inside, onlyElement, TAG } from "./der.ts";
+import { createPublicKey, type KeyObject, verify } from "node:crypto";
+import { sha256 } from "../base/digest.ts";
+import { addressFromNumber } from "../net/address.ts";
+import { type Element, expectTag, inside, onlyElement, TAG } from "./der-reader.ts";
 
-/** All that a kubelet's request may hold. The API server has already checked its signature. */
-export interface KubeletRequest {
+/** All that a request from a kubelet or an etcd member may hold. */
+export interface CertificateRequest {
   readonly commonNames: readonly string[];
   readonly organizations: readonly string[];
   readonly dnsNames: readonly string[];
   readonly addresses: readonly string[];
   readonly publicKey: KeyObject;
+  /** Whether the holder of the key signed it, with SHA-256. */
+  isSigned(): boolean;
 }
 
 /** Object identifiers, as encoded. */
@@ -18,29 +21,49 @@ const OID = {
   extensionRequest: "2a864886f70d01090e",
   subjectAltName: "551d11",
 } as const;
+const MIN_RSA_BITS = 2048;
 const ATTRIBUTES = 0xa0;
 const DNS_NAME = 0x82;
 const IP_ADDRESS = 0x87;
 const ONE_PEM_BLOCK = /^-----BEGIN CERTIFICATE REQUEST-----\n([A-Za-z0-9+/=\n]+)-----END CERTIFICATE REQUEST-----\n?$/;
 
-/** Reads PKCS #10, and throws if it holds anything that `KubeletRequest` has no place for. */
-export function parseKubeletRequest(pem: string): KubeletRequest {
+/** Reads PKCS #10, and throws if it holds anything that `CertificateRequest` has no place for. */
+export function parseRequest(pem: string): CertificateRequest {
   const base64 = ONE_PEM_BLOCK.exec(pem)?.[1];
   if (!base64) throw new Error("it is not a single PEM block");
-  const [info] = inside(onlyElement(Buffer.from(base64, "base64")), TAG.sequence, 3);
+  const [info, , signature] = inside(onlyElement(Buffer.from(base64, "base64")), TAG.sequence, 3);
   const [, subject, key, attributes] = inside(info, TAG.sequence, 4);
 
   const fields = inside(subject, TAG.sequence)
     .flatMap((name) => inside(name, TAG.set))
     .map(subjectField);
   const names = inside(attributes, ATTRIBUTES, 1).flatMap(requestedExtensions).flatMap(alternativeNames);
+  const publicKey = createPublicKey({ key: expectTag(key, TAG.sequence).encoded, format: "der", type: "spki" });
+  const signed = expectTag(info, TAG.sequence).encoded;
+  const bits = expectTag(signature, TAG.bitString).content.subarray(1);
   return {
     commonNames: fields.filter(({ id }) => id === OID.commonName).map(({ text }) => text),
     organizations: fields.filter(({ id }) => id === OID.organization).map(({ text }) => text),
     dnsNames: names.filter(({ tag }) => tag === DNS_NAME).map(({ content }) => content.toString("latin1")),
     addresses: names.filter(({ tag }) => tag === IP_ADDRESS).map(addressOf),
-    publicKey: createPublicKey({ key: expectTag(key, TAG.sequence).encoded, format: "der", type: "spki" }),
+    publicKey,
+    isSigned: () =>
+      ["ec", "rsa"].includes(publicKey.asymmetricKeyType ?? "") && verify("sha256", signed, publicKey, bits),
   };
+}
+
+export function keyFault({ publicKey }: CertificateRequest): string | undefined {
+  const bits = publicKey.asymmetricKeyDetails?.modulusLength;
+  return bits !== undefined && bits < MIN_RSA_BITS ? `an RSA key of ${bits} bits is too weak` : undefined;
+}
+
+/** The requester chose this text, and it goes into a log. */
+export function shown(values: readonly string[]): string {
+  return (values.map((value) => JSON.stringify(value)).join(", ") || "nothing").slice(0, 300);
+}
+
+export function keyDigest(publicKey: KeyObject): string {
+  return sha256(publicKey.export({ format: "der", type: "spki" }));
 }
 
 function subjectField(field: Element): { readonly id: string; readonly text: string } {

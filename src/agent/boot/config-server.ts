@@ -1,0 +1,141 @@
+import { readFile, readlink, stat } from "node:fs/promises";
+import { join } from "node:path";
+import { BootkeelError, hasCode } from "../../base/errors.ts";
+import { firstStage, runtimeOf } from "../../boot/server/first-stage.ts";
+import { listen, Refusal } from "../../boot/server/http.ts";
+import { configPoolOf } from "../../boot/server/pointer.ts";
+import { type ConfigSource, configRoutes, joinedAlready } from "../../boot/server/routes.ts";
+import { whenChanged } from "../../boot/server/when-changed.ts";
+import { type Subject, subjectKey } from "../../boot/tokens/token.ts";
+import type { KubeClient } from "../../kube/client.ts";
+import { hasJoined, type Node } from "../../kube/types.ts";
+import { watchList } from "../../kube/watch.ts";
+import { hostPort } from "../../net/address.ts";
+import type { Blob } from "../../release/release.ts";
+import type { AgentConfigServer } from "../../render/boot/joining.ts";
+import { type Catalog, type Offer, packedFiles } from "../../render/boot/setup.ts";
+import type { StockItem } from "../../render/boot/stock.ts";
+import type { Inventory } from "../../render/inventory.ts";
+import { type Nodes, requirePoolAddress } from "../approver/admission.ts";
+import type { InventoryListener } from "../inventory.ts";
+import { type RoleContext, reconciler } from "../reconciler.ts";
+import { poolsOf } from "./pools.ts";
+
+const LOOK_FOR_DEPARTED_MS = 15_000;
+
+const read = (path: string): Promise<string> => readFile(path, "utf8");
+
+/** Serves workers that join with a token. It holds no controller's configuration, so it can give none away. */
+export async function startConfigServer(
+  context: RoleContext,
+  settings: AgentConfigServer,
+  client: KubeClient,
+): Promise<InventoryListener> {
+  const { log, signal } = context;
+  let inventory: Inventory | undefined;
+  let nodes: Nodes | undefined;
+  const pools = poolsOf(client, () => nodes ?? new Map(), log);
+  const catalog = whenChanged(settings.catalog, () => readCatalog(settings.catalog));
+  const [ca, cert, key] = [
+    await read(settings.ca),
+    await read(settings.serving.cert),
+    await read(settings.serving.key),
+  ];
+
+  const source = async (): Promise<ConfigSource> => {
+    // Without these it cannot know which tokens are revoked or spent.
+    if (!inventory?.tokens || !nodes) throw new Refusal(503, "this controller has not heard from the API yet");
+    const posts = { "/join": pools.join, "/report": async () => ({}) };
+    return { ...servedFrom({ settings, ca, catalog, inventory, nodes }), tokens: inventory.tokens, posts };
+  };
+  const handle = configRoutes(source, { refused: log.failure, failed: log.failure });
+  // A port that is taken must not stop the agent's other roles.
+  reconciler(context, async () => {
+    const listener = await listen(settings.host, settings.port);
+    listener.offer({ secure: { cert, key, handle } });
+    signal.addEventListener("abort", () => void listener.close());
+  })();
+
+  const onNodes = (items: readonly Node[]): void => {
+    nodes = new Map(items.map((node) => [node.metadata.name, node]));
+  };
+  void watchList(client, "/api/v1/nodes", onNodes, signal, log.failure);
+  const tidy = reconciler(context, pools.deleteDeparted, LOOK_FOR_DEPARTED_MS);
+  return (latest) => {
+    inventory = latest;
+    tidy();
+  };
+}
+
+async function readCatalog(path: string): Promise<Catalog> {
+  const catalog = JSON.parse(await read(path)) as Catalog;
+  if (catalog.version === 1) return catalog;
+  throw new BootkeelError("agent.config-version", `${path} has format ${catalog.version}; this agent reads format 1`, {
+    fix: "Run `bootkeel apply`, which installs the agent together with its configuration.",
+  });
+}
+
+interface Holdings {
+  readonly settings: AgentConfigServer;
+  readonly ca: string;
+  readonly catalog: () => Promise<Catalog>;
+  readonly inventory: Inventory;
+  readonly nodes: Nodes;
+}
+
+function servedFrom({ settings, ca, catalog, inventory, nodes }: Holdings): Omit<ConfigSource, "tokens" | "posts"> {
+  const poolOf = ({ kind, name }: Subject) => inventory.pools?.find((pool) => kind === "pool" && pool.name === name);
+  const offerFor = async (subject: Subject): Promise<Offer> => {
+    const offer = (await catalog()).offers[subjectKey(subject)];
+    const listed = poolOf(subject) ?? inventory.machines.find(({ name }) => name === subject.name);
+    if (offer && listed) return offer;
+    throw new Refusal(503, `this controller does not know ${subject.name}: \`bootkeel apply\` tells it`);
+  };
+  const archive = async (sha256: string): Promise<Blob | undefined> => {
+    const path = join(settings.stock, sha256);
+    return stat(path).then(({ size }) => ({ path, sha256, size }), unlessMissing);
+  };
+  const stocked = async ({ id, name }: StockItem): Promise<Blob> => {
+    const blob = await readlink(join(settings.stock, id)).then(archive, unlessMissing);
+    if (!blob) throw new Refusal(503, `this controller does not hold ${name} yet: \`bootkeel apply\` sends it`);
+    return blob;
+  };
+  return {
+    async admit(claims) {
+      const machine = inventory.machines.find(({ name }) => claims.kind === "machine" && name === claims.name);
+      if (machine && hasJoined(nodes.get(machine.name))) throw joinedAlready(machine.name);
+      if (machine && machine.role !== "worker") throw new Refusal(403, "controllers serve only workers");
+      return configPoolOf((await offerFor(claims)).config.machine);
+    },
+    async ignition(caller) {
+      const [offer, { controllers, code }] = [await offerFor(caller.claims), await catalog()];
+      // Straight to a controller, so that no balancer hides an instance's address.
+      const direct = controllers.map((address) => hostPort(address, settings.port));
+      const servers = caller.claims.kind === "pool" ? direct : [...new Set([caller.server, ...direct])];
+      return firstStage(caller, { offer, ca, servers, code, runtime: (await stocked(runtimeOf(offer))).sha256 });
+    },
+    async setup({ claims, peer }) {
+      const pool = poolOf(claims);
+      if (pool) requirePoolAddress(pool, peer);
+      const [{ config, needs }, { clusterId, cluster, release, texts }] = [await offerFor(claims), await catalog()];
+      const blobs = needs.map(async (item) => {
+        const { sha256, size } = await stocked(item);
+        return [item.id, { sha256, size }] as const;
+      });
+      const own = packedFiles(config).map(
+        async ({ sha256 }) => [sha256, texts[sha256] ?? (await read(join(settings.secrets, sha256)))] as const,
+      );
+      const [found, filled] = await Promise.all([Promise.all(blobs), Promise.all(own)]);
+      const parts = { blobs: Object.fromEntries(found), texts: Object.fromEntries(filled) };
+      return { version: 1, clusterId, cluster, release, config, ...parts };
+    },
+    async blob(digest) {
+      const { code, texts } = await catalog();
+      return digest === code ? texts[code] : archive(digest);
+    },
+  };
+}
+
+function unlessMissing(error: unknown): undefined {
+  if (!hasCode(error, "ENOENT")) throw error;
+}

@@ -1,0 +1,79 @@
+import { createPrivateKey, createPublicKey, generateKeyPairSync } from "node:crypto";
+import { join } from "node:path";
+import { sha256 } from "../../base/digest.ts";
+import type { ConfigClient } from "../../boot/server/client.ts";
+import type { Ticket } from "../../boot/server/ticket.ts";
+import { MEMBER_PAIRS } from "../../boot/signer/request.ts";
+import { familyOf } from "../../net/address.ts";
+import { keyDigest } from "../../pki/request.ts";
+import { distinguishedName, signRequest } from "../../pki/x509.ts";
+import type { PackedConfig, Setup } from "../../render/boot/setup.ts";
+import { STAND_IN } from "../../render/boot/stand-in.ts";
+import { createFile, readIfPresent } from "../../state/files.ts";
+import { memberName } from "../approver/admission.ts";
+import type { Joined } from "./pools.ts";
+
+export interface Asking {
+  readonly client: ConfigClient;
+  /** Where keys wait until they are installed. */
+  readonly directory: string;
+}
+
+/** The signer's client: makes this member's keys, which never leave it, and has them certified. */
+export async function withEtcdKeys(setup: Setup, { client, directory }: Asking): Promise<Setup> {
+  const { machine, components } = setup.config;
+  if (!components.some(({ name }) => name === "etcd")) return setup;
+  const own = new Map<string, string>();
+  for (const [leaf, paths] of Object.entries(MEMBER_PAIRS)) {
+    const key = await lastingKey(join(directory, `${leaf}.key`));
+    const names = [machine.name, ...machine.addresses];
+    const request = signRequest(distinguishedName(machine.name), names, createPrivateKey(key));
+    const { certificate } = await client.json<{ readonly certificate: string }>(`/sign/${leaf}`, request);
+    own.set(paths.key, key).set(paths.cert, certificate);
+  }
+  const filled = components.map((component) => ({
+    ...component,
+    files: component.files.map((file) => {
+      const text = own.get(file.path);
+      return text === undefined ? file : { ...file, sha256: sha256(text) };
+    }),
+  }));
+  const texts = Object.fromEntries([...own.values()].map((text) => [sha256(text), text]));
+  return { ...setup, config: { ...setup.config, components: filled }, texts: { ...setup.texts, ...texts } };
+}
+
+/** Joins the pool, and puts what this instance is given in the places that the pool's configuration has left. */
+export async function asPoolMember(
+  setup: Setup,
+  { client, directory }: Asking,
+  { subject, generation }: Pick<Ticket, "subject" | "generation">,
+  addresses: readonly string[],
+): Promise<Setup> {
+  const key = await lastingKey(join(directory, "kubelet.key"));
+  const name = memberName(subject.name, keyDigest(createPublicKey(key)));
+  const request = signRequest(distinguishedName(`system:node:${name}`, ["system:nodes"]), [], createPrivateKey(key));
+  const joined = await client.json<Joined>("/join", JSON.stringify({ request, addresses, generation }));
+  const values = [
+    [STAND_IN.name, joined.name],
+    ...joined.addresses.map((address) => [STAND_IN.addresses[familyOf(address)], address] as const),
+    ...joined.podRanges.map((range) => [STAND_IN.podRanges[familyOf(range)], range] as const),
+    [STAND_IN.cert, joined.certificate],
+    [STAND_IN.key, key],
+  ] as const;
+  const filled = (text: string): string => values.reduce((sum, [from, to]) => sum.split(from).join(to), text);
+  return {
+    ...setup,
+    config: JSON.parse(filled(JSON.stringify(setup.config))) as PackedConfig,
+    texts: Object.fromEntries(Object.entries(setup.texts).map(([digest, text]) => [digest, filled(text)])),
+  };
+}
+
+/** The same key after a crash, so that a pool sees the same instance. */
+async function lastingKey(path: string): Promise<string> {
+  const present = await readIfPresent(path);
+  if (present !== undefined) return present;
+  const { privateKey } = generateKeyPairSync("ec", { namedCurve: "P-256" });
+  const key = privateKey.export({ format: "pem", type: "pkcs8" }).toString();
+  await createFile(path, key, 0o600);
+  return key;
+}

@@ -1,0 +1,159 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { BootkeelError } from "../../base/errors.ts";
+import type { Task } from "../../base/events.ts";
+import { Secret } from "../../base/secret.ts";
+import type { ConfigClient } from "../../boot/server/client.ts";
+import { BOOT_PATHS, type Stage } from "../../boot/server/ticket.ts";
+import { machineLabel } from "../../config/machine.ts";
+import type { Credentials } from "../../pki/credentials.ts";
+import { Access } from "../../plan/access.ts";
+import type { Run } from "../../plan/actions/context.ts";
+import { perform } from "../../plan/actions/index.ts";
+import type { Desired } from "../../plan/desired.ts";
+import { gatherFacts } from "../../plan/observe/facts.ts";
+import type { MachineFacts } from "../../plan/observed.ts";
+import { planSteps } from "../../plan/planner/index.ts";
+import { runSteps } from "../../plan/runner.ts";
+import type { Step } from "../../plan/step.ts";
+import type { Platform } from "../../platforms/platform.ts";
+import type { Blob, Supply } from "../../release/release.ts";
+import type { Setup } from "../../render/boot/setup.ts";
+import { type StockItem, stockItem } from "../../render/boot/stock.ts";
+import { CLIENT_SIGNER } from "../../render/controller-manager.ts";
+import type { MachineConfig } from "../../render/machine-config.ts";
+import { ETCD_HEALTHCHECK_PAIR, INSTALLER_PAIR, PATHS, type PairPaths } from "../../render/paths.ts";
+import { localHost } from "./local-host.ts";
+
+/** The steps that need the installer's rights in the API, which only a controller has. */
+const FOR_CONTROLLERS: Partial<Record<Step["action"]["kind"], Stage>> = {
+  applyObjects: "manifests",
+  shapeNodes: "manifests",
+  awaitCluster: "pods",
+};
+
+/**
+ * Plans and runs this machine's share of a first install, with the planner and the executor that `apply` uses. So it
+ * resumes from whatever it finds, and leaves the same ledger.
+ */
+export async function install(
+  setup: Setup,
+  client: ConfigClient,
+  enter: (stage: Stage) => void,
+  task: Task,
+): Promise<void> {
+  const { cluster, control } = setup;
+  const config = unpacked(setup);
+  const { machine, components } = config;
+  const host = localHost(machineLabel(machine));
+  const facts = await gatherFacts(host, cluster.etcd.dataDir, task.signal);
+  if (isTakenOver(setup, facts)) return;
+
+  const desired = desiredOf(setup, config);
+  const observed = { machines: { [machine.name]: { reachable: true, facts } } } as const;
+  // A first install makes and removes no machine, and so asks a platform for nothing else.
+  const platform = { connect: () => host } as Pick<Platform, "connect"> as Platform;
+  const access = new Access(platform);
+  if (control) Object.assign(access, { controllers: [machine], credentials: credentialsIn(config) });
+  const run: Run = {
+    loaded: { cluster, directory: "/", warnings: [], locate: () => "the cluster file" },
+    desired,
+    observed,
+    access,
+    platform,
+    supply: supplyFrom(setup, client),
+    lock: { confirm: async () => {}, forget: () => {} },
+    stateCopy: control?.stateCopy ?? { text: "", generation: 0 },
+    backUp: () => Promise.reject(new TypeError("a first install makes no backup")),
+  };
+  const runsEtcd = components.some(({ name }) => name === "etcd");
+
+  async function performHere(step: Step, stepTask: Task): Promise<void> {
+    const { action } = step;
+    const stage = FOR_CONTROLLERS[action.kind];
+    if (stage && !control) return;
+    if (stage) enter(stage);
+    const awaits = action.kind === "awaitHealthy" ? action.components : [];
+    if (runsEtcd && (awaits.includes("etcd") || awaits.includes("kube-apiserver"))) enter("etcd");
+    if (awaits.includes("kube-apiserver")) {
+      // After a restart etcd is running already, and the plan no longer waits for its quorum.
+      if (runsEtcd) await perform(run, { ...step, action: { kind: "awaitHealthy", components: ["etcd"] } }, stepTask);
+      enter("api");
+    }
+    await perform(run, step, stepTask);
+  }
+
+  enter("programs");
+  try {
+    await runSteps(planSteps(desired, observed).steps, performHere, task);
+  } finally {
+    await access.close();
+  }
+}
+
+/** `apply` has reached the machine meanwhile, and what was fetched before that is out of date. */
+function isTakenOver({ clusterId, config, control }: Setup, { record, running }: MachineFacts): boolean {
+  if (record && record.clusterId !== clusterId) {
+    throw new BootkeelError("machine.other-cluster", `this machine belongs to another cluster, ${record.cluster}`, {
+      fix: "Erase its disk, and start it anew.",
+    });
+  }
+  const changed = config.components.some(({ name, revision }) => (running[name] ?? revision) !== revision);
+  return changed || (record?.generation ?? 0) > (control?.stateCopy.generation ?? 0);
+}
+
+function unpacked({ config, texts }: Setup): MachineConfig {
+  const components = config.components.map((component) => ({
+    ...component,
+    files: component.files.map(({ sha256, secret, ...file }) => {
+      const text = texts[sha256];
+      if (text === undefined) throw new TypeError(`the setup lacks ${file.path}`);
+      return { ...file, content: secret ? Secret.of(text) : text };
+    }),
+  }));
+  return { ...config, components };
+}
+
+/** The other founders are there for etcd's first membership. As they are not observed, they get no steps. */
+function desiredOf({ cluster, clusterId, release, founders = [], control }: Setup, own: MachineConfig): Desired {
+  const others = founders.filter(({ name }) => name !== own.machine.name);
+  return {
+    cluster,
+    clusterId,
+    release,
+    configs: [own, ...others.map((machine) => ({ machine, components: [] }))],
+    objects: control?.objects ?? [],
+    inventory: control?.inventory ?? { version: 1, machines: [] },
+    leaving: [],
+    reissued: {},
+  };
+}
+
+/** As much as `Access` needs to reach the API and etcd, and to make the installer's first binding. */
+function credentialsIn({ components }: MachineConfig): Pick<Credentials, "authority" | "leaf"> {
+  const files = new Map(components.flatMap(({ files }) => files.map(({ path, content }) => [path, content] as const)));
+  const pair = ({ cert, key }: PairPaths) => ({ cert: files.get(cert) as string, key: files.get(key) as Secret });
+  return {
+    authority: (name) => ({
+      bundle: files.get(name === "etcd" ? PATHS.etcdCa : PATHS.ca) as string,
+      signer: pair(CLIENT_SIGNER),
+    }),
+    leaf: (id) => pair(id === "installer" ? INSTALLER_PAIR : ETCD_HEALTHCHECK_PAIR),
+  };
+}
+
+function supplyFrom({ release, blobs }: Setup, client: ConfigClient): Supply {
+  const fetched = new Map<string, Promise<void>>();
+  async function fetch({ id }: StockItem): Promise<Blob> {
+    const blob = blobs[id];
+    if (!blob) throw new TypeError(`the setup lacks ${id}`);
+    const path = join(BOOT_PATHS.blobs, blob.sha256);
+    if (!fetched.has(path) && !existsSync(path)) fetched.set(path, client.download(blob.sha256, path));
+    await fetched.get(path);
+    return { ...blob, path };
+  }
+  return {
+    program: (name, arch) => fetch(stockItem(release, { kind: "program", name }, arch)),
+    image: (name, arch) => fetch(stockItem(release, { kind: "image", name }, arch)),
+  };
+}

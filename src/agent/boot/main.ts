@@ -1,0 +1,71 @@
+import { readdir, readFile, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { BootkeelError } from "../../base/errors.ts";
+import { quietTask, type Task } from "../../base/events.ts";
+import { type ConfigClient, configClient } from "../../boot/server/client.ts";
+import { BOOT_PATHS, parseStageReport, type Ticket } from "../../boot/server/ticket.ts";
+import type { Setup } from "../../render/boot/setup.ts";
+import { createFile, readIfPresent } from "../../state/files.ts";
+import { roleLog } from "../log.ts";
+import { asPoolMember, withEtcdKeys } from "./identity.ts";
+import { install } from "./install.ts";
+import { type Reporter, reporterFor } from "./reporter.ts";
+import { awaitDns, awaitOwnNode, factsQuery, ownAddresses } from "./surroundings.ts";
+
+const { directory } = BOOT_PATHS;
+const SETUP_PATH = join(directory, "setup.json");
+
+async function bootstrap(ticket: Ticket, reporter: Reporter): Promise<void> {
+  const client = configClient(ticket, reporter.waitingFor);
+  reporter.enter("setup");
+  // The token is spent once the kubelet has reported, so a run that resumes must not need it.
+  const kept = await readIfPresent(SETUP_PATH);
+  const setup = kept === undefined ? await fetchSetup(ticket, client, reporter) : (JSON.parse(kept) as Setup);
+  reporter.enter("dns");
+  await awaitDns(setup, reporter.waitingFor);
+  const emit: Task["emit"] = (event) => void (event.type === "progress" && reporter.waitingFor(event.detail));
+  await install(setup, client, reporter.enter, { ...quietTask, emit });
+  reporter.enter("pods");
+  await awaitOwnNode(setup, reporter.waitingFor);
+}
+
+async function fetchSetup(ticket: Ticket, client: ConfigClient, reporter: Reporter): Promise<Setup> {
+  const given = await client.json<Setup>(`/setup${ticket.address ? factsQuery(ticket.address) : ""}`);
+  if (given.version !== 1) {
+    throw new BootkeelError("boot.newer-format", "the config server is from a newer Bootkeel than this unit", {
+      fix: "Start the machine anew from its pointer config.",
+    });
+  }
+  reporter.enter("certificates");
+  const asking = { client, directory };
+  const setup =
+    ticket.subject.kind === "pool"
+      ? await asPoolMember(given, asking, ticket, [...ownAddresses().keys()])
+      : await withEtcdKeys(given, asking);
+  await createFile(SETUP_PATH, JSON.stringify(setup), 0o600);
+  return setup;
+}
+
+async function removeAllBut(kept: readonly string[]): Promise<void> {
+  for (const path of (await readdir(directory)).map((name) => join(directory, name))) {
+    if (!kept.includes(path)) await rm(path, { recursive: true });
+  }
+}
+
+const ticket = JSON.parse(await readFile(BOOT_PATHS.ticket, "utf8")) as Ticket;
+const reporter = reporterFor(ticket, roleLog("boot"));
+try {
+  const { stage } = parseStageReport((await readIfPresent(BOOT_PATHS.stage)) ?? "") ?? {};
+  if (stage !== "done") await bootstrap(ticket, reporter);
+} catch (error) {
+  await reporter.fail(error);
+  // systemd starts it again.
+  process.exit(1);
+}
+await reporter.finish();
+await removeAllBut([BOOT_PATHS.stage, BOOT_PATHS.ticket, BOOT_PATHS.start, BOOT_PATHS.code, BOOT_PATHS.runtime]);
+await reporter.announceEnd();
+// The unit's condition goes first.
+await rm(BOOT_PATHS.start);
+await removeAllBut([BOOT_PATHS.stage]);
+process.exit(0);

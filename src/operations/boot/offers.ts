@@ -1,0 +1,74 @@
+import pLimit from "p-limit";
+import { Secret } from "../../base/secret.ts";
+import { MEMBER_PAIRS } from "../../boot/signer/request.ts";
+import { etcdMachinesOf, type Machine } from "../../config/machine.ts";
+import type { Credentials } from "../../pki/credentials.ts";
+import type { Trust } from "../../pki/trust.ts";
+import type { Blob } from "../../release/release.ts";
+import { type Contents, commonOf, type Offer, offerOf, packedFiles, type Setup } from "../../render/boot/setup.ts";
+import { blobOf, distinct } from "../../render/boot/stock.ts";
+import { inventoryOf, renderMachines, renderManifests } from "../../render/index.ts";
+import type { RenderInput } from "../../render/machine-config.ts";
+import { renderInputFor } from "../render-input.ts";
+import type { Session } from "../session.ts";
+import { systemOf } from "./input.ts";
+
+const FETCHES_AT_ONCE = 4;
+const UNSIGNED = { cert: "(made on the machine)\n", key: Secret.of("(made on the machine)\n") };
+
+/** Every machine of a first install, rendered, with its programs and images at hand. */
+export interface Offers {
+  readonly input: RenderInput;
+  readonly byMachine: ReadonlyMap<string, Offer>;
+  /** By a `StockItem`'s id. */
+  readonly blobs: ReadonlyMap<string, Blob>;
+  setupOf(offer: Offer): Setup;
+}
+
+export async function offersOf(session: Session, trust: Trust): Promise<Offers> {
+  const { loaded, state, releases, machines, task } = session;
+  const release = await releases.resolve(undefined, task);
+  const input = await renderInputFor(session, { machines, release, trust });
+  const contents: Contents = new Map();
+  const byMachine = new Map<string, Offer>();
+  for (const config of renderMachines({ ...input, credentials: withoutMemberKeys(input.credentials) })) {
+    const { machine } = config;
+    const system = input.boot?.systems[`machine/${machine.name}`] ?? (await systemOf(session, machine));
+    byMachine.set(machine.name, offerOf(release, config, system, contents));
+  }
+  const supply = releases.supply(release);
+  const needs = distinct([...byMachine.values()].flatMap((offer) => offer.needs));
+  const blobs = new Map(
+    await pLimit(FETCHES_AT_ONCE).map(needs, async (item) => [item.id, await blobOf(supply, item, task)] as const),
+  );
+  await releases.save();
+
+  const founders = etcdMachinesOf(loaded.cluster, machines).map((machine): Machine => ({ ...machine, settings: {} }));
+  const control = {
+    objects: renderManifests(input).flatMap(({ objects }) => objects),
+    inventory: inventoryOf(input),
+    stateCopy: { text: state.exportCopy(), generation: state.generation },
+  };
+  const textOf = (content: string | Secret = ""): string => (typeof content === "string" ? content : content.reveal());
+
+  function setupOf({ config, needs }: Offer): Setup {
+    const { role } = config.machine;
+    const sizes = needs.map(({ id }) => [id, { sha256: blobs.get(id)?.sha256, size: blobs.get(id)?.size }]);
+    return {
+      version: 1,
+      ...commonOf(input, state.clusterId, role),
+      config,
+      texts: Object.fromEntries(packedFiles(config).map(({ sha256 }) => [sha256, textOf(contents.get(sha256))])),
+      blobs: Object.fromEntries(sizes),
+      ...(role !== "worker" && { founders }),
+      ...(role === "control-plane" && { control }),
+    };
+  }
+  return { input, byMachine, blobs, setupOf };
+}
+
+/** Each etcd member makes its own keys, so those in the state stay here. */
+function withoutMemberKeys(credentials: Credentials): Credentials {
+  const isOwn = (id: string): boolean => Object.hasOwn(MEMBER_PAIRS, id.split("/")[0] ?? "");
+  return { ...credentials, leaf: (id) => (isOwn(id) ? UNSIGNED : credentials.leaf(id)) };
+}

@@ -1,0 +1,106 @@
+import { once } from "node:events";
+import { networkInterfaces } from "node:os";
+import { join } from "node:path";
+import { BootkeelError, messageOf } from "../../base/errors.ts";
+import type { Task } from "../../base/events.ts";
+import { type Listener, listen, type Services } from "../../boot/server/http.ts";
+import { configRoutes, type ServerLog } from "../../boot/server/routes.ts";
+import { whenChanged } from "../../boot/server/when-changed.ts";
+import { bootOf } from "../../config/boot.ts";
+import type { LoadedCluster } from "../../config/loaded.ts";
+import { readHost } from "../../config/schema/addresses.ts";
+import { canonicalAddress, hostPort, splitHostPort } from "../../net/address.ts";
+import { issueLeaf } from "../../pki/issue.ts";
+import { PORTS } from "../../render/ports.ts";
+import { type CommonOptions, type Session, trustOf, withSession } from "../session.ts";
+import { foundingSource, type Serving } from "./founding.ts";
+import { prepareState } from "./prepare.ts";
+import { openProgress } from "./progress.ts";
+
+const CERTIFICATE_LIFETIME_MS = 365 * 86_400_000;
+const REFUSALS_REMEMBERED = 1000;
+
+export interface ServeOptions extends CommonOptions {
+  /** `host:port`, `host` or `:port`. The default is every address, and the port of `boot.address`. */
+  readonly listen?: string;
+  /** Is told `host:port` once machines can be started. */
+  readonly onListening?: (address: string) => void;
+}
+
+/** Runs the boot services until `options.signal` aborts. */
+export async function serve(loaded: LoadedCluster, options: ServeOptions = {}): Promise<void> {
+  const { address, secrets } = bootOf(loaded.cluster);
+  if (secrets !== "server") throw nothingToServe(loaded);
+  const { host, port } = placeToListen(options.listen, address);
+  const listener = await listen(host, port);
+  try {
+    await withSession(loaded, options, { release: true }, async (session) => {
+      listener.offer({ secure: await configServer(session, options, listener) });
+      options.onListening?.(hostPort(listener.host, listener.port));
+      const { signal } = session.task;
+      if (!signal.aborted) await once(signal, "abort");
+    });
+  } finally {
+    await listener.close();
+  }
+}
+
+async function configServer(session: Session, options: ServeOptions, listener: Listener): Promise<Services["secure"]> {
+  const { loaded, state, releases, task } = session;
+  await prepareState(session);
+  await releases.save();
+  const serving: Serving = {
+    progress: await openProgress(state),
+    blobs: new Map(),
+    // `apply` and `token revoke` may run beside this.
+    current: whenChanged(join(state.directory, "state.json"), () =>
+      withSession(loaded, options, { state: true }, (now) => foundingSource(now, serving)),
+    ),
+  };
+  await serving.current();
+  const { cert, key } = await issueLeaf(
+    trustOf(session).authorities.root.current,
+    { commonName: "bootkeel-serve", names: ownNames(session, options, listener), usages: ["server"] },
+    { now: new Date(), lifetimeMs: CERTIFICATE_LIFETIME_MS, algorithm: "ecdsa" },
+  );
+  return { cert, key: key.reveal(), handle: configRoutes(serving.current, logTo(task)) };
+}
+
+function ownNames({ loaded }: Session, { listen }: ServeOptions, listener: Listener): string[] {
+  const given = [bootOf(loaded.cluster).address, listen].flatMap(
+    (text) => readHost(splitHostPort(text ?? "").host) ?? [],
+  );
+  const local = Object.values(networkInterfaces()).flatMap((entries = []) => entries.map(({ address }) => address));
+  return [...new Set([...given, ...[listener.host, ...local].flatMap((one) => canonicalAddress(one) ?? [])])];
+}
+
+function placeToListen(text: string | undefined, address: string | undefined): { host?: string; port: number } {
+  const usual = splitHostPort(address ?? "").port ?? PORTS.configServer;
+  if (text === undefined) return { port: usual };
+  const anywhere = /^:(\d+)$/.exec(text);
+  const { host, port = usual } = anywhere ? { host: undefined, port: Number(anywhere[1]) } : splitHostPort(text);
+  if (port <= 65_535 && (host === undefined || readHost(host))) return { host: host && readHost(host), port };
+  throw new BootkeelError("usage.invalid", `--listen cannot be ${JSON.stringify(text)}`, {
+    fix: "Write HOST:PORT, such as 192.0.2.1:22623, or :PORT for every address.",
+    badInput: true,
+  });
+}
+
+/** Machines try again every few seconds, so each refusal is shown once. */
+function logTo(task: Task): ServerLog {
+  const shown = new Set<string>();
+  const warn = (message: string): void => {
+    if (shown.size > REFUSALS_REMEMBERED) shown.clear();
+    if (!shown.has(message)) task.emit({ type: "warning", message });
+    shown.add(message);
+  };
+  return { refused: (message) => warn(`Refused ${message}`), failed: (error) => warn(messageOf(error)) };
+}
+
+function nothingToServe(loaded: LoadedCluster): BootkeelError {
+  return new BootkeelError("boot.nothing-to-serve", "this cluster's machines fetch nothing from `serve`", {
+    where: loaded.locate(["boot"]),
+    fix: "Install it with `bootkeel apply`, or set boot.secrets to server.",
+    badInput: true,
+  });
+}

@@ -1,0 +1,122 @@
+import { once } from "node:events";
+import { connect } from "node:net";
+import { BootkeelError, messageOf } from "../../base/errors.ts";
+import type { JsonObject } from "../../base/json.ts";
+import type { PointerOptions } from "../../boot/server/pointer.ts";
+import { type Subject, subjectKey } from "../../boot/tokens/token.ts";
+import { bootOf, joinPoolsOf } from "../../config/boot.ts";
+import type { LoadedCluster } from "../../config/loaded.ts";
+import { controllersOf, type Machine } from "../../config/machine.ts";
+import { readHostAndPort } from "../../config/schema/addresses.ts";
+import { KubeClient } from "../../kube/client.ts";
+import { splitHostPort } from "../../net/address.ts";
+import { credentialsOf } from "../../pki/trust.ts";
+import { INVENTORY_PATH, revocationKey } from "../../render/boot/joining.ts";
+import { type CommonOptions, type Session, trustOf, withSession } from "../session.ts";
+import { pointerFor } from "./pointer.ts";
+import { prepareState } from "./prepare.ts";
+
+const CONNECT_MS = 5000;
+
+/** A pointer config for a machine, or for a pool whose instances join by themselves. */
+export function createToken(
+  loaded: LoadedCluster,
+  name: string,
+  options: CommonOptions & PointerOptions = {},
+): Promise<JsonObject> {
+  return withSession(loaded, options, {}, async (session) => {
+    const subject = subjectNamed(session, name);
+    const server = options.server && readHostAndPort(options.server);
+    if (options.server !== undefined && !server) {
+      throw badToken(`--server cannot be ${JSON.stringify(options.server)}`, "Write HOST or HOST:PORT.");
+    }
+    const role = session.machines.find((machine) => subject.kind === "machine" && machine.name === subject.name)?.role;
+    if (session.state.record.installed && role && role !== "worker") {
+      throw badToken("only workers join an installed cluster with a token", `Set ${name} up with \`bootkeel apply\`.`);
+    }
+    await prepareState(session);
+    return pointerFor(session, trustOf(session), subject, { ...options, server });
+  });
+}
+
+/** Ends every token of a machine or pool that has been issued so far. Machines that have joined stay. */
+export function revokeToken(loaded: LoadedCluster, name: string, options: CommonOptions = {}): Promise<Subject> {
+  return withSession(loaded, options, { state: true }, async (session) => {
+    const { state, task } = session;
+    const subject = subjectNamed(session, name);
+    const [trust, key] = [trustOf(session), subjectKey(subject)];
+    if (!trust.tokens) throw badToken("no token has been issued", "There is nothing to revoke.");
+    const serial = (trust.tokens.serials[key] ?? 0) + 1;
+    const serials = { ...trust.tokens.serials, [key]: serial };
+    await state.save({ trust: { ...trust, tokens: { ...trust.tokens, serials } } }, task);
+    // Controllers may have been given their tokens already, once the first of them has been observed.
+    if (state.record.installed || state.record.sharesKernel !== undefined) await tellControllers(session, key, serial);
+    return subject;
+  });
+}
+
+/** Straight to the API, since such a cluster may take no SSH, and else by way of a controller. */
+async function tellControllers(session: Session, key: string, serial: number): Promise<void> {
+  const { access, machines, task } = session;
+  const patch = (client: KubeClient): Promise<unknown> =>
+    client.mergePatch(INVENTORY_PATH, { data: { [revocationKey(key)]: String(serial) } });
+  try {
+    await Promise.any(controllersOf(machines).map((controller) => directly(session, controller, patch))).catch(() =>
+      access.withApi(patch, task.signal),
+    );
+  } catch (error) {
+    throw new BootkeelError(
+      "boot.not-revoked",
+      "`serve` now refuses the token, but the controllers could not be told",
+      {
+        evidence: [messageOf(error)],
+        fix: "Run this command again, or `bootkeel apply`, once the API answers.",
+      },
+    );
+  }
+}
+
+async function directly<T>(
+  session: Session,
+  controller: Machine,
+  work: (client: KubeClient) => Promise<T>,
+): Promise<T> {
+  const { host, port = 443 } = splitHostPort(await session.platform.apiAddress(controller));
+  const credentials = credentialsOf(trustOf(session));
+  const { cert, key } = credentials.leaf("installer");
+  const client = new KubeClient({
+    async dial() {
+      const socket = connect({ host, port, timeout: CONNECT_MS });
+      await once(
+        socket.on("timeout", () => socket.destroy(new Error("no answer"))),
+        "connect",
+      );
+      return socket.setTimeout(0);
+    },
+    host: controller.address,
+    ca: credentials.authority("kubernetes").bundle,
+    cert,
+    key: key.reveal(),
+  });
+  return work(client).finally(() => client.close());
+}
+
+/** `pool/NAME` and `machine/NAME` tell the two apart where they share a name. */
+function subjectNamed({ loaded: { cluster }, machines }: Session, text: string): Subject {
+  const subjects: Subject[] = [
+    ...(bootOf(cluster).secrets === "server" ? machines : []).map(({ name }) => ({ kind: "machine", name }) as const),
+    ...joinPoolsOf(cluster).map(({ name }) => ({ kind: "pool", name }) as const),
+  ];
+  const [found, twin] = subjects.filter((one) => [one.name, subjectKey(one)].includes(text.toLowerCase()));
+  if (twin) throw badToken(`${text} is both a machine and a pool`, `Write machine/${text} or pool/${text}.`);
+  if (found) return found;
+  const names = subjects.slice(0, 20).map(({ name }) => name);
+  throw badToken(
+    `${text} is no machine or pool that joins with a token`,
+    names.length > 0 ? `Such are ${names.join(", ")}.` : "Set boot.secrets to server, or give a pool `join`.",
+  );
+}
+
+function badToken(message: string, fix: string): BootkeelError {
+  return new BootkeelError("boot.bad-subject", message, { fix, badInput: true });
+}

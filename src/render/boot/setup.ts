@@ -1,0 +1,105 @@
+import { sha256 } from "../../base/digest.ts";
+import type { Secret } from "../../base/secret.ts";
+import type { Cluster, Role } from "../../config/cluster.ts";
+import type { Machine } from "../../config/machine.ts";
+import type { KubeObject } from "../../kube/objects.ts";
+import type { Arch, Release } from "../../release/release.ts";
+import type { Inventory } from "../inventory.ts";
+import type { Component, MachineConfig, MachineFile, RenderInput } from "../machine-config.ts";
+import { needsOf, type StockItem } from "./stock.ts";
+
+/** Render's further input where machines join with tokens. */
+export interface BootInput {
+  readonly clusterId: string;
+  /** The bundled JavaScript with which a machine sets itself up. */
+  readonly code: string;
+  /** By `machine/NAME` or `pool/NAME`, for the workers that controllers serve. */
+  readonly systems: Readonly<Record<string, System>>;
+}
+
+export interface System {
+  readonly arch: Arch;
+  /** The Ignition config of its operating system, as JSON: users, updates and snippets. */
+  readonly ignition: string;
+}
+
+export interface PackedFile extends Omit<MachineFile, "content"> {
+  readonly sha256: string;
+  readonly secret?: boolean;
+}
+
+/** A `MachineConfig` as JSON, with digests in place of its files' texts. */
+export interface PackedConfig extends Omit<MachineConfig, "components"> {
+  readonly components: readonly (Omit<Component, "files"> & { readonly files: readonly PackedFile[] })[];
+}
+
+/** What one machine, or any instance of one pool, is given. */
+export interface Offer extends System {
+  readonly config: PackedConfig;
+  readonly needs: readonly StockItem[];
+}
+
+export interface Common {
+  readonly clusterId: string;
+  readonly cluster: Cluster;
+  readonly release: Release;
+}
+
+/** All that a machine needs to set itself up. */
+export interface Setup extends Common {
+  readonly version: 1;
+  readonly config: PackedConfig;
+  /** By digest, secrets among them. */
+  readonly texts: Readonly<Record<string, string>>;
+  /** By a `StockItem`'s id. */
+  readonly blobs: Readonly<Record<string, { readonly sha256: string; readonly size: number }>>;
+  /** etcd's first members, for them and for controllers. */
+  readonly founders?: readonly Machine[];
+  /** Controllers only. */
+  readonly control?: {
+    readonly objects: readonly KubeObject[];
+    readonly inventory: Inventory;
+    readonly stateCopy: { readonly text: string; readonly generation: number };
+  };
+}
+
+/** What a controller's config server holds. Each secret is a file of its own, so `plan` needs no key to compare them. */
+export interface Catalog extends Common {
+  readonly version: 1;
+  readonly controllers: readonly string[];
+  /** The digest of `BootInput.code` in `texts`. */
+  readonly code: string;
+  readonly offers: Readonly<Record<string, Offer>>;
+  readonly texts: Readonly<Record<string, string>>;
+}
+
+export type Contents = Map<string, string | Secret>;
+
+// Machines share their large files, which are then hashed once.
+const digests = new WeakMap<MachineFile, string>();
+
+/** Adds the files' contents to `contents`, by digest. */
+export function offerOf(release: Release, config: MachineConfig, system: System, contents: Contents): Offer {
+  const pack = (file: MachineFile): PackedFile => {
+    const { content, ...rest } = file;
+    const digest = digests.get(file) ?? (typeof content === "string" ? sha256(content) : content.digest);
+    digests.set(file, digest);
+    contents.set(digest, content);
+    return { ...rest, sha256: digest, ...(typeof content !== "string" && { secret: true }) };
+  };
+  const components = config.components.map((component) => ({ ...component, files: component.files.map(pack) }));
+  return { ...system, config: { ...config, components }, needs: needsOf(release, config, system.arch) };
+}
+
+export function packedFiles({ components }: PackedConfig): PackedFile[] {
+  return components.flatMap(({ files }) => files);
+}
+
+/** Leaves out what is about other machines, and settings that may hold a password as plain text. */
+export function commonOf({ cluster, release }: RenderInput, clusterId: string, role: Role): Common {
+  const others = { machines: [], pools: [], groups: {}, machineDefaults: {}, addons: {} };
+  const sources = { kubernetes: { ...cluster.kubernetes, mirrors: {} }, registries: {}, proxy: undefined };
+  const blank = Object.keys(cluster.components).map((key) => [key, { flags: {}, volumes: [], patches: [] }]);
+  const components = role === "worker" ? Object.fromEntries(blank) : cluster.components;
+  return { clusterId, release, cluster: { ...cluster, ...others, ...sources, components, backup: undefined } };
+}
