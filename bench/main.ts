@@ -10,6 +10,7 @@ import { noop } from "./parts/noop.ts";
 import { plan } from "./parts/plan.ts";
 import { policy } from "./parts/policy.ts";
 import { render } from "./parts/render.ts";
+import { serve } from "./parts/serve.ts";
 import { start } from "./parts/start.ts";
 import { upgrade } from "./parts/upgrade.ts";
 
@@ -25,6 +26,7 @@ const PARTS: Readonly<Record<string, Part>> = {
   parallel,
   blank,
   start,
+  serve,
 };
 
 function runCount(text: string): number {

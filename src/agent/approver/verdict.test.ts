@@ -3,6 +3,7 @@ import * as x509 from "@peculiar/x509";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import type { CertificateSigningRequest } from "../../kube/types.ts";
+import { keyDigest, parseRequest } from "../../pki/request.ts";
 import type { Inventory } from "../../render/inventory.ts";
 import { judge } from "./verdict.ts";
 
@@ -117,4 +118,26 @@ test("damage anywhere in a request for a foreign name gives a denial, never a cr
     }),
     { seed: 1, numRuns: 2000 },
   );
+});
+
+test("a config server's request is approved only for a pool's member, with that member's key", async () => {
+  const joining = (name: string): Promise<CertificateSigningRequest> =>
+    request({ ...renewal, username: "bootkeel:joiner", groups: [], subject: `O=system:nodes, CN=system:node:${name}` });
+  const own = await joining("spot-1");
+  expect(judge(own, inventory)).toBeUndefined();
+  const member = { pool: "spot", key: keyDigest(parseRequest(atob(own.spec.request)).publicKey) };
+  const entry = {
+    name: "spot-1",
+    role: "worker",
+    addresses: [],
+    podRanges: [],
+    labels: {},
+    taints: [],
+    member,
+  } as const;
+  const admitted = { ...inventory, machines: [...inventory.machines, entry] };
+  expect(judge(own, admitted)?.type).toBe("Approved");
+  expect(judge(await joining("spot-1"), admitted)).toEqual({ type: "Denied", message: "the name spot-1 is taken" });
+  expect(judge(await joining("w1"), admitted)?.message).toContain("is a named machine");
+  expect(judge(await request({ username: "bootkeel:joiner" }), admitted)?.type).toBe("Denied");
 });

@@ -3,6 +3,7 @@ import { connect } from "node:net";
 import { BootkeelError, messageOf } from "../../base/errors.ts";
 import type { JsonObject } from "../../base/json.ts";
 import type { PointerOptions } from "../../boot/server/pointer.ts";
+import { isPast } from "../../boot/server/ticket.ts";
 import { type Subject, subjectKey } from "../../boot/tokens/token.ts";
 import { bootOf, joinPoolsOf } from "../../config/boot.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
@@ -15,6 +16,7 @@ import { INVENTORY_PATH, revocationKey } from "../../render/boot/joining.ts";
 import { type CommonOptions, type Session, trustOf, withSession } from "../session.ts";
 import { pointerFor } from "./pointer.ts";
 import { prepareState } from "./prepare.ts";
+import { openProgress } from "./progress.ts";
 
 const CONNECT_MS = 5000;
 
@@ -49,10 +51,15 @@ export function revokeToken(loaded: LoadedCluster, name: string, options: Common
     const serial = (trust.tokens.serials[key] ?? 0) + 1;
     const serials = { ...trust.tokens.serials, [key]: serial };
     await state.save({ trust: { ...trust, tokens: { ...trust.tokens, serials } } }, task);
-    // Controllers may have been given their tokens already, once the first of them has been observed.
-    if (state.record.installed || state.record.sharesKernel !== undefined) await tellControllers(session, key, serial);
+    if (state.record.installed || (await hasApi(session))) await tellControllers(session, key, serial);
     return subject;
   });
+}
+
+/** The inventory is among the manifests, which a controller applies before the install has ended. */
+async function hasApi({ state, machines }: Session): Promise<boolean> {
+  const told = (await openProgress(state)).machines;
+  return controllersOf(machines).some(({ name }) => isPast(told.get(name)?.stage ?? "ignition", "api"));
 }
 
 /** Straight to the API, since such a cluster may take no SSH, and else by way of a controller. */

@@ -1,5 +1,6 @@
 import { createReadStream } from "node:fs";
 import { quote, quoteAll } from "../../base/shell.ts";
+import { POOL_LABEL } from "../../config/boot.ts";
 import { runChecked } from "../../host/checked.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { objectPath, withQuery } from "../../kube/paths.ts";
@@ -88,7 +89,10 @@ export function forgetOldMachines({ access, desired, task }: StepContext): Promi
     !ranges.has(name) || (ranges.get(name) !== undefined && ranges.get(name) !== spec?.podCIDR);
   return access.withApi(async (client) => {
     const inventory = desired.objects.filter((object) => objectKey(object) === INVENTORY_KEY);
-    const stale = (await client.list<Node>("/api/v1/nodes")).filter(isStale);
+    const stale = (await client.list<Node>("/api/v1/nodes")).filter(
+      // Controllers look after pools' instances.
+      (node) => !node.metadata.labels?.[POOL_LABEL] && isStale(node),
+    );
     await Promise.all([
       ...inventory.map((object) => client.apply(withRevision(object))),
       ...stale.map((node) => deleteWithPods(client, node.metadata.name)),
