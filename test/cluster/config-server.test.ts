@@ -56,7 +56,7 @@ test("a worker is given its own two keys and no other, and a controller no key o
   const keysOf = async (name: string): Promise<string[]> => {
     const { text } = await as(name, { path: FACTS });
     const { texts, config } = JSON.parse(text) as Setup;
-    expect(Object.keys(texts).sort()).toEqual([...new Set(packedFiles(config).map((file) => file.sha256))].sort());
+    expect(packedFiles(config).map((file) => file.sha256)).toEqual(expect.arrayContaining(Object.keys(texts)));
     const keys = text.match(/-----BEGIN PRIVATE KEY-----[^-]+-----END PRIVATE KEY-----/g) ?? [];
     return keys.map((key) => sha256(`${key.replace(/\\+n/g, "\n")}\n`)).sort();
   };

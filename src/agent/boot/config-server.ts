@@ -13,7 +13,7 @@ import { watchList } from "../../kube/watch.ts";
 import { hostPort } from "../../net/address.ts";
 import type { Blob } from "../../release/release.ts";
 import type { AgentConfigServer } from "../../render/boot/joining.ts";
-import { type Catalog, type Offer, packedFiles } from "../../render/boot/setup.ts";
+import { type Catalog, isBulky, type Offer, packedFiles } from "../../render/boot/setup.ts";
 import type { StockItem } from "../../render/boot/stock.ts";
 import type { Inventory } from "../../render/inventory.ts";
 import { type Nodes, requirePoolAddress } from "../approver/admission.ts";
@@ -122,16 +122,16 @@ function servedFrom({ settings, ca, catalog, inventory, nodes }: Holdings): Omit
         const { sha256, size } = await stocked(item);
         return [item.id, { sha256, size }] as const;
       });
-      const own = packedFiles(config).map(
-        async ({ sha256 }) => [sha256, texts[sha256] ?? (await read(join(settings.secrets, sha256)))] as const,
-      );
+      const own = packedFiles(config)
+        .filter(({ sha256 }) => !isBulky(texts[sha256]))
+        .map(async ({ sha256 }) => [sha256, texts[sha256] ?? (await read(join(settings.secrets, sha256)))] as const);
       const [found, filled] = await Promise.all([Promise.all(blobs), Promise.all(own)]);
       const parts = { blobs: Object.fromEntries(found), texts: Object.fromEntries(filled) };
       return { version: 1, clusterId, cluster, release, config, ...parts };
     },
     async blob(digest) {
-      const { code, texts } = await catalog();
-      return digest === code ? texts[code] : archive(digest);
+      const text = (await catalog()).texts[digest];
+      return isBulky(text) ? Buffer.from(text) : archive(digest);
     },
   };
 }

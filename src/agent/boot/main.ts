@@ -4,7 +4,7 @@ import { BootkeelError } from "../../base/errors.ts";
 import { quietTask, type Task } from "../../base/events.ts";
 import { type ConfigClient, configClient } from "../../boot/server/client.ts";
 import { BOOT_PATHS, parseStageReport, type Ticket } from "../../boot/server/ticket.ts";
-import type { Setup } from "../../render/boot/setup.ts";
+import { packedFiles, type Setup } from "../../render/boot/setup.ts";
 import { createFile, readIfPresent } from "../../state/files.ts";
 import { roleLog } from "../log.ts";
 import { asPoolMember, withEtcdKeys } from "./identity.ts";
@@ -30,12 +30,18 @@ async function bootstrap(ticket: Ticket, reporter: Reporter): Promise<void> {
 }
 
 async function fetchSetup(ticket: Ticket, client: ConfigClient, reporter: Reporter): Promise<Setup> {
-  const given = await client.json<Setup>(`/setup${ticket.address ? factsQuery(ticket.address) : ""}`);
-  if (given.version !== 1) {
+  const brief = await client.json<Setup>(`/setup${ticket.address ? factsQuery(ticket.address) : ""}`);
+  if (brief.version !== 1) {
     throw new BootkeelError("boot.newer-format", "the config server is from a newer Bootkeel than this unit", {
       fix: "Start the machine anew from its pointer config.",
     });
   }
+  const texts = { ...brief.texts };
+  for (const { sha256 } of packedFiles(brief.config).filter((file) => !Object.hasOwn(texts, file.sha256))) {
+    await client.download(sha256, join(BOOT_PATHS.blobs, sha256));
+    texts[sha256] = await readFile(join(BOOT_PATHS.blobs, sha256), "utf8");
+  }
+  const given = { ...brief, texts };
   reporter.enter("certificates");
   const asking = { client, directory };
   const setup =

@@ -28,7 +28,7 @@ export interface ConfigSource {
   admit(claims: Claims): Promise<string> | string;
   ignition(caller: Caller): Promise<JsonObject>;
   setup(caller: Caller): Promise<Setup>;
-  blob(digest: string): Promise<Blob | string | undefined>;
+  blob(digest: string): Promise<Blob | Buffer | undefined>;
   /** By path. */
   readonly posts: Readonly<Record<string, (caller: Caller, body: string) => Promise<object>>>;
 }
@@ -70,7 +70,7 @@ async function answer(
   const reads = request.method === "GET" || request.method === "HEAD";
   if (Number(request.headers["content-length"]) > BODY_LIMIT) throw tooLarge();
   const source = await current();
-  if (path === "/healthz" && reads) return send(response, "text/plain", "ok\n");
+  if (path === "/healthz" && reads) return send(response, "text/plain", Buffer.from("ok\n"));
 
   const caller = callerOf(request, source.tokens, new URLSearchParams(query));
   const pool = await source.admit(caller.claims);
@@ -87,7 +87,7 @@ async function answer(
   const digest = /^\/blobs\/sha256:([\da-f]{64})$/.exec(path)?.[1];
   const blob = digest === undefined ? undefined : await source.blob(digest);
   if (blob === undefined) throw new Refusal(404, "there is no such thing here");
-  if (typeof blob === "string") return send(response, "application/octet-stream", blob);
+  if (Buffer.isBuffer(blob)) return send(response, "application/octet-stream", blob);
   response.writeHead(200, { ...HEADERS, "content-type": "application/octet-stream", "content-length": blob.size });
   if (request.method === "HEAD") response.end();
   else await pipeline(createReadStream(blob.path, { highWaterMark: 1 << 18 }), response);
@@ -112,11 +112,10 @@ function peerOf({ socket }: IncomingMessage): string {
 }
 
 function sendJson(response: ServerResponse, value: object): void {
-  send(response, "application/json", JSON.stringify(value));
+  send(response, "application/json", Buffer.from(JSON.stringify(value)));
 }
 
-function send(response: ServerResponse, type: string, text: string): void {
-  const body = Buffer.from(text);
+function send(response: ServerResponse, type: string, body: Buffer): void {
   response.writeHead(200, { ...HEADERS, "content-type": type, "content-length": body.length }).end(body);
 }
 

@@ -15,8 +15,9 @@ const declared = {
 const sign = (request: string): string =>
   signForMember(request, { signer, declared, lifetimeMs: DAY, now: new Date() });
 
-function opensslRequest(subject: string, extension: string, key = "rsa:2048"): string {
-  const options = ["-newkey", key, "-keyout", join(scratchFolder(), "key"), "-subj", subject, "-addext", extension];
+function opensslRequest(subject: string, extension: string, key?: string): string {
+  const kind = key ? [key] : ["ec", "-pkeyopt", "ec_paramgen_curve:P-256"];
+  const options = ["-newkey", ...kind, "-keyout", join(scratchFolder(), "key"), "-subj", subject, "-addext", extension];
   return openssl("req", "-new", "-nodes", "-config", "/dev/null", ...options);
 }
 

@@ -1,4 +1,3 @@
-import { sha256 } from "../../base/digest.ts";
 import { durationMs } from "../../base/duration.ts";
 import { firstStage, runtimeOf } from "../../boot/server/first-stage.ts";
 import { Refusal } from "../../boot/server/http.ts";
@@ -25,7 +24,7 @@ const MTU = { least: 576, most: 65_536 };
 export interface Serving {
   readonly progress: Progress;
   /** By digest. A machine that is still fetching when the install ends is let finish. */
-  readonly blobs: Map<string, Blob | string>;
+  readonly blobs: Map<string, Blob | Buffer>;
   current(): Promise<ConfigSource>;
 }
 
@@ -37,9 +36,8 @@ export async function foundingSource(session: Session, serving: Serving): Promis
   const trust = trustOf(session);
   const ca = credentialsOf(trust).authority("root").bundle;
   const offers = state.record.installed ? undefined : await offersOf(session, trust);
-  const code = sha256(offers?.input.boot?.code ?? "");
   for (const blob of offers?.blobs.values() ?? []) blobs.set(blob.sha256, blob);
-  if (offers?.input.boot) blobs.set(code, offers.input.boot.code);
+  for (const [digest, bytes] of offers?.bulk ?? []) blobs.set(digest, bytes);
 
   const named = new Map(machines.map((machine) => [machine.name, machine]));
   const machineOf = ({ kind, name }: Subject): Machine | undefined =>
@@ -124,15 +122,15 @@ export async function foundingSource(session: Session, serving: Serving): Promis
     async ignition(caller) {
       const { claims, token, query } = caller;
       const offer = offerFor(claims);
-      if (!offer) {
+      if (!offers || !offer) {
         const generation = query.get("generation") ?? undefined;
         const server = joinEndpointOf(session);
         return pointerConfig({ server, ca, token, subject: claims, pool: admit(claims), generation });
       }
       if (!progress.machines.has(claims.name)) await note(claims.name, { stage: "ignition" });
       const servers = [caller.server, ...(offer.config.machine.role === "worker" ? controllers : [])];
-      const runtime = offers?.blobs.get(runtimeOf(offer).id)?.sha256 ?? "";
-      return firstStage(caller, { offer, ca, servers, code, runtime });
+      const runtime = offers.blobs.get(runtimeOf(offer).id)?.sha256 ?? "";
+      return firstStage(caller, { offer, ca, servers, code: offers.code, runtime });
     },
     async setup(caller) {
       const offer = offerFor(caller.claims);

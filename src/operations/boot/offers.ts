@@ -1,11 +1,21 @@
 import pLimit from "p-limit";
+import { bootCode } from "../../base/assets.ts";
+import { sha256 } from "../../base/digest.ts";
 import { Secret } from "../../base/secret.ts";
 import { MEMBER_PAIRS } from "../../boot/signer/request.ts";
 import { etcdMachinesOf, type Machine } from "../../config/machine.ts";
 import type { Credentials } from "../../pki/credentials.ts";
 import type { Trust } from "../../pki/trust.ts";
 import type { Blob } from "../../release/release.ts";
-import { type Contents, commonOf, type Offer, offerOf, packedFiles, type Setup } from "../../render/boot/setup.ts";
+import {
+  type Contents,
+  commonOf,
+  isBulky,
+  type Offer,
+  offerOf,
+  packedFiles,
+  type Setup,
+} from "../../render/boot/setup.ts";
 import { blobOf, distinct } from "../../render/boot/stock.ts";
 import { inventoryOf, renderMachines, renderManifests } from "../../render/index.ts";
 import type { RenderInput } from "../../render/machine-config.ts";
@@ -22,6 +32,10 @@ export interface Offers {
   readonly byMachine: ReadonlyMap<string, Offer>;
   /** By a `StockItem`'s id. */
   readonly blobs: ReadonlyMap<string, Blob>;
+  /** The texts that a setup leaves out, and the boot program, by digest. */
+  readonly bulk: ReadonlyMap<string, Buffer>;
+  /** The boot program's digest. */
+  readonly code: string;
   setupOf(offer: Offer): Setup;
 }
 
@@ -29,7 +43,9 @@ export async function offersOf(session: Session, trust: Trust): Promise<Offers> 
   const { loaded, state, releases, machines, task } = session;
   const release = await releases.resolve(undefined, task);
   const input = await renderInputFor(session, { machines, release, trust });
-  const contents: Contents = new Map();
+  const program = await bootCode();
+  const code = sha256(program);
+  const contents: Contents = new Map([[code, program]]);
   const byMachine = new Map<string, Offer>();
   for (const config of renderMachines({ ...input, credentials: withoutMemberKeys(input.credentials) })) {
     const { machine } = config;
@@ -43,6 +59,9 @@ export async function offersOf(session: Session, trust: Trust): Promise<Offers> 
   );
   await releases.save();
 
+  const bulk = new Map(
+    [...contents].flatMap(([digest, text]) => (isBulky(text) ? [[digest, Buffer.from(text)] as const] : [])),
+  );
   const founders = etcdMachinesOf(loaded.cluster, machines).map((machine): Machine => ({ ...machine, settings: {} }));
   const control = {
     objects: renderManifests(input).flatMap(({ objects }) => objects),
@@ -53,18 +72,19 @@ export async function offersOf(session: Session, trust: Trust): Promise<Offers> 
 
   function setupOf({ config, needs }: Offer): Setup {
     const { role } = config.machine;
+    const small = packedFiles(config).filter((file) => !bulk.has(file.sha256));
     const sizes = needs.map(({ id }) => [id, { sha256: blobs.get(id)?.sha256, size: blobs.get(id)?.size }]);
     return {
       version: 1,
       ...commonOf(input, state.clusterId, role),
       config,
-      texts: Object.fromEntries(packedFiles(config).map(({ sha256 }) => [sha256, textOf(contents.get(sha256))])),
+      texts: Object.fromEntries(small.map((file) => [file.sha256, textOf(contents.get(file.sha256))])),
       blobs: Object.fromEntries(sizes),
       ...(role !== "worker" && { founders }),
       ...(role === "control-plane" && { control }),
     };
   }
-  return { input, byMachine, blobs, setupOf };
+  return { input, byMachine, blobs, bulk, code, setupOf };
 }
 
 /** Each etcd member makes its own keys, so those in the state stay here. */

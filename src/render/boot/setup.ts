@@ -49,7 +49,7 @@ export interface Common {
 export interface Setup extends Common {
   readonly version: 1;
   readonly config: PackedConfig;
-  /** By digest, secrets among them. */
+  /** By digest, secrets among them. Those that are absent are fetched as blobs. */
   readonly texts: Readonly<Record<string, string>>;
   /** By a `StockItem`'s id. */
   readonly blobs: Readonly<Record<string, { readonly sha256: string; readonly size: number }>>;
@@ -89,6 +89,11 @@ export function offerOf(release: Release, config: MachineConfig, system: System,
   };
   const components = config.components.map((component) => ({ ...component, files: component.files.map(pack) }));
   return { ...system, config: { ...config, components }, needs: needsOf(release, config, system.arch) };
+}
+
+/** Programs, which every machine has alike. */
+export function isBulky(content: string | Secret | undefined): content is string {
+  return typeof content === "string" && content.length > 1 << 16;
 }
 
 export function packedFiles({ components }: PackedConfig): PackedFile[] {
