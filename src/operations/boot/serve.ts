@@ -12,8 +12,10 @@ import { readHost } from "../../config/schema/addresses.ts";
 import { canonicalAddress, hostPort, splitHostPort } from "../../net/address.ts";
 import { issueLeaf } from "../../pki/issue.ts";
 import { PORTS } from "../../render/ports.ts";
+import { openNetboot } from "../netboot.ts";
 import { type CommonOptions, type Session, trustOf, withSession } from "../session.ts";
 import { foundingSource, type Serving } from "./founding.ts";
+import { pointerFor } from "./pointer.ts";
 import { prepareState } from "./prepare.ts";
 import { openProgress } from "./progress.ts";
 
@@ -23,6 +25,8 @@ const REFUSALS_REMEMBERED = 1000;
 export interface ServeOptions extends CommonOptions {
   /** `host:port`, `host` or `:port`. The default is every address, and the port of `boot.address`. */
   readonly listen?: string;
+  /** On platform metal: for how long network boot hands machines their tokens. */
+  readonly tokenWindowMs?: number;
   /** Is told `host:port` once machines can be started. */
   readonly onListening?: (address: string) => void;
 }
@@ -30,32 +34,51 @@ export interface ServeOptions extends CommonOptions {
 /** Runs the boot services until `options.signal` aborts. */
 export async function serve(loaded: LoadedCluster, options: ServeOptions = {}): Promise<void> {
   const { address, secrets } = bootOf(loaded.cluster);
-  if (secrets !== "server") throw nothingToServe(loaded);
+  const withTokens = secrets === "server";
+  if (!withTokens && loaded.cluster.platform.type !== "metal") throw nothingToServe(loaded);
   const { host, port } = placeToListen(options.listen, address);
   const listener = await listen(host, port);
   try {
-    await withSession(loaded, options, { release: true }, async (session) => {
-      listener.offer({ secure: await configServer(session, options, listener) });
+    await withSession(loaded, options, { release: withTokens }, async (session) => {
+      const latest = following(session, options, async (now) => now);
+      const secure = withTokens ? await configServer(session, options, listener) : undefined;
+      const netboot = await openNetboot(session, {
+        port: listener.port,
+        locked: options.locked,
+        tokenWindowMs: options.tokenWindowMs,
+        async pointerFor({ name }, reached) {
+          const now = await latest();
+          return pointerFor(now, trustOf(now), { kind: "machine", name }, { server: address ?? reached });
+        },
+      });
+      listener.offer({ secure, plain: netboot?.handle });
       options.onListening?.(hostPort(listener.host, listener.port));
       const { signal } = session.task;
       if (!signal.aborted) await once(signal, "abort");
+      await netboot?.close();
     });
   } finally {
     await listener.close();
   }
 }
 
+/** Opens the cluster again whenever its state has changed, since `apply` and `token revoke` may run beside this. */
+function following<T>(
+  { loaded, state }: Session,
+  options: ServeOptions,
+  work: (now: Session) => Promise<T>,
+): () => Promise<T> {
+  return whenChanged(join(state.directory, "state.json"), () => withSession(loaded, options, { state: true }, work));
+}
+
 async function configServer(session: Session, options: ServeOptions, listener: Listener): Promise<Services["secure"]> {
-  const { loaded, state, releases, task } = session;
+  const { state, releases, task } = session;
   await prepareState(session);
   await releases.save();
   const serving: Serving = {
     progress: await openProgress(state),
     blobs: new Map(),
-    // `apply` and `token revoke` may run beside this.
-    current: whenChanged(join(state.directory, "state.json"), () =>
-      withSession(loaded, options, { state: true }, (now) => foundingSource(now, serving)),
-    ),
+    current: following(session, options, (now) => foundingSource(now, serving)),
   };
   await serving.current();
   const { cert, key } = await issueLeaf(
@@ -67,7 +90,9 @@ async function configServer(session: Session, options: ServeOptions, listener: L
 }
 
 function ownNames({ loaded }: Session, { listen }: ServeOptions, listener: Listener): string[] {
-  const given = [bootOf(loaded.cluster).address, listen].flatMap(
+  const { platform } = loaded.cluster;
+  const url = platform.type === "metal" ? platform.metal.url : undefined;
+  const given = [bootOf(loaded.cluster).address, listen, url && new URL(url).host].flatMap(
     (text) => readHost(splitHostPort(text ?? "").host) ?? [],
   );
   const local = Object.values(networkInterfaces()).flatMap((entries = []) => entries.map(({ address }) => address));
