@@ -14,7 +14,7 @@ const MODULES = "virtio_pci virtio_blk virtio_net virtio_rng ext4 loop overlay";
 const INIT = String.raw`#!/bin/busybox sh
 /bin/busybox --install -s /bin
 set -e
-mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev; mount -t tmpfs -o size=2g run /run
+mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev; mount -t tmpfs -o size=2g,mode=755 run /run
 while read -r module; do insmod "$module"; done </modules
 rootfs=$(tr ' ' '\n' </proc/cmdline | sed -n 's/^coreos.live.rootfs_url=//p')
 if [ -n "$rootfs" ]; then
@@ -83,6 +83,7 @@ export async function standInOs(): Promise<StandInOs> {
     rm -f etc/hostname etc/resolv.conf etc/machine-id var/lib/dbus/machine-id etc/ssh/ssh_host_*
     ${writeFilesScript(FILES)}
     chmod +x usr/bin/coreos-installer; ln -s true usr/bin/setfiles
+    ln -s /dev/null etc/systemd/system/systemd-firstboot.service
     chroot . useradd --create-home --password '*' --shell /bin/sh core
     chroot . systemctl --quiet disable ssh.service; rm -rf etc/systemd/system/timers.target.wants
     sed '/^Alias=/d' usr/lib/systemd/system/ssh.service >usr/lib/systemd/system/sshd.service
@@ -100,7 +101,7 @@ export async function standInOs(): Promise<StandInOs> {
     truncate -s ${BOOT_MIB - 1}M fat; mformat -i fat -T ${(BOOT_MIB - 1) * 2048} -h 64 -s 32 -H 2048 ::
     mcopy -i fat kernel ::linux; mcopy -i fat initrd syslinux.cfg ::; syslinux --install fat
     truncate -s 6G boot.img; printf '1M,${BOOT_MIB - 1}M,6,*\\n${BOOT_MIB}M,,83\\n' | sfdisk -q boot.img
-    truncate -s 1M boot.img; dd if=/usr/lib/syslinux/mbr/mbr.bin of=boot.img conv=notrunc status=none; cat fat >>boot.img
+    truncate -s 1M boot.img; dd if=/usr/lib/SYSLINUX/mbr.bin of=boot.img conv=notrunc status=none; cat fat >>boot.img
     cp boot.img root/usr/lib/
 
     rm -rf root/boot/* root/var/cache/* root/var/lib/apt root/var/lib/dpkg root/usr/share/perl* root/usr/sbin/runc
