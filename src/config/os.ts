@@ -3,7 +3,7 @@ import type { MachineSettings, Role, TextOrSecret } from "./cluster.ts";
 export const IGNITION_SYSTEMS = ["fedora-coreos", "flatcar"] as const;
 export type IgnitionSystem = (typeof IGNITION_SYSTEMS)[number];
 /** The last two have no Ignition, and only clouds offer them. */
-export const OS_NAMES = [...IGNITION_SYSTEMS, "debian", "ubuntu"] as const;
+export const OS_NAMES = ["fedora-coreos", "flatcar", "debian", "ubuntu"] as const;
 
 export const STREAMS: Readonly<Record<IgnitionSystem, readonly string[]>> = {
   "fedora-coreos": ["stable", "testing", "next"],

@@ -1,5 +1,4 @@
 import type { RequestListener } from "node:http";
-import { durationMs } from "../base/duration.ts";
 import { BootkeelError } from "../base/errors.ts";
 import { firstBootIgnition } from "../boot/ignition/first-boot.ts";
 import { startDnsmasq } from "../boot/netboot/dnsmasq.ts";
@@ -9,11 +8,8 @@ import type { BootableMachine } from "../boot/netboot/machines.ts";
 import { readGroups } from "../boot/netboot/matchbox.ts";
 import { netbootListener } from "../boot/netboot/routes.ts";
 import { bootOf } from "../config/boot.ts";
-import type { Cluster } from "../config/cluster.ts";
 import { type Machine, machineLabel } from "../config/machine.ts";
 import { type Os, osOf } from "../config/os.ts";
-import { shown } from "../config/problem.ts";
-import { duration } from "../config/schema/common.ts";
 import { resolvePath } from "../config/values.ts";
 import { cardOf } from "../platforms/metal/platform.ts";
 import { cachedAnswer } from "../release/cache.ts";
@@ -36,24 +32,6 @@ export interface NetbootOptions {
 export interface Netboot {
   readonly handle: RequestListener;
   close(): Promise<void>;
-}
-
-/** `host:port` of `platform.metal.url`. */
-export function netbootAddress({ platform }: Cluster): string | undefined {
-  const url = platform.type === "metal" && platform.metal.url ? new URL(platform.metal.url) : undefined;
-  return url && `${url.hostname}:${url.port || 80}`;
-}
-
-export function tokenWindowOf(cluster: Cluster, text: string | undefined): number | undefined {
-  if (text === undefined) return undefined;
-  const refusal = (message: string, fix: string): BootkeelError =>
-    new BootkeelError("usage.invalid", `--token-window ${message}`, { fix, badInput: true });
-  if (cluster.platform.type !== "metal" || bootOf(cluster).secrets !== "server") {
-    throw refusal("has no effect on this cluster", "It is for platform metal with boot.secrets set to server.");
-  }
-  const { data } = duration.safeParse(text);
-  if (data) return durationMs(data);
-  throw refusal(`cannot be ${shown(text)}`, "Write a length of time, such as 30m.");
 }
 
 /** The plain HTTP half of `serve`, on platform metal. Every config and image is checked before a machine can ask. */
