@@ -1,19 +1,32 @@
-// Brings up examples/sandbox.yaml from a fresh clone. Arguments go to each command, such as `-f more.yaml`.
+// Brings up examples/sandbox.yaml, or docker.yaml, from a fresh clone.
+// Arguments go to each command, such as `-f more.yaml`.
 import { spawnSync } from "node:child_process";
-import { existsSync } from "node:fs";
+import { existsSync, mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
-const files = ["-f", "examples/sandbox.yaml", ...process.argv.slice(2)];
 
 function run(program, ...args) {
-  const { status } = spawnSync(program, args, { stdio: "inherit" });
+  // On Windows npm is a batch file.
+  const { status } = spawnSync(program, args, {
+    stdio: "inherit",
+    shell: program === "npm" && process.platform === "win32",
+  });
   if (status !== 0) process.exit(status ?? 1);
 }
 
-if (process.platform !== "linux") {
-  console.error("The sandbox runs on Linux only. Use a Linux virtual machine, or the ssh platform (docs/ssh.md).");
-  process.exit(1);
+/** That of the cluster that an earlier run made. Otherwise `init` chooses, and says why if it is docker. */
+function choosePlatform() {
+  const earlier = ["sandbox", "docker"].find((name) => existsSync(`examples/.bootkeel/${name}/state.json`));
+  if (earlier) return earlier;
+  const folder = mkdtempSync(join(tmpdir(), "bootkeel-"));
+  const init = ["dist/bootkeel.js", "init", "--yes", "--json", "-f", join(folder, "cluster.yaml")];
+  const { status, stdout, stderr } = spawnSync(process.execPath, init, { encoding: "utf8" });
+  rmSync(folder, { recursive: true });
+  for (const line of stderr.split("\n").filter(Boolean)) console.error(status === 0 ? JSON.parse(line).message : line);
+  return status === 0 ? JSON.parse(stdout).platform : process.exit(1);
 }
 
 if (!existsSync("node_modules/esbuild")) {
@@ -21,11 +34,23 @@ if (!existsSync("node_modules/esbuild")) {
   run("npm", "ci", "--include=dev", "--ignore-scripts", "--no-audit", "--no-fund");
 }
 
-// Elsewhere the hosts' system comes from Debian's image.
-const debianTools = existsSync("/usr/share/keyrings/debian-archive-keyring.gpg") ? ["mmdebstrap"] : [];
-const hasPasta = existsSync("/usr/bin/pasta");
-run(process.execPath, "scripts/install-missing.mjs", "ssh", "runc", hasPasta ? "pasta" : "slirp4netns", ...debianTools);
 run(process.execPath, "scripts/build.mjs");
+const platform = choosePlatform();
+const files = ["-f", `examples/${platform}.yaml`, ...process.argv.slice(2)];
+
+if (platform === "sandbox") {
+  // Elsewhere the hosts' system comes from Debian's image.
+  const debianTools = existsSync("/usr/share/keyrings/debian-archive-keyring.gpg") ? ["mmdebstrap"] : [];
+  const hasPasta = existsSync("/usr/bin/pasta");
+  run(
+    process.execPath,
+    "scripts/install-missing.mjs",
+    "ssh",
+    "runc",
+    hasPasta ? "pasta" : "slirp4netns",
+    ...debianTools,
+  );
+}
 run(process.execPath, "dist/bootkeel.js", "apply", "--yes", ...files);
 console.log();
 run(process.execPath, "dist/bootkeel.js", "status", ...files);
@@ -34,7 +59,7 @@ const bootkeel = (command) => `node dist/bootkeel.js ${command} ${files.join(" "
 console.log(`
 To reach the cluster:
   ${bootkeel("kubeconfig --merge")}
-  kubectl --context sandbox-c1 get nodes
+  kubectl --context ${platform}-c1 get nodes
 
 To log in to a machine:
   ${bootkeel("ssh c1")}

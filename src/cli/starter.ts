@@ -10,6 +10,7 @@ import { address } from "../config/schema/addresses.ts";
 import { simpleName } from "../config/schema/common.ts";
 import { platformType, sshUser } from "../config/schema/platform.ts";
 import { SCHEMA_FILE, STARTERS, type Starter, starterText } from "../config/starter.ts";
+import { localPlatform } from "../platforms/choice.ts";
 import { errorText } from "./display/errors.ts";
 import { ask, canAsk } from "./prompt.ts";
 import type { Session } from "./session.ts";
@@ -22,6 +23,7 @@ interface Given {
 export interface WrittenStarter {
   readonly file: string;
   readonly schema: string;
+  readonly platform: Starter["platform"];
   /** The machines' addresses are examples. */
   readonly hasPlaceholders: boolean;
 }
@@ -31,7 +33,10 @@ export async function writeStarter(session: Session, given: Given): Promise<Writ
   if (existsSync(file)) throw exists(file);
   const isAsking = canAsk() && !session.yes && !session.json;
   const name = read("--name", simpleName, given.name ?? "demo");
-  const preset = { name, ...STARTERS[read("--platform", platformType, given.platform ?? "sandbox")] };
+  const preset = {
+    name,
+    ...STARTERS[read("--platform", platformType, given.platform ?? (await usualPlatform(session)))],
+  };
   const starter = isAsking ? await interview(session, given, preset) : preset;
   const text = starterText(starter);
   const schema = join(dirname(file), SCHEMA_FILE);
@@ -40,7 +45,14 @@ export async function writeStarter(session: Session, given: Given): Promise<Writ
   await writeNew(schema, `${JSON.stringify(jsonSchema(), null, 2)}\n`);
   // After writing, so that answers that clash can be mended in the file and need not be typed again.
   clusterFromText(text, file);
-  return { file, schema, hasPlaceholders: starter.platform === "metal" || (starter.platform === "ssh" && !isAsking) };
+  const { platform } = starter;
+  return { file, schema, platform, hasPlaceholders: platform === "metal" || (platform === "ssh" && !isAsking) };
+}
+
+async function usualPlatform({ task }: Session): Promise<string> {
+  const { type, why } = await localPlatform(task.signal);
+  if (why) task.emit({ type: "notice", message: why });
+  return type;
 }
 
 const addresses = z.preprocess((text) => String(text).match(/[^\s,]+/g) ?? [], z.array(address));
@@ -65,7 +77,11 @@ async function interview(session: Session, given: Given, preset: Starter): Promi
   const name = given.name ? preset.name : await question("Cluster name", simpleName, preset.name);
   const platform = given.platform
     ? preset.platform
-    : await question("Platform: sandbox (hosts on this computer) or ssh (your machines)", platformType, "sandbox");
+    : await question(
+        "Platform: sandbox (hosts on this computer), docker (containers) or ssh (your machines)",
+        platformType,
+        preset.platform,
+      );
   if (platform === "metal") return { name, ...STARTERS.metal };
   if (platform !== "ssh") {
     const controllers = await question("Controllers", count(1), "1");

@@ -2,6 +2,7 @@ import type { JsonObject } from "../base/json.ts";
 import type { Addons } from "./addons.ts";
 import type { BootSettings, PoolJoin } from "./boot.ts";
 import type { CloudPlatformSettings, InstanceSettings } from "./cloud.ts";
+import type { DockerSettings } from "./docker.ts";
 import type { MetalOrQemu } from "./metal-qemu.ts";
 import type { FirstBootSettings } from "./os.ts";
 
@@ -56,7 +57,8 @@ export type SecretSource = { readonly env: string } | { readonly file: string };
 export type TextOrSecret = string | SecretSource;
 export type Role = "control-plane" | "worker" | "etcd";
 
-export type PlatformSettings = SandboxSettings | SshPlatformSettings | CloudPlatformSettings | MetalOrQemu;
+export type PlatformSettings =
+  SandboxSettings | SshPlatformSettings | DockerSettings | CloudPlatformSettings | MetalOrQemu;
 
 export interface SandboxSettings {
   readonly type: "sandbox";

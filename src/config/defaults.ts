@@ -2,6 +2,7 @@ import { type Family, familyOf } from "../net/address.ts";
 import { isCloudType } from "./cloud.ts";
 import { withCloudDefaults } from "./cloud-defaults.ts";
 import { type Cluster, listOf, type OneOrTwo, type PlatformSettings } from "./cluster.ts";
+import { dockerWithDefaults } from "./schema/docker.ts";
 import type { WrittenCluster } from "./schema/file.ts";
 import { metalSettings, qemuSettings } from "./schema/metal-qemu.ts";
 import { sandboxSettings } from "./schema/platform.ts";
@@ -19,16 +20,19 @@ export function withDefaults(written: WrittenCluster): Cluster {
   const pods = podCIDR ?? inFamiliesOf(serviceCIDR ?? POD_RANGES[4], POD_RANGES);
   return withCloudDefaults({
     ...written,
-    kubernetes: { version, source: source ?? (written.platform.type === "sandbox" ? "auto" : "upstream"), mirrors },
-    platform: platformOf(written.platform, pods),
+    kubernetes: {
+      version,
+      source: source ?? (["sandbox", "docker"].includes(written.platform.type) ? "auto" : "upstream"),
+      mirrors,
+    },
+    platform: platformOf(written, pods),
     network: { provider, podCIDR: pods, serviceCIDR: serviceCIDR ?? inFamiliesOf(pods, SERVICE_RANGES), ...network },
   });
 }
 
-function platformOf(
-  { type, ssh, sandbox, metal, qemu, ...clouds }: WrittenCluster["platform"],
-  pods: OneOrTwo,
-): PlatformSettings {
+function platformOf({ name, platform }: WrittenCluster, pods: OneOrTwo): PlatformSettings {
+  const { type, ssh, sandbox, docker, metal, qemu, ...clouds } = platform;
+  if (type === "docker") return { type, docker: dockerWithDefaults(docker, name, listOf(pods).map(familyOf)) };
   if (isCloudType(type)) return { type, [type]: clouds[type] };
   if (type === "ssh") return { type, ssh: ssh ?? {} };
   if (type === "metal") return { type, metal: metal ?? metalSettings.parse({}) };

@@ -19,6 +19,7 @@ export interface Starter {
 
 export const STARTERS: Readonly<Record<Starter["platform"], Omit<Starter, "name">>> = {
   sandbox: { platform: "sandbox", controllers: 1, workers: 0 },
+  docker: { platform: "docker", controllers: 1, workers: 0 },
   ...CLOUD_STARTERS,
   qemu: { platform: "qemu", controllers: 1, workers: 0 },
   metal: { platform: "metal", controllers: ["192.0.2.11", "192.0.2.12", "192.0.2.13"], workers: ["192.0.2.21"] },
@@ -43,7 +44,7 @@ name: ${scalar(starter.name)}
 kubernetes:
   version: "${DEFAULT_VERSION}" # the patch release is pinned in ${starter.name}.lock at first use
 
-${starter.platform === "ssh" ? sshPlatform(starter) : isCloudType(starter.platform) ? cloudStarter(starter.platform) : { sandbox: SANDBOX_PLATFORM, ...METAL_AND_QEMU_STARTERS }[starter.platform]}
+${platformText(starter)}
 
 # One controller, or three so that any one may fail. With no workers, pods run on the controllers.
 machines:
@@ -58,8 +59,23 @@ ${Array.isArray(starter.controllers) ? SSH_EXTRAS : SANDBOX_EXTRAS}
 `;
 }
 
-const SANDBOX_PLATFORM = `platform:
-  type: sandbox # light hosts on this computer, for trying things and for tests`;
+function platformText(starter: Starter): string {
+  const { platform } = starter;
+  if (platform === "ssh") return sshPlatform(starter);
+  return isCloudType(platform) ? cloudStarter(platform) : FIXED_PLATFORMS[platform];
+}
+
+const FIXED_PLATFORMS = {
+  ...METAL_AND_QEMU_STARTERS,
+  sandbox: `platform:
+  type: sandbox # light hosts on this computer, for trying things and for tests`,
+  docker: `platform:
+  type: docker # containers on the engine that your docker reaches
+#  docker:
+#    host: ssh://admin@server.example.test
+#    ports:
+#      - {machine: c1, port: 80, hostPort: 8080}`,
+};
 
 const SANDBOX_EXTRAS = `# A set of like machines: general-1, general-2.
 #pools:

@@ -1,6 +1,7 @@
 import { addonChecks } from "./checks/addons.ts";
 import { bootChecks } from "./checks/boot.ts";
 import { cloudChecks } from "./checks/cloud.ts";
+import { dockerChecks } from "./checks/docker.ts";
 import { flagChecks } from "./checks/flags.ts";
 import { machineChecks } from "./checks/machines.ts";
 import { metalAndQemuChecks } from "./checks/metal-qemu.ts";
@@ -22,6 +23,7 @@ const CHECKS = [
   ...bootChecks,
   ...cloudChecks,
   ...metalAndQemuChecks,
+  ...dockerChecks,
 ];
 
 /** Take the place of required sections that have errors, so that the other sections can still be checked. */

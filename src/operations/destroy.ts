@@ -61,8 +61,13 @@ export async function destroy(loaded: LoadedCluster, options: DestroyOptions = {
 }
 
 async function findOurs(session: Session): Promise<{ ours: Machine[]; errors: BootkeelError[] }> {
-  const { state, access, loaded, task } = session;
+  const { state, access, loaded, platform, task } = session;
   const recorded = new Set(state.record.machines.map(({ name }) => name));
+  if (platform.sharesKernel) {
+    // A container that does not run need not be waited for: its disk goes with it.
+    const { missing, stopped } = await platform.survey(state.record.machines, task);
+    for (const name of [...missing, ...stopped]) recorded.delete(name);
+  }
   const machines = knownMachines(session).filter(({ name }) => recorded.has(name));
   const observed = await observeMachines(access, machines, loaded.cluster.etcd.dataDir, task);
   const ours: Machine[] = [];

@@ -33,11 +33,11 @@ export function adminKubeconfig(
 
 /** The endpoint, else the VIP, else every controller. */
 export async function serversOf(
-  { loaded: { cluster }, machines }: Session,
+  { loaded: { cluster }, machines, platform }: Session,
   addressOf: (controller: Machine) => Promise<string> | string,
 ): Promise<KubeconfigInput["servers"]> {
-  // A sandbox's VIP exists only on the sandbox's own network.
-  const vip = cluster.platform.type === "sandbox" ? undefined : cluster.controlPlane.vip;
+  // The VIP of containers exists only on their own network.
+  const vip = platform.sharesKernel ? undefined : cluster.controlPlane.vip;
   const shared = cluster.controlPlane.endpoint ?? vip;
   if (shared) {
     const { host, port = PORTS.api } = splitHostPort(shared);

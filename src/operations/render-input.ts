@@ -15,11 +15,13 @@ const ETHERNET_MTU = 1500;
 
 /** The keys and certificates that these machines need: those of the state folder, and new ones made in memory. */
 export async function trustFor(
-  { loaded: { cluster }, values, state }: Session,
+  { loaded: { cluster }, values, state, platform }: Session,
   machines: readonly Machine[],
   preview: boolean,
 ): Promise<{ trust: Trust; changes: readonly TrustChange[] }> {
-  const requests = leafRequests({ cluster, machines, adminUser: state.trust?.adminUser ?? "" });
+  const sans = [...cluster.controlPlane.sans, ...((await platform.apiNames?.()) ?? [])];
+  const named = { ...cluster, controlPlane: { ...cluster.controlPlane, sans } };
+  const requests = leafRequests({ cluster: named, machines, adminUser: state.trust?.adminUser ?? "" });
   const wanted = { requests, security: cluster.security, values, now: new Date(), preview };
   const { trust, changes } = await reconcileTrust(state.trust, wanted);
   return { trust: usesTokens(cluster) ? withTokenKey(trust, preview) : trust, changes };

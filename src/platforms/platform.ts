@@ -35,6 +35,8 @@ export interface Platform {
   survey(machines: readonly Machine[], task: Task): Promise<{ missing: string[]; stopped: string[] }>;
   /** Makes or starts these machines, and returns when each takes connections. */
   start(machines: readonly Machine[], task: Task): Promise<void>;
+  /** Takes the place of `systemctl reboot`, and returns as `start` does. */
+  reboot?(machine: Machine, task: Task): Promise<void>;
   /** Deletes these machines, if it owns them, and forgets their host keys. */
   remove(machines: readonly Machine[], task: Task): Promise<void>;
   /** Removes everything that it made for this cluster. */
@@ -42,4 +44,6 @@ export interface Platform {
   connect(machine: Machine): Host;
   /** Where the operator's computer reaches this controller's API, as `host:port`. */
   apiAddress(controller: Machine): Promise<string>;
+  /** What `apiAddress` may name besides loopback and the machines, for the API's certificate. Offline. */
+  apiNames?(): Promise<readonly string[]>;
 }

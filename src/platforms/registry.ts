@@ -1,5 +1,6 @@
 import { cloudPlatform } from "./cloud/platform.ts";
 import { CLOUDS } from "./clouds.ts";
+import { dockerPlatform } from "./docker/platform.ts";
 import { metalPlatform } from "./metal/platform.ts";
 import type { Platform, PlatformContext } from "./platform.ts";
 import { qemuPlatform } from "./qemu/platform.ts";
@@ -15,6 +16,8 @@ export function platformFor(context: PlatformContext): Platform {
       return metalPlatform(context, settings.metal);
     case "qemu":
       return qemuPlatform(context, settings.qemu);
+    case "docker":
+      return dockerPlatform(context, settings.docker);
     case "ssh":
       return sshPlatform(context, settings.ssh);
     case "aws":

@@ -22,7 +22,7 @@ const read = (name: string): Promise<string> => readFile(join(folder, name), "ut
 const onLinux = test.skipIf(process.platform !== "linux");
 
 describe("init", () => {
-  test.each(["sandbox", "ssh"])(
+  test.each(["sandbox", "docker", "ssh"])(
     "its %s file suits the editor's schema, render, and being uncommented",
     async (type) => {
       expect(await bootkeel("init", "--platform", type)).toMatchObject({ code: 0, stderr: "" });

@@ -6,9 +6,10 @@ import { repositoryFile } from "./scratch.ts";
 
 export const BUILT_COMMAND = repositoryFile("dist/bootkeel.js");
 
-/** Keeps the user's own identity, cache and kubeconfig out of it. */
+/** Keeps the user's own identity, cache, kubeconfig and Docker engine out of it. */
 function environmentIn(folder: string): NodeJS.ProcessEnv {
-  return { PATH: process.env.PATH, HOME: join(folder, "home"), TERM: "xterm", SHELL: "/bin/sh" };
+  const DOCKER_HOST = `unix://${join(folder, "no-engine")}`;
+  return { PATH: process.env.PATH, DOCKER_HOST, HOME: join(folder, "home"), TERM: "xterm", SHELL: "/bin/sh" };
 }
 
 /** Starts the built command in `folder`, with no terminal and no cluster. */

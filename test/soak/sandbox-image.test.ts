@@ -1,38 +1,12 @@
-import { execFileSync } from "node:child_process";
-import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { findProgram } from "../../src/host/local.ts";
 import { ownAptSettings } from "../../src/platforms/sandbox/apt.ts";
-import { type Descriptor, descriptorOf, OCI_INDEX, OCI_MANIFEST } from "../../src/release/assemble/oci.ts";
+import { publishDebian } from "../harness/debian-image.ts";
 import { forTest, Project, scratchDirectory } from "../harness/index.ts";
-import { NATIVE, Registry } from "../harness/registry.ts";
+import { Registry } from "../harness/registry.ts";
 import { bundle } from "../harness/scratch.ts";
-
-/** Debian's minimal system in one layer, as the official image is, under an index. */
-function publishDebian(registry: Registry, mirror: string, aptOptions: readonly string[]): void {
-  const directory = scratchDirectory("image");
-  const add = (mediaType: string, content: Buffer | object): Descriptor => {
-    const bytes = Buffer.isBuffer(content) ? content : Buffer.from(JSON.stringify(content));
-    const descriptor = descriptorOf(mediaType, bytes);
-    writeFileSync(join(directory, "blob"), bytes);
-    registry.add("library/debian", descriptor.digest, join(directory, "blob"));
-    return descriptor;
-  };
-  const [tar, source] = [join(directory, "root.tar"), `deb ${mirror} trixie main`];
-  const options = [...aptOptions.map((line) => `--aptopt=${line}`), "--dpkgopt=force-unsafe-io"];
-  execFileSync("unshare", ["--mount", "mmdebstrap", "--quiet", "--variant=minbase", ...options, "trixie", tar, source]);
-  execFileSync("gzip", ["-1", tar]);
-  const platform = { os: "linux", architecture: NATIVE };
-  const manifest = add(OCI_MANIFEST, {
-    schemaVersion: 2,
-    mediaType: OCI_MANIFEST,
-    config: add("application/vnd.oci.image.config.v1+json", platform),
-    layers: [add("application/vnd.oci.image.layer.v1.tar+gzip", readFileSync(`${tar}.gz`))],
-  });
-  const index = add(OCI_INDEX, { schemaVersion: 2, mediaType: OCI_INDEX, manifests: [{ ...manifest, platform }] });
-  registry.tag("library/debian", "13", index.digest);
-}
 
 test("with the upstream source and no mmdebstrap or conda, hosts are built from Debian's image", async () => {
   const registry = await Registry.start();

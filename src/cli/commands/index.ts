@@ -8,6 +8,7 @@ import { controlPlane } from "./control-plane.ts";
 import { destroy } from "./destroy.ts";
 import { explain } from "./explain.ts";
 import { gather } from "./gather.ts";
+import { image } from "./image.ts";
 import { init } from "./init.ts";
 import { kubeconfig } from "./kubeconfig.ts";
 import { lock } from "./lock.ts";
@@ -35,6 +36,7 @@ export const COMMANDS: readonly (Action | Group)[] = [
   check,
   kubeconfig,
   ssh,
+  image,
   gather,
   machine,
   reboot,

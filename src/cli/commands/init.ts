@@ -10,7 +10,8 @@ export const init: Action<InitOptions> = {
   summary: "Write a commented cluster file to start from",
   details: "On a terminal it asks a few questions. It never overwrites a file.",
   options: {
-    "--platform <type>": "sandbox (the default) or ssh",
+    "--platform <type>":
+      "sandbox, docker, ssh, metal, qemu or a cloud (default: sandbox, or docker where only that can run)",
     "--name <name>": "the cluster's name (default: demo)",
   },
   examples: [

@@ -53,7 +53,7 @@ const kubernetes = mapping({
     .optional()
     .describe(
       "Where binaries and images come from: `upstream`, `packages`, `auto` or the path of a bundle. " +
-        "The default is `auto` on the sandbox and `upstream` elsewhere.",
+        "The default is `auto` on `sandbox` and `docker`, and `upstream` elsewhere.",
     ),
   mirrors: dictionary(url("https", "http"), url("https", "http"))
     .prefault({})

@@ -5,6 +5,7 @@ import { addressRange, readHostAndPort } from "./addresses.ts";
 import { cloudPlatforms, requireCloudSettings } from "./cloud.ts";
 import { mapping, words } from "./collections.ts";
 import { localPath, secret } from "./common.ts";
+import { dockerSettings } from "./docker.ts";
 import { metalSettings, qemuSettings } from "./metal-qemu.ts";
 import { asBoolean, choice, form, matching, wholeNumber } from "./scalars.ts";
 
@@ -57,20 +58,20 @@ export const sandboxSettings = mapping({
     .describe("Whether hosts and pods can reach the internet. `auto`: only where the source is `upstream`."),
 });
 
-export const PLATFORM_TYPES = ["sandbox", "ssh", "metal", "qemu", ...CLOUD_TYPES] as const;
+export const PLATFORM_TYPES = ["sandbox", "ssh", "docker", "metal", "qemu", ...CLOUD_TYPES] as const;
 
-export const platformType = choice(PLATFORM_TYPES, {
-  unsupported: ["docker"],
-});
+export const platformType = choice(PLATFORM_TYPES);
 
 export const platform = z.preprocess(
   (input) => (typeof input === "string" ? { type: input } : input),
   mapping({
     type: platformType.describe(
-      "`sandbox` makes light hosts on this computer. `ssh` uses machines that already exist. OpenTofu makes a cloud's.",
+      "`sandbox` makes light hosts on this computer. `ssh` uses machines that already exist. " +
+        "`docker` makes containers on a Docker engine. OpenTofu makes a cloud's.",
     ),
     sandbox: sandboxSettings.optional().describe("Settings for `type: sandbox`."),
     ssh: sshSettings.optional().describe("Settings for `type: ssh`: how to log in to every machine."),
+    docker: dockerSettings.optional().describe("Settings for `type: docker`."),
     ...cloudPlatforms,
     metal: metalSettings
       .optional()

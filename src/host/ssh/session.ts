@@ -1,10 +1,9 @@
-import { spawn } from "node:child_process";
+import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import { once } from "node:events";
 import type { Writable } from "node:stream";
 import type { Secret } from "../../base/secret.ts";
 import type { RunOptions, RunResult } from "../host.ts";
 import { envelope, Frame } from "./framing.ts";
-import type { Master } from "./master.ts";
 
 export type Outcome =
   | { readonly kind: "finished"; readonly result: RunResult }
@@ -13,15 +12,15 @@ export type Outcome =
   | { readonly kind: "wrong-password" }
   | { readonly kind: "not-started"; readonly sshFailed: boolean; readonly said: string };
 
-/** Runs one script in one session of a master. `options.stdout` is written to but not ended. */
+/** Runs one script in the process that `shell` starts for a command line on the machine. `options.stdout` is written to but not ended. */
 export async function runSession(
-  master: Master,
+  shell: (command: string) => ChildProcessWithoutNullStreams,
   script: string,
   sudoPassword: Secret | undefined,
   options: RunOptions,
 ): Promise<Outcome> {
   const { command, payload, marker, prompt } = envelope(script, sudoPassword !== undefined);
-  const child = spawn("ssh", master.clientArguments(["-T"], [command]), { detached: true });
+  const child = shell(command);
   const [out, err] = [new Frame(marker), new Frame(marker)];
   const [stdout, stderr]: [Buffer[], Buffer[]] = [[], []];
   const failed = new AbortController();

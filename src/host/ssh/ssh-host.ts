@@ -90,7 +90,8 @@ class SshHost implements Host {
       const master = await this.#connection.master();
       const outcome = await this.#sessions(() => {
         options.signal?.throwIfAborted();
-        return runSession(master, script, this.#sudoPassword, options);
+        const shell = (command: string) => spawn("ssh", master.clientArguments(["-T"], [command]), { detached: true });
+        return runSession(shell, script, this.#sudoPassword, options);
       });
       if (outcome.kind === "finished") return outcome.result;
       if (outcome.kind === "wrong-password") {

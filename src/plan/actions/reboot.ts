@@ -28,9 +28,10 @@ export async function runCommand({ host, task }: MachineContext, command: string
 }
 
 export async function reboot(context: MachineContext): Promise<void> {
-  const { host, machine, desired, observed, task } = context;
+  const { host, machine, desired, observed, platform, task } = context;
   const before = await runChecked(host, BOOT_ID, "read its boot id", { signal: task.signal });
-  await runChecked(host, "systemctl --no-block reboot", "reboot it", { signal: task.signal }).catch(unlessDown);
+  if (platform.reboot) await platform.reboot(machine, task);
+  else await runChecked(host, "systemctl --no-block reboot", "reboot it", { signal: task.signal }).catch(unlessDown);
   const giveUp = (lack: string, patience: string): BootkeelError =>
     new BootkeelError("reboot.not-back", `it has not come back in ${patience}`, {
       where: host.label,

@@ -4,6 +4,8 @@ import { type Family, familyOf } from "../../net/address.ts";
 import { cidrContains, nthAddress, parseCidr } from "../../net/cidr.ts";
 
 export interface AddressPlan {
+  /** Whose `subnets` they are, for errors. The default is `sandbox`. */
+  readonly platform?: string;
   readonly subnets: readonly string[];
   /** The cluster's families, primary first. Every machine gets an address of each. */
   readonly families: readonly Family[];
@@ -14,20 +16,20 @@ export function gatewayOf(subnet: string): string {
   return nthAddress(subnet, 1);
 }
 
-export function subnetOf(subnets: readonly string[], address: string, machine: string): string {
+export function subnetOf(subnets: readonly string[], address: string, machine: string, platform = "sandbox"): string {
   const subnet = subnets.find((candidate) => cidrContains(candidate, address));
   if (subnet && address !== gatewayOf(subnet) && address !== nthAddress(subnet, 0)) return subnet;
   const problem = subnet ? `is kept for the gateway of ${subnet}` : `lies in none of ${subnets.join(", ")}`;
-  throw new BootkeelError("sandbox.bad-address", `${address} ${problem}`, {
+  throw new BootkeelError(`${platform}.bad-address`, `${address} ${problem}`, {
     where: machine,
-    fix: "Leave the address out, choose another, or add its network to platform.sandbox.subnets.",
+    fix: `Leave the address out, choose another, or add its network to platform.${platform}.subnets.`,
     badInput: true,
   });
 }
 
 /** An address in the file comes first, then the one that the machine had, then the lowest free one. */
 export function placeMachines(
-  { subnets, families, reserved }: AddressPlan,
+  { platform = "sandbox", subnets, families, reserved }: AddressPlan,
   machines: readonly DeclaredMachine[],
   previous: readonly Machine[],
 ): Machine[] {
@@ -39,8 +41,9 @@ export function placeMachines(
     const had = previous.find(({ name }) => name === machine.name)?.addresses ?? [];
     const candidates = [...machine.addresses, ...had.filter((address) => !declared.has(address))];
     const addresses = [...new Set([...families, ...machine.addresses.map(familyOf)])].map((family) => {
-      const address = candidates.find((known) => familyOf(known) === family) ?? freeAddress(subnets, family, taken);
-      subnetOf(subnets, address, machine.name);
+      const address =
+        candidates.find((known) => familyOf(known) === family) ?? freeAddress(subnets, family, taken, platform);
+      subnetOf(subnets, address, machine.name, platform);
       taken.add(address);
       return address;
     });
@@ -48,15 +51,15 @@ export function placeMachines(
   });
 }
 
-function freeAddress(subnets: readonly string[], family: Family, taken: ReadonlySet<string>): string {
+function freeAddress(subnets: readonly string[], family: Family, taken: ReadonlySet<string>, platform: string): string {
   const subnet = subnets.find((candidate) => familyOf(candidate) === family);
   const size = subnet ? parseCidr(subnet).size : 0n;
   for (let n = size >= 256n ? 11 : 2; subnet && n < size - 1n; n++) {
     if (!taken.has(nthAddress(subnet, n))) return nthAddress(subnet, n);
   }
-  const problem = subnet ? `${subnet} has no address left` : `the sandbox has no IPv${family} subnet`;
-  throw new BootkeelError("sandbox.no-address", problem, {
-    fix: `Give platform.sandbox.subnets an IPv${family} range with room for every machine.`,
+  const problem = subnet ? `${subnet} has no address left` : `there is no IPv${family} subnet`;
+  throw new BootkeelError(`${platform}.no-address`, problem, {
+    fix: `Give platform.${platform}.subnets an IPv${family} range with room for every machine.`,
     badInput: true,
   });
 }

@@ -17,8 +17,12 @@ const WITHHELD = [
   ...["AUDIT_CONTROL", "MAC_ADMIN", "MAC_OVERRIDE", "WAKE_ALARM", "BLOCK_SUSPEND"],
 ];
 
+export const GRANTED = CAPABILITIES.filter((name) => !WITHHELD.includes(name));
+
 /** Overlay cannot stack on overlay, and etcd wants a real disk, so these are plain folders under /var/lib. */
 export const PLAIN_FOLDERS = ["containerd", "kubelet", "etcd"];
+
+export const PIDS_LIMIT = 8192;
 
 const PATH = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin";
 
@@ -74,7 +78,7 @@ export function hostSpec({ cgroup, hostname, disk, memoryMiB }: HostBundle): Jso
       cgroupsPath: cgroupsPath(cgroup),
       resources: {
         memory: { limit: memoryMiB * 2 ** 20 },
-        pids: { limit: 8192 },
+        pids: { limit: PIDS_LIMIT },
         // A privileged pod asks for every device, and cannot start under a list that begins by denying all.
         devices: [
           { allow: true, access: "rwm" },

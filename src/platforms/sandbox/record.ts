@@ -6,7 +6,7 @@ import { BootkeelError } from "../../base/errors.ts";
 
 const VERSION = 1;
 /** Below the kernel's ephemeral ports and Kubernetes' node ports. */
-const PORTS = { first: 20000, count: 10000 };
+export const PORTS = { first: 20000, count: 10000 };
 
 /** Where one cluster's hosts are kept on this computer. */
 export interface Sandbox {

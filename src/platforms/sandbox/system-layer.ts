@@ -57,15 +57,20 @@ const FILES: Readonly<Record<string, string>> = {
     "HostKey /etc/ssh/ssh_host_ed25519_key\nUsePAM no\nPasswordAuthentication no\nPerSourcePenalties no\n",
 };
 
-/** What turns the plain Debian tree into a safe guest. It lies between that tree and each host's own files. */
-export async function systemLayer(task: Task): Promise<string> {
+/** Writes, under the current folder, what turns a plain Debian tree into a safe guest. */
+export function systemScript(): string {
   const masked = [
     ...[...UNSAFE_UNITS, ...IDLE_UNITS].map((unit) => `system/${unit}`),
     ...IDLE_GENERATORS.map((name) => `system-generators/systemd-${name}-generator`),
   ];
-  const script = `${writeFilesScript(FILES)}
+  return `${writeFilesScript(FILES)}
     mkdir -p etc/systemd/system etc/systemd/system-generators
     for name in ${masked.join(" ")}; do ln -s /dev/null "etc/systemd/$name"; done`;
+}
+
+/** It lies between the Debian tree and each host's own files. */
+export async function systemLayer(task: Task): Promise<string> {
+  const script = systemScript();
   const layer = cachedLayer("system", script);
   if (!existsSync(layer)) await buildLayer(layer, script, "prepare the hosts' system files", task);
   return layer;

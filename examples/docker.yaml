@@ -1,0 +1,12 @@
+# A highly available cluster in containers on your Docker engine. `npm start` applies it where the sandbox cannot run.
+apiVersion: bootkeel/v1
+kind: Cluster
+name: docker
+platform:
+  type: docker
+machines:
+  - { name: c1, role: control-plane }
+  - { name: c2, role: control-plane }
+  - { name: c3, role: control-plane }
+pools:
+  - { name: worker, role: worker, count: 2 }
