@@ -47,11 +47,11 @@ export async function bundleSource(lock: Lock, cluster: Cluster, path: string): 
 
 /** The part as a verified file in the cache. */
 export function unpackPart(bundle: Bundle, part: BundlePart, task: Task): Promise<Blob> {
-  return unpackFile(bundle, { ...part, name: `${part.name} for ${part.arch}` }, task);
+  return unpackFile(bundle, part, task, `${part.name} for ${part.arch}`);
 }
 
-export function unpackFile(bundle: Bundle, part: BundleFile, task: Task): Promise<Blob> {
-  const step = { id: `release:${part.sha256}`, summary: `unpack ${part.name} from the bundle` };
+export function unpackFile(bundle: Bundle, part: BundleFile, task: Task, shown = part.name): Promise<Blob> {
+  const step = { id: `release:${part.sha256}`, summary: `unpack ${shown} from the bundle` };
   return cachedBlob(`bundled ${part.sha256}`, task.signal, (path) =>
     tracked(task, step, async () => {
       const content = readExtent(bundle.path, bundle.extentOf(part));
