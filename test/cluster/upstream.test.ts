@@ -388,7 +388,7 @@ describe("bundles", () => {
     expect(await messageFor(supply.program("kubelet", "amd64", task))).toMatch(/damaged: kubelet does not match/);
     truncateSync(path, Math.floor(whole.length / 2));
     expect(await messageFor(supplyOf(projectFrom(path)))).toMatch(/damaged: it ends before/);
-    writeFileSync(path, whole.replace('"bundleVersion": 1', '"bundleVersion": 2'), "latin1");
+    writeFileSync(path, whole.replace('"bundleVersion": 1', '"bundleVersion": 3'), "latin1");
     expect(await messageFor(supplyOf(projectFrom(path)))).toMatch(/a newer Bootkeel/);
     writeFileSync(path, "text");
     expect(await messageFor(supplyOf(projectFrom(path)))).toMatch(/not a Bootkeel bundle/);
