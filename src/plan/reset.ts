@@ -1,6 +1,7 @@
 import { BootkeelError } from "../base/errors.ts";
 import type { Task } from "../base/events.ts";
 import { quote } from "../base/shell.ts";
+import { BOOT_UNIT } from "../boot/server/ticket.ts";
 import { runChecked } from "../host/checked.ts";
 import type { Host } from "../host/host.ts";
 import { RUNNING_CHECKPOINTS_GLOB } from "../render/hosting.ts";
@@ -22,7 +23,8 @@ ours() { noted file "${PATHS.units}/$1" && [ -e "${PATHS.units}/$1" ]; }
 mounts() { cut -d' ' -f5 /proc/self/mountinfo | tac; }
 unescape() { printf %b "$(printf %s "$1" | sed 's/\\/\\0/g')"; }`;
 
-const STOP = `for unit in ${UNITS.agent} ${UNITS.kubelet}; do
+const STOP = `systemctl stop ${BOOT_UNIT} 2>/dev/null || true
+for unit in ${UNITS.agent} ${UNITS.kubelet}; do
   if ours $unit; then systemctl stop $unit; fi
 done
 if ours ${UNITS.kubelet}; then

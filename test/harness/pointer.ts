@@ -29,6 +29,7 @@ export interface Asked {
   readonly method?: string;
   readonly body?: string;
   readonly headers?: IncomingHttpHeaders;
+  readonly localAddress?: string;
 }
 
 export interface Answer {
@@ -38,12 +39,16 @@ export interface Answer {
 }
 
 /** One request on a connection of its own, as a machine makes it. An empty token sends none. */
-export function ask({ url, ca, token }: Pointed, { path, method, body, headers }: Asked = {}): Promise<Answer> {
+export function ask(
+  { url, ca, token }: Pointed,
+  { path, method, body, headers, localAddress }: Asked = {},
+): Promise<Answer> {
   const options = {
     path: path ?? url.pathname + url.search,
     method: method ?? (body === undefined ? "GET" : "POST"),
     headers: { ...(token && { authorization: `Bearer ${token}` }), ...headers },
     ca,
+    localAddress,
     agent: false,
   };
   return new Promise((resolve, reject) => {

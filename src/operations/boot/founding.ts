@@ -50,7 +50,7 @@ export async function foundingSource(session: Session, serving: Serving): Promis
   function admit(subject: Subject): string {
     const machine = machineOf(subject);
     if (subject.kind === "pool" && joinPoolsOf(cluster).some(({ name }) => name === subject.name)) return subject.name;
-    if (!machine) throw new Refusal(403, `the cluster file has no ${subject.kind} ${subject.name}`);
+    if (!machine) throw new Refusal(503, `the cluster file had no ${subject.name} when \`serve\` started`);
     if (isDone(machine)) throw joinedAlready(machine.name);
     if (offers || machine.role === "worker") return configPoolOf(machine);
     throw new Refusal(403, `the cluster is installed, so only \`bootkeel apply\` sets up ${machine.name}`);

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { BootkeelError } from "../../base/errors.ts";
-import { usesTokens } from "../../config/boot.ts";
+import { bootOf, usesTokens } from "../../config/boot.ts";
 import type { Machine } from "../../config/machine.ts";
 import { fixedSettings, refuseFixedChanges } from "../guards.ts";
 import { podRangesFor, trustFor } from "../render-input.ts";
@@ -24,17 +24,20 @@ export async function prepareState(session: Session): Promise<void> {
       fix: "Run `bootkeel apply`.",
     });
   }
-  if ((await openProgress(state)).machines.size > 0) refuseNewFounders(session);
+  const started = (await openProgress(state)).machines;
+  if (started.size > 0) refuseNewFounders(session);
   const { trust } = await trustFor(session, machines, false);
-  const fixed = fixedSettings(loaded.cluster, machines);
-  const departed = state.record.machines.filter((old) => !machines.some(({ name }) => name === old.name));
-  const record = {
-    ...state.record,
-    machines: [...machines, ...departed],
-    podRanges: podRangesFor(session, machines),
-    fixed,
-  };
-  await state.save({ trust, record }, task);
+  if (bootOf(loaded.cluster).secrets === "ssh") return state.save({ trust }, task);
+  // One that has left the file is remembered only if it may hold the cluster.
+  const touched = (name: string): boolean => started.has(name) || state.record.linkMtu !== undefined;
+  const departed = state.record.machines.filter(
+    (old) => touched(old.name) && !machines.some(({ name }) => name === old.name),
+  );
+  const [podRanges, fixed] = [podRangesFor(session, machines), fixedSettings(loaded.cluster, machines)];
+  await state.save(
+    { trust, record: { ...state.record, machines: [...machines, ...departed], podRanges, fixed } },
+    task,
+  );
 }
 
 /** Machines that have started were told who etcd's members and the controllers are. */

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { posix } from "node:path";
 import { quote } from "../../base/shell.ts";
+import { BOOT_UNIT } from "../../boot/server/ticket.ts";
 import type { Machine } from "../../config/machine.ts";
 import type { Host } from "../../host/host.ts";
 import { LEDGER_PATH, RECORD_PATH } from "../../plan/ledger.ts";
@@ -20,7 +21,7 @@ const COMMANDS = {
   "containerd.txt": `${FIND_CTR}; for what in images containers tasks; do timeout 3 "$ctr" -n k8s.io $what list; done`,
   "journal/warnings.log": "journalctl --no-pager -b -p warning -n 1000 -o short-iso",
   ...Object.fromEntries(
-    Object.values(UNITS).map((unit) => [
+    [...Object.values(UNITS), BOOT_UNIT].map((unit) => [
       `journal/${unit}.log`,
       `journalctl --no-pager -u ${unit} -n 5000 -o short-iso-precise`,
     ]),

@@ -9,6 +9,7 @@ const SHORTEST_SECRET = 6;
 const SECRET_SHAPES = [
   /()-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)/g,
   /()\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*/g,
+  /()\bbk\d~[\w.~-]+/g,
   /()\bAGE-SECRET-KEY-[\w-]+/g,
   /(:\/\/)[^\s/@"]+:[^\s/"]+(?=@)/g,
   /(\b(?:Bearer|Basic) )[\w+/.=-]{12,}/g,
