@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { firstBoot, untilDone } from "../harness/blank-hosts.ts";
+import { closeSsh, firstBoot, untilDone } from "../harness/blank-hosts.ts";
 import { forTest, PlainHosts, Project } from "../harness/index.ts";
 
 test("a controller sets itself up from a pointer config, and then takes in a pool's instance without `serve`", async () => {
@@ -10,7 +10,7 @@ test("a controller sets itself up from a pointer config, and then takes in a poo
     pools: [{ name: "spot", role: "worker", count: 1, join: { addresses: `${hosts.address("instance")}/32` } }],
   };
   const project = forTest(new Project(cluster, hosts));
-  await Promise.all(hosts.names.map((name) => hosts.sh(name, "systemctl stop 'ssh*'")));
+  await closeSsh(hosts, ...hosts.names);
   const serve = await project.start("serve");
   await serve.prints(/Listening/);
   await firstBoot(hosts, "c1", await project.must("token", "create", "c1"));

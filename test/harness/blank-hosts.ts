@@ -9,6 +9,8 @@ import { eventually } from "./command.ts";
 import type { Hosts } from "./hosts.ts";
 import { ARCH } from "./warm.ts";
 
+const SSHD = "ssh.service ssh.socket";
+
 /** Ignition relabels what it wrote for SELinux, and so wants a policy's name and a `setfiles`. */
 const FIRST_BOOT = `cat >/run/pointer.ign
 mv /var/lib/kubelet/ignition /run/ignition-program; install /run/ignition-program /usr/bin/ignition
@@ -39,4 +41,14 @@ export function untilDone(hosts: Hosts, name: string, seconds = 240): Promise<vo
     const report = await stageOn(hosts, name);
     if (code !== 0 || report?.stage !== "done") throw new Error(`${name} is at ${JSON.stringify(report)}`);
   }, seconds);
+}
+
+/** Until the next boot, or `openSsh`. */
+export async function closeSsh(hosts: Hosts, ...names: readonly string[]): Promise<void> {
+  const script = `systemctl mask --runtime --now ${SSHD}; [ -z "$(ss -Hltn 'sport = :22')" ]`;
+  await Promise.all(names.map((name) => hosts.sh(name, script)));
+}
+
+export async function openSsh(hosts: Hosts, ...names: readonly string[]): Promise<void> {
+  await Promise.all(names.map((name) => hosts.sh(name, `systemctl unmask --runtime ${SSHD}; systemctl start ssh`)));
 }

@@ -1,7 +1,7 @@
 import { beforeAll, expect, test } from "vitest";
 import { BOOT_PATHS, BOOT_UNIT } from "../../src/boot/server/ticket.ts";
 import type { ClusterStatus } from "../../src/operations/status.ts";
-import { firstBoot, stageOn, untilDone } from "../harness/blank-hosts.ts";
+import { closeSsh, firstBoot, openSsh, stageOn, untilDone } from "../harness/blank-hosts.ts";
 import { type Command, eventually, forSuite, PlainHosts, Project } from "../harness/index.ts";
 import { readPointer } from "../harness/pointer.ts";
 
@@ -27,7 +27,7 @@ beforeAll(async () => {
     ],
   };
   project = new Project(cluster, hosts);
-  await Promise.all(hosts.names.map((name) => hosts.sh(name, "systemctl stop 'ssh*'")));
+  await closeSsh(hosts, ...hosts.names);
   serve = await project.start("serve");
   await serve.prints(/Listening/);
 });
@@ -61,7 +61,7 @@ test("one controller alone waits for etcd, and `status` says so with no SSH", as
 
 test("it resumes after a power cut, and with the others becomes a cluster", async () => {
   await hosts.powerOff("c1");
-  const resumed = hosts.powerOn("c1").then(() => hosts.sh("c1", "systemctl stop 'ssh*'"));
+  const resumed = hosts.powerOn("c1").then(() => closeSsh(hosts, "c1"));
   await Promise.all([resumed, ...FIRST.slice(1).map((name) => powerOn(name))]);
   for (const name of FIRST) await untilDone(hosts, name);
   await serve.prints(/its signer has stopped[\s\S]*The control plane is up/);
@@ -103,7 +103,7 @@ test("the boot unit does nothing once it is done", async () => {
 });
 
 test("over SSH the cluster is healthy, and of what runs `apply` would restart only etcd", async () => {
-  await Promise.all(NAMED.map((name) => hosts.sh(name, "systemctl start ssh")));
+  await openSsh(hosts, ...NAMED);
   const seen = await status();
   expect(seen.problems).toEqual([]);
   expect([seen.machines.length, seen.etcd.length]).toEqual([6, 3]);
