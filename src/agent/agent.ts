@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { readFile } from "node:fs/promises";
 import { BootkeelError } from "../base/errors.ts";
 import type { KubeClient } from "../kube/client.ts";
@@ -35,6 +36,7 @@ export async function runAgent(
   { stateDirectory, attemptBackup }: Surroundings,
   signal: AbortSignal,
 ): Promise<void> {
+  setMaxListeners(0, signal);
   const role = (name: string): RoleContext => ({ log: roleLog(name), signal });
   const clientFor = (identity: AgentIdentity): Promise<KubeClient> => connectAs(identity, config.api, signal);
   const { machine, addresses } = config;

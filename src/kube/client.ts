@@ -135,7 +135,11 @@ export class KubeClient {
       const session = await this.#session();
       signal?.throwIfAborted();
       const headers = { ":method": method, ":path": path, accept, "user-agent": "bootkeel" };
-      stream = session.request(body === undefined ? headers : { ...headers, "content-type": contentType });
+      // Node.js would send a DELETE without its body.
+      stream =
+        body === undefined
+          ? session.request(headers)
+          : session.request({ ...headers, "content-type": contentType }, { endStream: false });
       if (timeoutMs) stream.setTimeout(timeoutMs, () => stream?.destroy(new Error(`silent for ${timeoutMs / 1000} s`)));
       stream.setEncoding("utf8").end(body === undefined ? undefined : encode(body));
 

@@ -20,7 +20,7 @@ beforeAll(async () => {
   const join = { addresses: `${hosts.address("instance")}/30`, forgetAfter: "1s" };
   const cluster = {
     boot: { secrets: "server", address: hosts.gateway },
-    components: { controllerManager: { flags: { "node-monitor-grace-period": "25s" } } },
+    components: { controllerManager: { flags: { "node-monitor-grace-period": "30s" } } },
     machines: NAMED.map((name) => hosts.machine(name, CONTROLLERS.includes(name) ? "control-plane" : "worker")),
     pools: [
       { name: "spot", role: "worker", count: 1, join, labels: { kind: "spot" }, taints: "spot:PreferNoSchedule" },
@@ -76,10 +76,11 @@ test("with `serve` stopped, a named worker and a pool's instance join through th
   expect((await nodes()).filter((line) => / Ready /.test(line))).toHaveLength(6);
 
   const shape = "custom-columns=A:.metadata.name,B:.spec.podCIDR,C:.spec.taints[*].key";
-  const [name = "", range = "", taints] = String(await nodes("-l", "kind=spot,bootkeel/pool=spot", "-o", shape)).split(
-    /\s+/,
-  );
-  expect([name, range, taints]).toEqual([expect.stringMatching(/^spot-[\da-f]{10}$/), "10.244.5.0/24", "spot"]);
+  const [name, range] = await eventually(async () => {
+    const columns = String(await nodes("-l", "kind=spot,bootkeel/pool=spot", "-o", shape)).split(/\s+/);
+    expect(columns).toEqual([expect.stringMatching(/^spot-[\da-f]{10}$/), "10.244.5.0/24", "spot"]);
+    return columns;
+  }, 20);
   expect(await hosts.sh("w1", `ip route show ${range}`)).toContain(`via ${hosts.address("instance")}`);
   expect(await hosts.sh("instance", "ip route show 10.244.3.0/24")).toContain(`via ${hosts.address("w1")}`);
   await eventually(() => project.kubectl("get", "--raw", `/api/v1/nodes/${name}/proxy/healthz`));

@@ -7,7 +7,8 @@ export const serve: Action<{ readonly listen?: string; readonly tokenWindow?: st
   details:
     "With `boot.secrets: server` it runs the config server and the etcd signer of a first install. On platform metal it answers network boot, on the same port.",
   options: {
-    "--listen <host:port>": "where to listen; the default is every address, and the port of boot.address",
+    "--listen <host:port>":
+      "where to listen; the default is every address, and the port of platform.metal.url or boot.address",
     "--token-window <duration>": "on platform metal, for how long network boot hands machines their tokens",
   },
   examples: [["bootkeel serve --listen 192.0.2.1:22623", "Serve the machines on one network"]],

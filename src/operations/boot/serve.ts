@@ -7,6 +7,7 @@ import { type Listener, listen, type Services } from "../../boot/server/http.ts"
 import { configRoutes, type ServerLog } from "../../boot/server/routes.ts";
 import { whenChanged } from "../../boot/server/when-changed.ts";
 import { bootOf } from "../../config/boot.ts";
+import type { Cluster } from "../../config/cluster.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
 import { readHost } from "../../config/schema/addresses.ts";
 import { canonicalAddress, hostPort, splitHostPort } from "../../net/address.ts";
@@ -23,7 +24,7 @@ const CERTIFICATE_LIFETIME_MS = 365 * 86_400_000;
 const REFUSALS_REMEMBERED = 1000;
 
 export interface ServeOptions extends CommonOptions {
-  /** `host:port`, `host` or `:port`. The default is every address, and the port of `boot.address`. */
+  /** `host:port`, `host` or `:port`. The default is every address, and the port of `platform.metal.url` or `boot.address`. */
   readonly listen?: string;
   /** On platform metal: for how long network boot hands machines their tokens. */
   readonly tokenWindowMs?: number;
@@ -36,7 +37,7 @@ export async function serve(loaded: LoadedCluster, options: ServeOptions = {}): 
   const { address, secrets } = bootOf(loaded.cluster);
   const withTokens = secrets === "server";
   if (!withTokens && loaded.cluster.platform.type !== "metal") throw nothingToServe(loaded);
-  const { host, port } = placeToListen(options.listen, address);
+  const { host, port } = placeToListen(options.listen, loaded.cluster);
   const listener = await listen(host, port);
   try {
     await withSession(loaded, options, { release: withTokens }, async (session) => {
@@ -48,7 +49,8 @@ export async function serve(loaded: LoadedCluster, options: ServeOptions = {}): 
         tokenWindowMs: options.tokenWindowMs,
         async pointerFor({ name }, reached) {
           const now = await latest();
-          return pointerFor(now, trustOf(now), { kind: "machine", name }, { server: address ?? reached });
+          const { host, port = 80 } = splitHostPort(reached);
+          return pointerFor(now, trustOf(now), { kind: "machine", name }, { server: address ?? hostPort(host, port) });
         },
       });
       listener.offer({ secure, plain: netboot?.handle });
@@ -90,17 +92,22 @@ async function configServer(session: Session, options: ServeOptions, listener: L
 }
 
 function ownNames({ loaded }: Session, { listen }: ServeOptions, listener: Listener): string[] {
-  const { platform } = loaded.cluster;
-  const url = platform.type === "metal" ? platform.metal.url : undefined;
-  const given = [bootOf(loaded.cluster).address, listen, url && new URL(url).host].flatMap(
+  const given = [bootOf(loaded.cluster).address, listen, netbootUrl(loaded.cluster)?.host].flatMap(
     (text) => readHost(splitHostPort(text ?? "").host) ?? [],
   );
   const local = Object.values(networkInterfaces()).flatMap((entries = []) => entries.map(({ address }) => address));
   return [...new Set([...given, ...[listener.host, ...local].flatMap((one) => canonicalAddress(one) ?? [])])];
 }
 
-function placeToListen(text: string | undefined, address: string | undefined): { host?: string; port: number } {
-  const usual = splitHostPort(address ?? "").port ?? PORTS.configServer;
+function netbootUrl({ platform }: Cluster): URL | undefined {
+  return platform.type === "metal" && platform.metal.url ? new URL(platform.metal.url) : undefined;
+}
+
+function placeToListen(text: string | undefined, cluster: Cluster): { host?: string; port: number } {
+  const url = netbootUrl(cluster);
+  const usual = url
+    ? Number(url.port || 80)
+    : (splitHostPort(bootOf(cluster).address ?? "").port ?? PORTS.configServer);
   if (text === undefined) return { port: usual };
   const anywhere = /^:(\d+)$/.exec(text);
   const { host, port = usual } = anywhere ? { host: undefined, port: Number(anywhere[1]) } : splitHostPort(text);
