@@ -1,9 +1,7 @@
-import type { Hostable } from "../render/hosting.ts";
-
 /** The moves between a controller's static pods and the control plane's DaemonSets. */
 export type HostingAction =
-  /** Its static pods start, and the DaemonSets' pods leave once those in `proving` serve. Without that, they are killed. */
-  | { readonly kind: "unhost"; readonly proving?: readonly Hostable[] }
+  /** Its static pods start, and the DaemonSets' pods leave once its static API server serves, or else are killed at once. */
+  | { readonly kind: "unhost"; readonly gently: boolean }
   /** The DaemonSets' pods start beside its static pods. */
   | { readonly kind: "host" }
   | { readonly kind: "awaitHosted" }

@@ -1,4 +1,4 @@
-import { expect } from "vitest";
+import { expect, vi } from "vitest";
 import type { JsonObject } from "../../src/base/json.ts";
 import { MARKED_FUNCTION } from "../../src/plan/scripts.ts";
 import { checkpointPaths, controlPlaneKey, HOSTABLE, type Hostable } from "../../src/render/hosting.ts";
@@ -15,7 +15,7 @@ export function controllersIn(
 ): JsonObject {
   return {
     controlPlane: { mode, ...(mode === "selfHosted" && { requiredPods: ["kube-system/coredns"] }) },
-    rollout: { patience: "60s" },
+    rollout: { patience: "2m" },
     machines: names.map((name) => ({ name, role: "control-plane" })),
     ...more,
   };
@@ -26,6 +26,11 @@ export async function expectRunBy(project: Project, machine: string, runner: Run
   const lines = await project.hosts.sh(machine, `${MARKED_FUNCTION}\nmarked '(${HOSTABLE.join("|")}):.*'`);
   const found = (lines.match(/\S+:\S+/g) ?? []).map((marker) => marker.replace(/:[0-9a-f]{16}$/, ":static"));
   expect(found.sort()).toEqual(HOSTABLE.map((name) => `${name}:${runner}`));
+}
+
+/** It looks seldom, since each look takes CPU from the machines that it waits for. */
+export function awaitRunBy(project: Project, machine: string, runner: Runner): Promise<void> {
+  return vi.waitFor(() => expectRunBy(project, machine, runner), { timeout: 240_000, interval: 2000 });
 }
 
 export function checkpointOn(project: Project, machine: string, name: Hostable): Promise<string> {

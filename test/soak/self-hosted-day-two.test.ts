@@ -1,7 +1,7 @@
 import { beforeAll, expect, test } from "vitest";
 import { CHECKPOINTS } from "../../src/render/hosting.ts";
-import { eventually, forSuite, Project } from "../harness/index.ts";
-import { checkpointOn, controllersIn, expectRunBy, system } from "../harness/self-hosted.ts";
+import { forSuite, Project } from "../harness/index.ts";
+import { awaitRunBy, checkpointOn, controllersIn, expectRunBy, system } from "../harness/self-hosted.ts";
 
 const at = (mode: "static" | "selfHosted", version: string) => controllersIn(mode, ["c1"], { kubernetes: { version } });
 const project = forSuite(new Project(at("static", "1.33")));
@@ -33,7 +33,7 @@ test("after the CA is rotated, the checkpoints still bring the cluster through a
   await expectSettled();
   await project.hosts.powerOff("c1");
   await project.hosts.powerOn("c1");
-  await eventually(() => expectRunBy(project, "c1", "hosted"));
+  await awaitRunBy(project, "c1", "hosted");
   expect(await system(project, "get", "--raw", "/readyz")).toBe("ok");
 });
 

@@ -1,6 +1,6 @@
 import { beforeAll, expect, test } from "vitest";
-import { eventually, forSuite, Project } from "../harness/index.ts";
-import { controllersIn, expectNewDeployment, expectRunBy, system } from "../harness/self-hosted.ts";
+import { forSuite, Project } from "../harness/index.ts";
+import { awaitRunBy, controllersIn, expectNewDeployment, expectRunBy, system } from "../harness/self-hosted.ts";
 
 const NAMES = ["c1", "c2", "c3"];
 const project = forSuite(new Project(controllersIn("selfHosted", NAMES)));
@@ -18,7 +18,7 @@ test("three controllers pivot, and none runs a static pod of the control plane",
 test.each([1, 2, 3, 4, 5])("the cluster returns by itself from power cut %i", async (cut) => {
   await project.hosts.powerOff(...NAMES);
   await project.hosts.powerOn(...NAMES);
-  for (const name of NAMES) await eventually(() => expectRunBy(project, name, "hosted"), 150);
+  for (const name of NAMES) await awaitRunBy(project, name, "hosted");
   await expectNewDeployment(project, `after-${cut}`);
 });
 

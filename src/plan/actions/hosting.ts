@@ -41,7 +41,7 @@ const STATIC_REVISION = "[0-9a-f]+";
 export function performHosting(context: StepContext, action: HostingAction): Promise<void> {
   switch (action.kind) {
     case "unhost":
-      return unhost(onMachine(context), action.proving);
+      return unhost(onMachine(context), action.gently);
     case "host":
       return host(onMachine(context));
     case "awaitHosted":
@@ -55,8 +55,9 @@ export function performHosting(context: StepContext, action: HostingAction): Pro
   }
 }
 
-async function unhost(context: MachineContext, proving: readonly Hostable[] | undefined): Promise<void> {
-  if (!proving) {
+/** Only the API server is proven. The other two can be missed for a moment, and may need the very change that follows. */
+async function unhost(context: MachineContext, gently: boolean): Promise<void> {
+  if (!gently) {
     if (context.observed.api) await dismissPods(context);
     await run(context, FORCE_STATIC, "put its static pods back");
     return;
@@ -68,7 +69,7 @@ async function unhost(context: MachineContext, proving: readonly Hostable[] | un
       evidence: [lack],
       fix: `\`bootkeel control-plane recover --from state\` makes it without waiting. ${MORE_PATIENCE}`,
     });
-  await waitUntil(context, () => servingLack(context, proving, STATIC_REVISION, "static"), giveUp, POLL_MS);
+  await waitUntil(context, () => servingLack(context, ["kube-apiserver"], STATIC_REVISION, "static"), giveUp, POLL_MS);
   await dismissPods(context);
   const script = `${PRELUDE}\n${FORGET_CHECKPOINTS}\nmarked '${STAND_INS}'`;
   await waitUntil(context, () => stillRunning(context, script), giveUp, POLL_MS);

@@ -16,8 +16,8 @@ export interface Hosting {
   readonly name: string;
   /** `mixed` is all that lies between: a pivot that was cut short, a checkpoint at work, a pod that is down. */
   readonly state: "static" | "hosted" | "mixed";
-  /** The static pods that can be started beside the present ones. Absent if there is no service to keep up. */
-  readonly proving?: readonly Hostable[];
+  /** Its API server serves, and the static one can be started beside it and proven. */
+  readonly canOverlap: boolean;
 }
 
 /** The cluster as it would be with every controller back on its static pods. Static controllers stay as they are. */
@@ -33,15 +33,17 @@ export function asStaticPods(desired: Desired, seen: Observed): { observed: Obse
     const isHosted = (each: Hostable): boolean =>
       facts.running[each] === HOSTED_REVISION && has(staticPaths(each).parked) && !has(staticPaths(each).manifest);
     const isStatic = (each: Hostable): boolean => !has(staticPaths(each).parked) && !isStandIn(facts.running[each]);
-    if (!labelled && HOSTABLE.every(isStatic)) return [{ name, state: "static" }];
+    if (!labelled && HOSTABLE.every(isStatic)) return [{ name, state: "static", canOverlap: false }];
 
     const serving = seen.api?.serving.includes(name) ?? false;
-    const kept = HOSTABLE.filter((each) => Object.values(staticPaths(each)).some(has));
-    const canOverlap = serving && facts.running.kubelet !== undefined && kept.includes("kube-apiserver");
+    const { manifest, parked } = staticPaths("kube-apiserver");
+    // The proof takes the agent's code and certificate, which a restore has yet to bring.
+    const provable = has(parked) || (has(manifest) && facts.running.agent !== undefined);
+    const canOverlap = serving && facts.running.kubelet !== undefined && provable;
     const config = desired.configs.find(({ machine }) => machine.name === name);
     machines[name] = { reachable: true, facts: unparked(facts, config, serving) };
     const state = labelled && serving && HOSTABLE.every(isHosted) ? "hosted" : "mixed";
-    return [{ name, state, ...(canOverlap && { proving: kept }) }];
+    return [{ name, state, canOverlap }];
   });
   return { observed: { ...seen, machines }, controllers };
 }

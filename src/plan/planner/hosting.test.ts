@@ -11,6 +11,7 @@ import type { Step } from "../step.ts";
 import { asStaticPods } from "./hosted-facts.ts";
 import { withHosting } from "./hosting.ts";
 import { planSteps } from "./index.ts";
+import { planRestore } from "./restore.ts";
 
 /** How a controller is found. `down` is hosted, with an API server that does not serve. */
 type Found = "static" | "hosted" | "checkpoint" | "overlapping" | "down";
@@ -109,6 +110,26 @@ test("going back to static pods removes the checkpoints", () => {
   expect([on(steps, "dropCheckpoints"), on(steps, "host")]).toEqual([["c1", "c2", "c3"], []]);
 });
 
+test("a controller that leaves is on static pods when its API server is stopped, and the others are left alone", async () => {
+  const two = await desiredFor("selfHosted", { machines: [1, 2].map(controller) });
+  const leaving = selfHosted.configs.slice(2).map(({ machine }) => machine);
+  const steps = plan(selfHosted, all("hosted"), { ...two, leaving });
+  expect([on(steps, "unhost"), on(steps, "host")]).toEqual([["c3"], []]);
+  expect(steps.find(({ id }) => id === "stop-serving:c3")?.after).toContain("unhost:c3");
+});
+
+test("a restore stops no self-hosted pod until every member has the snapshot, and does not pivot", () => {
+  const machines = Object.fromEntries([0, 1, 2].map((n) => [`c${n + 1}`, machineOf(selfHosted, n, "hosted")]));
+  const { observed, controllers } = asStaticPods(selfHosted, { machines });
+  const restore = { snapshot: { path: "etcd.db", sha256: "", size: 0 }, token: "new", revision: 1 };
+  const planned = planRestore(selfHosted, observed, restore);
+  const { steps } = withHosting(selfHosted, observed, controllers, planned, { pivots: false });
+  const after = (id: string): unknown => steps.find((step) => step.id === id)?.after;
+  expect(after("unhost:c1")).toEqual(["stage:c1", "stage:c2", "stage:c3"]);
+  expect(after("halt:c1")).toContain("unhost:c3");
+  expect(on(steps, "host")).toEqual([]);
+});
+
 test("from any state, a control plane changes only on static pods, and those end only after the new pods serve", () => {
   const found = fc.constantFrom<Found>("static", "hosted", "checkpoint", "overlapping", "down");
   const check = (states: Found[], desired: Desired): void => {
@@ -125,7 +146,7 @@ test("from any state, a control plane changes only on static pods, and those end
       const restarts = changes.some(({ name }) => name.startsWith("kube-"));
       if ((restarts || action.kind === "host") && state !== "static") expect(earlier).toContain(`unhost:${machine}`);
       if (restarts) expect(earlier.filter((each) => each.startsWith("host:"))).toEqual([]);
-      if (action.kind === "unhost") expect(action.proving === undefined).toBe(state === "down");
+      if (action.kind === "unhost") expect(action.gently).toBe(state !== "down");
       if (action.kind === "park")
         expect(earlier).toEqual(expect.arrayContaining(on(steps, "host").map((name) => `hosted:${name}`)));
     }

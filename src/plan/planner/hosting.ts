@@ -66,17 +66,17 @@ function withUnhosting(steps: readonly Step[], returning: readonly Hosting[]): r
   const early = steps.filter(({ id }) => !late.has(id));
   const graph = new Graph();
   // Those that are down go first, since the others' pods can leave only while the API answers.
-  const inOrder = [...returning.filter((each) => !each.proving), ...returning.filter((each) => each.proving)];
+  const inOrder = [...returning.filter((each) => !each.canOverlap), ...returning.filter((each) => each.canOverlap)];
   const done = inOrder.reduce<After>(
-    (after, { name, proving }) =>
+    (after, { name, canOverlap }) =>
       graph.add("unhost", {
         machine: name,
-        summary: proving
+        summary: canOverlap
           ? "move its control plane to static pods"
-          : "put static pods in place of its control plane, which is not in working order",
+          : "stop what is left of its self-hosted control plane, and go back to static pods",
         after,
         disrupts: "workloads",
-        action: { kind: "unhost", proving },
+        action: { kind: "unhost", gently: canOverlap },
       }),
     endsOf(early),
   );
