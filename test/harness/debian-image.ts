@@ -1,9 +1,24 @@
 import { execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
+import { onTestFinished } from "vitest";
 import { type Descriptor, descriptorOf, OCI_INDEX, OCI_MANIFEST } from "../../src/release/assemble/oci.ts";
+import { listen } from "./loopback.ts";
 import { NATIVE, type Registry } from "./registry.ts";
 import { scratchDirectory } from "./scratch.ts";
+
+export const PROXIED_MIRROR = "http://debian.example.test/";
+
+/** The loopback port of an HTTP proxy, for the running test, that answers every request from this Debian mirror. */
+export function debianProxy(mirror: string): Promise<number> {
+  const proxy = createServer(async (request, response) => {
+    const answer = await fetch(mirror.replace(/\/$/, "") + new URL(String(request.url)).pathname);
+    response.writeHead(answer.status).end(Buffer.from(await answer.arrayBuffer()));
+  });
+  onTestFinished(() => proxy.close().closeAllConnections());
+  return listen(proxy);
+}
 
 /** Debian's minimal system in one layer, as the official image is, under an index. Its apt uses `ownMirror`. */
 export function publishDebian(

@@ -23,6 +23,10 @@ export async function dockerTrees(): Promise<string[]> {
   return Promise.all(PACKAGES.map((name) => debianTree(pins[name] ?? "", quietTask.signal)));
 }
 
+export async function dockerClient(): Promise<string> {
+  return join(await debianTree((await debianPins(PACKAGES))["docker-cli"] ?? "", quietTask.signal), "usr/bin/docker");
+}
+
 /** A folder as DOCKER_CERT_PATH wants it, under a new CA, with the server's pair beside the client's. */
 export async function dockerCertificates(address: string): Promise<string> {
   const folder = scratchDirectory("certificates");
@@ -100,7 +104,7 @@ export class TestEngine {
       systemctl --quiet enable --now docker || { journalctl -u docker >&2; exit 1; }`,
       ENGINE_UNIT,
     );
-    return new TestEngine(hosts, certificates, join(String(trees[1]), "usr/bin/docker"));
+    return new TestEngine(hosts, certificates, await dockerClient());
   }
 
   /** A project whose commands reach this engine as their default. */
