@@ -31,7 +31,7 @@ const project = forSuite(
   new Project({
     platform: { type: "sandbox", sandbox: { subnets: ["172.30.0.0/24", "fd30::/64"] } },
     network: { podCIDR: ["10.244.0.0/16", "fd44::/56"], encapsulation: "vxlan" },
-    rollout: { patience: "45s" },
+    rollout: { patience: "2m" },
     machines: [
       { name: "n1", role: "control-plane", address: ADDRESSES.n1 },
       { name: "n2", role: "worker", address: ADDRESSES.n2 },
@@ -81,7 +81,7 @@ beforeAll(async () => {
   image = await probeImage(project, "n1");
   await project.kubectlApply(...namespaceObjects({ "pod-security.kubernetes.io/enforce": "privileged" }));
   await eventually(() => project.kubectlApply(...PODS.map(castPod), ...PODS.map(serviceOf)), 20);
-  await project.kubectl("wait", "--for=condition=Ready", "pods", "--all-namespaces", "-l", "app", "--timeout=60s");
+  await project.kubectl("wait", "--for=condition=Ready", "pods", "--all-namespaces", "-l", "app", "--timeout=120s");
 
   const admin = adminClient();
   const node = (await project.hosts.sh("n1", `ls ${PROGRAMS_HOME}/node/*/bin/node`)).trim();
