@@ -1,5 +1,6 @@
 import type { JsonObject } from "../base/json.ts";
 import type { Duration, SecretSource, TextOrSecret } from "./cluster.ts";
+import type { GrafanaSettings, PrometheusSettings } from "./monitoring.ts";
 
 /** What every addon takes, Bootkeel's own and the user's. */
 export interface AddonOptions {
@@ -61,5 +62,7 @@ export interface Addons {
   readonly storage?: AddonOptions & { readonly directory: string; readonly default: boolean };
   readonly servingCertificates?: AddonOptions & { readonly lifetime: Duration };
   readonly roles?: AddonOptions & Readonly<Record<"admins" | "users" | "viewers", readonly string[]>>;
+  readonly prometheus?: PrometheusSettings;
+  readonly grafana?: GrafanaSettings;
   readonly custom?: Readonly<Record<string, Addon>>;
 }

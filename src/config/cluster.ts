@@ -1,5 +1,5 @@
 import type { JsonObject } from "../base/json.ts";
-import type { Addons } from "./addons.ts";
+import type { AddonPatch, Addons } from "./addons.ts";
 import type { BootSettings, PoolJoin } from "./boot.ts";
 import type { CloudPlatformSettings, InstanceSettings } from "./cloud.ts";
 import type { DockerSettings } from "./docker.ts";
@@ -125,6 +125,9 @@ export interface Network {
   readonly provider: "builtin" | "flannel" | "calico" | "cilium" | "none";
   /** Cilium serves Services itself, and kube-proxy is not installed. */
   readonly kubeProxyReplacement?: boolean;
+  /** More values for Cilium's chart. */
+  readonly values?: JsonObject;
+  readonly patches?: readonly AddonPatch[];
   readonly podCIDR: OneOrTwo;
   readonly serviceCIDR: OneOrTwo;
   readonly clusterDomain: string;

@@ -5,6 +5,7 @@ import { dockerChecks } from "./checks/docker.ts";
 import { flagChecks } from "./checks/flags.ts";
 import { machineChecks } from "./checks/machines.ts";
 import { metalAndQemuChecks } from "./checks/metal-qemu.ts";
+import { monitoringChecks } from "./checks/monitoring.ts";
 import { networkChecks } from "./checks/network.ts";
 import { settingChecks } from "./checks/settings.ts";
 import type { Cluster } from "./cluster.ts";
@@ -20,6 +21,7 @@ const CHECKS = [
   ...flagChecks,
   ...settingChecks,
   ...addonChecks,
+  ...monitoringChecks,
   ...bootChecks,
   ...cloudChecks,
   ...metalAndQemuChecks,

@@ -20,6 +20,10 @@ export function fixedSettings(cluster: Cluster, machines: readonly Machine[]): J
   return {
     "platform.type": platform.type,
     "network.provider": network.provider,
+    ...(!["builtin", "none"].includes(network.provider) && {
+      "network.encapsulation": network.encapsulation,
+      "network.kubeProxyReplacement": network.kubeProxyReplacement === true,
+    }),
     "network.podCIDR": listOf(network.podCIDR).join(", "),
     "network.serviceCIDR": listOf(network.serviceCIDR).join(", "),
     "network.clusterDomain": network.clusterDomain,

@@ -34,6 +34,30 @@ route_service_ranges() {
   done
 }
 
+# delete_links PATTERN...
+delete_links() {
+  for link in $(ip -o link show | sed 's/^[0-9]*: \\([^:@]*\\).*/\\1/'); do
+    # Deleting one end of a pair takes the other.
+    for pattern; do case $link in $pattern) ip link delete "$link" 2>/dev/null || true ;; esac; done
+  done
+}
+
+# Keeps network managers from the links of flannel, Calico or Cilium, and notes what would trip up the next cluster.
+make_way_for_provider() {
+  [ -n "$provider_config" ] || return 0
+  on_undo network rm -f "/etc/cni/net.d/$provider_config"
+  on_undo network delete_links $provider_links
+  if systemctl -q is-active NetworkManager && runtime_file /run/NetworkManager/conf.d/bootkeel-provider.conf '[keyfile]' \\
+    "unmanaged-devices+=$(printf 'interface-name:%s;' $provider_links)"; then
+    systemctl reload NetworkManager
+  fi
+  units=/run/systemd/network/05-bootkeel-provider
+  runtime_file $units.link '[Match]' "OriginalName=$provider_links" '[Link]' 'MACAddressPolicy=none' || true
+  [ -e /run/systemd/netif/state ] || return 0
+  runtime_file /run/systemd/networkd.conf.d/bootkeel-provider.conf '[Network]' 'ManageForeignRoutingPolicyRules=no' || true
+  if runtime_file $units.network '[Match]' "Name=$provider_links" '[Link]' 'Unmanaged=yes'; then networkctl reload || true; fi
+}
+
 # firewalld_allow ZONE KIND VALUE
 firewalld_allow() {
   firewall-cmd -q --permanent --zone="$1" "--query-$2=$3" && return 0

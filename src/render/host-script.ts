@@ -205,6 +205,7 @@ label_for_selinux
 trust_cas
 set_hosts
 protect_links
+make_way_for_provider
 close_pods
 guard_service_ranges
 route_service_ranges

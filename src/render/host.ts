@@ -7,6 +7,7 @@ import { type Context, usesIpv6 } from "./context.ts";
 import { HOST_SETTINGS, PREPARE_HOST } from "./host-script.ts";
 import { vrrpAddress } from "./keepalived.ts";
 import type { Component, MachineFile } from "./machine-config.ts";
+import { networkNeeds } from "./networks/needs.ts";
 import { PATHS, UNITS } from "./paths.ts";
 import { NODE_PORTS, portsOf } from "./ports.ts";
 import { commandLine, unitComponent } from "./unit.ts";
@@ -40,9 +41,7 @@ export function trustedCaFiles({ values }: Context, { settings: { trustedCAs = [
 
 export function kernelModules({ cluster, sharesKernel }: Pick<Context, "cluster" | "sharesKernel">): string[] {
   if (sharesKernel) return [];
-  const { provider, encapsulation } = cluster.network;
-  const wraps = provider === "builtin" && encapsulation !== "none";
-  return ["overlay", "br_netfilter", "nf_conntrack", "nf_tables", "veth", ...(wraps ? ["vxlan"] : [])];
+  return ["overlay", "br_netfilter", "nf_conntrack", "nf_tables", "veth", ...networkNeeds(cluster.network).modules];
 }
 
 function settings(context: Context, machine: Machine): Record<string, string> {
@@ -63,7 +62,9 @@ function settings(context: Context, machine: Machine): Record<string, string> {
     hosts_entries: machine.settings.hostsEntries ? context.shared(["hosts"], () => hostsEntries(context)) : "",
     ports: [...ports.map(({ port, protocol }) => `${port}/${protocol}`), ...nodePorts].join(" "),
     pod_ranges: listOf(network.podCIDR).join(" "),
-    service_ranges: builtin ? listOf(network.serviceCIDR).join(" ") : "",
+    service_ranges: network.provider === "none" ? "" : listOf(network.serviceCIDR).join(" "),
+    provider_links: networkNeeds(network).links.join(" "),
+    provider_config: builtin ? "" : (networkNeeds(network).cniConfig ?? ""),
     cni_plugins: sharesPlugins ? `${release.programs.cni.directory}/bin` : "",
     etcd_data: runsEtcd ? cluster.etcd.dataDir : "",
     etcd_mount: (runsEtcd && cluster.etcd.mount) || "",

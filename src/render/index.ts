@@ -80,7 +80,7 @@ export function renderManifests(input: RenderInput): Manifest[] {
     },
     { name: "inventory", objects: [systemObject("v1", "ConfigMap", INVENTORY.name, { data })] },
     ...selfHostedManifests(context),
-    { name: "kube-proxy", objects: kubeProxy(context) },
+    ...(input.cluster.network.kubeProxyReplacement ? [] : [{ name: "kube-proxy", objects: kubeProxy(context) }]),
     { name: "coredns", objects: coreDns(context) },
   ]);
 }

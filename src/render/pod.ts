@@ -52,3 +52,8 @@ export function probes(target: JsonObject, paths: { readonly live: string; reado
 export function literalWords(words: readonly string[]): string[] {
   return words.map((word) => word.replaceAll("$", "$$$$"));
 }
+
+/** A container's `env`, without the variables that have no value. */
+export function variables(values: Readonly<Record<string, string | number | undefined>>): JsonObject[] {
+  return Object.entries(values).flatMap(([name, value]) => (value === undefined ? [] : [{ name, value: `${value}` }]));
+}

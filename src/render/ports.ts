@@ -13,6 +13,7 @@ export const PORTS = {
   /** Every provider is set to this one. */
   vxlan: 4789,
   flannelHealth: 8081,
+  prometheus: 9090,
   calicoHealth: 9099,
   ciliumOperatorHealth: 9234,
   ciliumAgentHealth: 9879,
@@ -22,6 +23,9 @@ export const PORTS = {
   kubeProxyHealth: 10256,
   controllerManager: 10257,
   scheduler: 10259,
+  metricsProxy: 10261,
+  /** Not its usual one, which an exporter of the user's own may have. */
+  nodeExporter: 10262,
   configServer: 22623,
 } as const;
 
@@ -39,12 +43,17 @@ export interface PortUse {
 
 /** What listens on a machine with this role. */
 export function portsOf(cluster: Cluster, role: Role, runsEtcd: boolean): PortUse[] {
+  const { prometheus, metricsServer } = cluster.addons;
   const ports = [
     tcp(PORTS.balancer, "the API balancer", "self"),
     tcp(PORTS.kubeletHealth, "the kubelet", "self"),
-    tcp(PORTS.kubelet, "the kubelet", "controllers"),
+    // A pod that gathers metrics calls from the address of whichever node it is on.
+    tcp(PORTS.kubelet, "the kubelet", prometheus || metricsServer ? "all" : "controllers"),
     ...networkPorts(cluster.network),
   ];
+  if (prometheus) {
+    ports.push(tcp(PORTS.metricsProxy, "the metrics proxy", "all"), tcp(PORTS.nodeExporter, "node exporter", "self"));
+  }
   if (role === "control-plane") {
     ports.push(
       tcp(PORTS.api, "kube-apiserver", "all"),

@@ -2,10 +2,11 @@ import { familyOf } from "../../net/address.ts";
 import { cidrContains, cidrsOverlap, parseCidr, subnetCount } from "../../net/cidr.ts";
 import { type Cluster, listOf, type OneOrTwo } from "../cluster.ts";
 import { type Path, type Problem, pathText } from "../problem.ts";
-import { type Check, conflict, machineCount } from "./check.ts";
+import { type Check, conflict, machineCount, warning } from "./check.ts";
 
 export const networkChecks: readonly Check[] = [
   { needs: ["network"], problems: rangeShapes },
+  { needs: ["network"], problems: provider },
   { needs: ["network"], problems: overlaps },
   { needs: ["network"], problems: nodeRanges },
   { needs: ["network"], problems: addresses },
@@ -45,6 +46,23 @@ function* rangeShapes({ network }: Cluster): Iterable<Problem> {
   }
   if (network.mtu !== undefined && network.mtu < 1280 && pods.includes("IPv6")) {
     yield conflict(["network", "mtu"], `${network.mtu} is too small for IPv6`, "Use 1280 or more.");
+  }
+}
+
+function* provider({ network }: Cluster): Iterable<Problem> {
+  for (const key of ["kubeProxyReplacement", "values"] as const) {
+    if (!network[key] || network.provider === "cilium") continue;
+    yield conflict(["network", key], "is only for Cilium", "Set network.provider to cilium, or leave the key out.");
+  }
+  if (network.patches?.length && ["builtin", "none"].includes(network.provider)) {
+    yield conflict(["network", "patches"], `has no objects to change with ${network.provider}`, "Leave the key out.");
+  }
+  if (network.provider !== "flannel") return;
+  const fix = "If you need policies, use builtin, calico or cilium.";
+  yield warning(["network", "provider"], "is flannel, which enforces no NetworkPolicy", fix);
+  if (familiesText(network.podCIDR) === "IPv6 then IPv4") {
+    const message = "has IPv6 first, but in dual stack flannel finds its interface by the IPv4 address";
+    yield conflict(PODS, message, "Put IPv4 first, or use another provider.");
   }
 }
 

@@ -4,6 +4,7 @@ import { addonOptions, builtin } from "./addon-parts.ts";
 import { dnsName, url } from "./addresses.ts";
 import { dictionary, freeForm, list, mapping, words } from "./collections.ts";
 import { certificates, duration, localPath, machinePath, secret, simpleName } from "./common.ts";
+import { grafana, prometheus } from "./monitoring.ts";
 import { choice, form, line, matching, UNQUOTED, yesOrNo } from "./scalars.ts";
 
 const chart = mapping({
@@ -70,5 +71,7 @@ export const addons: z.ZodType<Addons> = mapping({
     users: groups("may change workloads in the namespace `default`, and list namespaces and nodes"),
     viewers: groups("may read most things, but no Secrets"),
   }).describe("Roles for the groups of people who log in."),
+  prometheus,
+  grafana,
   custom: dictionary(simpleName, custom).optional().describe("Your own addons, by name."),
 });

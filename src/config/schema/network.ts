@@ -1,11 +1,12 @@
 import { tryParseCidr } from "../../net/cidr.ts";
+import { addonOptions } from "./addon-parts.ts";
 import { addressRange, dnsName, oneOrTwo, readHostAndPort, url } from "./addresses.ts";
-import { dictionary, mapping, words } from "./collections.ts";
+import { dictionary, freeForm, mapping, words } from "./collections.ts";
 import { certificates, orReference } from "./common.ts";
-import { choice, form, wholeNumber } from "./scalars.ts";
+import { choice, form, wholeNumber, yesOrNo } from "./scalars.ts";
 
 export const network = mapping({
-  provider: choice(["builtin", "none"], { unsupported: ["flannel", "calico", "cilium"] })
+  provider: choice(["builtin", "flannel", "calico", "cilium", "none"])
     .prefault("builtin")
     .describe("The pod network. With `none`, nodes are not Ready until you install one."),
   podCIDR: oneOrTwo(addressRange)
@@ -31,6 +32,9 @@ export const network = mapping({
     .prefault("auto")
     .describe("How pod traffic crosses between nodes. `auto`: plain routes on a shared link, and VXLAN otherwise."),
   mtu: wholeNumber(576, 65535).optional().describe("The pods' MTU. Left out, it is worked out from the machines."),
+  kubeProxyReplacement: yesOrNo.optional().describe("Cilium only: it serves Services, and kube-proxy is left out."),
+  values: freeForm.optional().describe("Cilium only: more values for its chart."),
+  patches: addonOptions.patches.unwrap().optional().describe("Changes to the objects of flannel, Calico or Cilium."),
 });
 
 const proxyUrl = orReference(url("http", "https", "socks5"));

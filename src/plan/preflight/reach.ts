@@ -80,7 +80,7 @@ export function* narrowPaths(outcomes: readonly Outcome[], linkMtu: number): Ite
 }
 
 export function* unfitPodMtu({ cluster, machines: [machine] }: Expectations, linkMtu: number): Iterable<Finding> {
-  if (!machine || cluster.network.provider !== "builtin") return;
+  if (!machine || cluster.network.provider === "none") return;
   const mtu = podMtu({ cluster, linkMtu });
   if (mtu > linkMtu) {
     const problem = `network.mtu is ${mtu}, but the machines' network carries only ${linkMtu} bytes`;

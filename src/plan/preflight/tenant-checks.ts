@@ -1,4 +1,5 @@
-import { basename, dirname } from "node:path/posix";
+import { dirname } from "node:path/posix";
+import { networkNeeds } from "../../render/networks/needs.ts";
 import { PATHS } from "../../render/paths.ts";
 import { type Facts, linesOf } from "./facts.ts";
 import type { Check } from "./system-checks.ts";
@@ -16,11 +17,10 @@ const remains: Check = function* (facts) {
 };
 
 const cni: Check = function* (facts, { cluster }) {
-  if (cluster.network.provider !== "builtin") return;
+  const { cniConfig } = networkNeeds(cluster.network);
+  if (!cniConfig) return;
   // containerd uses only the first file.
-  const earlier = linesOf(facts, "cni").filter(
-    (name) => /\.(conf|conflist|json)$/.test(name) && name < basename(PATHS.cniConfig),
-  );
+  const earlier = linesOf(facts, "cni").filter((name) => /\.(conf|conflist|json)$/.test(name) && name < cniConfig);
   if (earlier.length === 0) return;
   yield {
     check: "cni",

@@ -1,6 +1,9 @@
 import type { Cluster } from "../../config/cluster.ts";
 import type { Machine } from "../../config/machine.ts";
 import type { LeafRequest } from "../../pki/credentials.ts";
+import { grafana } from "../monitoring/grafana.ts";
+import { prometheus } from "../monitoring/prometheus.ts";
+import { podNetwork } from "../networks/index.ts";
 import type { AddonsOf, BuiltinAddon } from "./addon.ts";
 import { webConsole } from "./console.ts";
 import { ingress } from "./ingress.ts";
@@ -11,12 +14,15 @@ import { storage } from "./storage.ts";
 
 const KINDS: readonly AddonsOf[] = [
   // Each gives nothing unless the file turns it on.
+  podNetwork,
   roles,
   storage,
   servingCertificates,
   ingress,
   metricsServer,
   webConsole,
+  prometheus,
+  grafana,
 ];
 
 export function builtinAddons(cluster: Cluster): BuiltinAddon[] {

@@ -5,6 +5,11 @@ import type { AddonContext } from "./addon.ts";
 
 const RBAC = "rbac.authorization.k8s.io";
 export const READ = ["get", "list", "watch"];
+export const CONFINED = {
+  allowPrivilegeEscalation: false,
+  readOnlyRootFilesystem: true,
+  capabilities: { drop: ["ALL"] },
+};
 
 /** An object that takes its addon's namespace, unless `metadata` names another or its kind has none. */
 export function part(
@@ -70,13 +75,12 @@ export function workload(
   parts: { readonly container: JsonObject; readonly pod: JsonObject; readonly security?: JsonObject },
 ): KubeObject {
   const labels = labelsFor(name);
-  const confined = { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ["ALL"] } };
   const user = { runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532 };
   const spec = {
     serviceAccountName: name,
     nodeSelector: { "kubernetes.io/os": "linux" },
     securityContext: { ...user, seccompProfile: { type: "RuntimeDefault" }, ...parts.security },
-    containers: [{ name, securityContext: confined, ...parts.container }],
+    containers: [{ name, securityContext: CONFINED, ...parts.container }],
     ...parts.pod,
   };
   const template = { metadata: { labels }, spec };

@@ -1,0 +1,18 @@
+import type { JsonObject } from "../base/json.ts";
+import type { AddonOptions } from "./addons.ts";
+import type { Duration, SecretSource } from "./cluster.ts";
+
+export interface PrometheusSettings extends AddonOptions {
+  readonly interval: Duration;
+  readonly retention: Duration;
+  /** Such as `20Gi`. Without it, the data lasts as long as the pod. */
+  readonly volume?: string;
+  readonly alertmanagers: readonly string[];
+  readonly scrapeConfigs: readonly JsonObject[];
+  readonly ruleGroups: readonly JsonObject[];
+}
+
+export interface GrafanaSettings extends AddonOptions {
+  /** Without it there are no accounts, and whoever reaches Grafana may look. */
+  readonly adminPassword?: SecretSource;
+}

@@ -1,0 +1,103 @@
+import { BootkeelError } from "../../base/errors.ts";
+import type { JsonObject } from "../../base/json.ts";
+import { toYaml } from "../../base/yaml.ts";
+import type { GrafanaSettings } from "../../config/monitoring.ts";
+import type { KubeObject } from "../../kube/objects.ts";
+import type { AddonContext, AddonsOf } from "../addons/addon.ts";
+import { part, workload } from "../addons/parts.ts";
+import { toJson } from "../component.ts";
+import { variables } from "../pod.ts";
+import { PORTS } from "../ports.ts";
+import { DATA_SOURCE, dashboardFiles } from "./dashboards.ts";
+import { configured, NAMESPACE, privateService } from "./objects.ts";
+
+const NAME = "grafana";
+/** It has the Prometheus data source built in. From 13.2 that is a plugin, which updates itself from the internet. */
+const IMAGE = "docker.io/grafana/grafana:12.4.15";
+const PORT = 3000;
+/** The image's own. */
+const USER = 472;
+const DASHBOARDS = "/etc/grafana/dashboards";
+
+export const grafana: AddonsOf = ({ addons: { grafana: settings } }) => {
+  if (!settings) return [];
+  const { patches, wait, prune } = settings;
+  const objects = (context: AddonContext): KubeObject[] => objectsOf(context, settings);
+  return [{ name: NAME, namespace: NAMESPACE, after: ["prometheus"], patches, wait, prune, objects }];
+};
+
+function objectsOf(context: AddonContext, { adminPassword, wait }: GrafanaSettings): KubeObject[] {
+  if (context.release.origin === "packages" && wait) {
+    throw new BootkeelError("addon.no-package", "addons.grafana has no image in the source `packages`", {
+      fix: `Use the source \`upstream\`. If the nodes can pull ${IMAGE}, set addons.grafana.wait: false instead.`,
+      badInput: true,
+    });
+  }
+  const source = { ...DATA_SOURCE, name: "Prometheus", access: "proxy", isDefault: true };
+  const provisioning = {
+    "datasources.yaml": toYaml({
+      apiVersion: 1,
+      datasources: [{ ...source, url: `http://prometheus.${NAMESPACE}.svc:${PORTS.prometheus}` }],
+    }),
+    "dashboards.yaml": toYaml({ apiVersion: 1, providers: [{ name: "bootkeel", options: { path: DASHBOARDS } }] }),
+  };
+  const dashboards = Object.fromEntries(Object.entries(dashboardFiles()).map(([name, json]) => [name, toJson(json)]));
+  const password = adminPassword && context.conceal(context.values.secret(adminPassword));
+  const pod = {
+    automountServiceAccountToken: false,
+    volumes: [
+      ...["datasources", "dashboards"].map((name) => ({
+        name: `provision-${name}`,
+        configMap: { name: NAME, items: [{ key: `${name}.yaml`, path: `${name}.yaml` }] },
+      })),
+      { name: "dashboards", configMap: { name: `${NAME}-dashboards` } },
+      { name: "data", emptyDir: {} },
+      { name: "tmp", emptyDir: {} },
+    ],
+  };
+  const security = { runAsUser: USER, runAsGroup: USER, fsGroup: USER };
+  const deployment = workload("Deployment", NAME, { container: container(password !== undefined), pod, security });
+  return [
+    part("v1", "ConfigMap", NAME, { data: provisioning }),
+    part("v1", "ConfigMap", `${NAME}-dashboards`, { data: dashboards }),
+    ...(password ? [part("v1", "Secret", NAME, { stringData: { password } })] : []),
+    part("v1", "ServiceAccount", NAME),
+    // The password's digest stays out of the pods, where guesses could be checked against it.
+    configured(deployment, provisioning),
+    ...privateService(NAME, PORT),
+  ];
+}
+
+function container(hasAdmin: boolean): JsonObject {
+  const access = hasAdmin
+    ? [{ name: "GF_SECURITY_ADMIN_PASSWORD", valueFrom: { secretKeyRef: { name: NAME, key: "password" } } }]
+    : variables({
+        GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true",
+        GF_AUTH_DISABLE_LOGIN_FORM: "true",
+        GF_AUTH_ANONYMOUS_ENABLED: "true",
+      });
+  const quiet = variables({
+    GF_PLUGINS_PREINSTALL_DISABLED: "true",
+    GF_ANALYTICS_REPORTING_ENABLED: "false",
+    GF_ANALYTICS_CHECK_FOR_UPDATES: "false",
+    GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false",
+    GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: `${DASHBOARDS}/bootkeel-cluster.json`,
+  });
+  return {
+    image: IMAGE,
+    env: [...access, ...quiet],
+    ports: [{ name: "http", containerPort: PORT }],
+    readinessProbe: { httpGet: { path: "/api/health", port: "http" }, periodSeconds: 5 },
+    resources: { requests: { cpu: "50m", memory: "200Mi" } },
+    volumeMounts: [
+      ...["datasources", "dashboards"].map((name) => ({
+        name: `provision-${name}`,
+        mountPath: `/etc/grafana/provisioning/${name}`,
+        readOnly: true,
+      })),
+      { name: "dashboards", mountPath: DASHBOARDS, readOnly: true },
+      { name: "data", mountPath: "/var/lib/grafana" },
+      { name: "tmp", mountPath: "/tmp" },
+    ],
+  };
+}

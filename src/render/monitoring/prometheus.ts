@@ -1,0 +1,104 @@
+import { durationMs } from "../../base/duration.ts";
+import type { JsonObject } from "../../base/json.ts";
+import { toYaml } from "../../base/yaml.ts";
+import type { PrometheusSettings } from "../../config/monitoring.ts";
+import type { KubeObject } from "../../kube/objects.ts";
+import { ADDON_IMAGES } from "../../release/addons/catalogue.ts";
+import type { AddonContext, AddonsOf } from "../addons/addon.ts";
+import { account, grant, part, tlsSecret, workload } from "../addons/parts.ts";
+import { PORTS } from "../ports.ts";
+import { ALERT_GROUPS } from "./alerts.ts";
+import { expiryGroup } from "./expiry.ts";
+import { nodeMetrics, PROXY_LEAVES, SCRAPER } from "./node-metrics.ts";
+import { configured, NAMESPACE, OWN_VOLUMES, privateService } from "./objects.ts";
+import { CONFIG, prometheusConfig, SECRETS } from "./scraping.ts";
+import { hasStateMetrics, stateMetrics } from "./state-metrics.ts";
+
+const NAME = "prometheus";
+const DATA = "/prometheus";
+/** What it may take of its node's disk when it has no claim. */
+const SCRATCH_GIB = 5;
+
+export const prometheus: AddonsOf = ({ addons: { prometheus: settings } }) => {
+  if (!settings) return [];
+  const { patches, wait, prune } = settings;
+  const objects = (context: AddonContext): KubeObject[] => [
+    ...nodeMetrics(context),
+    ...(hasStateMetrics(context) ? stateMetrics() : []),
+    ...server(context, settings),
+  ];
+  const leaves = (): typeof PROXY_LEAVES => PROXY_LEAVES;
+  return [
+    {
+      name: NAME,
+      namespace: NAMESPACE,
+      podSecurity: "privileged",
+      after: ["storage"],
+      patches,
+      wait,
+      prune,
+      leaves,
+      objects,
+    },
+  ];
+};
+
+function server(context: AddonContext, settings: PrometheusSettings): KubeObject[] {
+  const { credentials } = context;
+  const scraper = credentials.leaf(SCRAPER.id);
+  const data = {
+    "prometheus.yaml": toYaml(prometheusConfig(context, settings)),
+    "rules.yaml": toYaml({ groups: [expiryGroup(context), ...ALERT_GROUPS, ...settings.ruleGroups] }),
+    "kubelet-ca.crt": credentials.authority("kubelet-serving").bundle,
+    "serving-ca.crt": credentials.authority("service-serving").bundle,
+  };
+  const storage = settings.volume;
+  const pod = {
+    volumes: [
+      { name: "config", configMap: { name: NAME } },
+      { name: "secrets", secret: { secretName: NAME, defaultMode: 0o440 } },
+      { name: "data", ...(storage ? { persistentVolumeClaim: { claimName: NAME } } : { emptyDir: {} }) },
+    ],
+  };
+  const deployment = workload("Deployment", NAME, { container: container(settings), pod, security: OWN_VOLUMES });
+  const claim = { spec: { accessModes: ["ReadWriteOnce"], resources: { requests: { storage } } } };
+  return [
+    part("v1", "ServiceAccount", NAME),
+    ...grant(`bootkeel:${NAME}`, account(NAMESPACE, NAME), [
+      { apiGroups: [""], resources: ["nodes", "pods", "services", "endpoints"], verbs: ["list", "watch"] },
+      { apiGroups: ["discovery.k8s.io"], resources: ["endpointslices"], verbs: ["list", "watch"] },
+      { apiGroups: [""], resources: ["nodes/metrics"], verbs: ["get"] },
+      { nonResourceURLs: ["/metrics"], verbs: ["get"] },
+    ]),
+    part("v1", "ConfigMap", NAME, { data }),
+    tlsSecret(context, NAME, scraper),
+    ...(storage ? [part("v1", "PersistentVolumeClaim", NAME, claim)] : []),
+    // Two at once would fight over the data.
+    configured(deployment, [data, scraper.cert], { strategy: { type: "Recreate" } }),
+    ...privateService(NAME, PORTS.prometheus),
+  ];
+}
+
+function container({ retention, volume }: PrometheusSettings): JsonObject {
+  const gibibytes = volume ? Number.parseInt(volume, 10) : SCRATCH_GIB;
+  return {
+    image: ADDON_IMAGES.prometheus.upstream,
+    args: [
+      `--config.file=${CONFIG}/prometheus.yaml`,
+      `--web.listen-address=:${PORTS.prometheus}`,
+      `--storage.tsdb.path=${DATA}`,
+      `--storage.tsdb.retention.time=${durationMs(retention) / 1000}s`,
+      // Compaction needs the rest.
+      `--storage.tsdb.retention.size=${Math.floor(gibibytes * 1024 * 0.8)}MB`,
+    ],
+    ports: [{ name: "http", containerPort: PORTS.prometheus }],
+    readinessProbe: { httpGet: { path: "/-/ready", port: "http" }, periodSeconds: 2, timeoutSeconds: 5 },
+    livenessProbe: { httpGet: { path: "/-/healthy", port: "http" }, timeoutSeconds: 10, failureThreshold: 8 },
+    resources: { requests: { cpu: "100m", memory: "400Mi" } },
+    volumeMounts: [
+      { name: "config", mountPath: CONFIG, readOnly: true },
+      { name: "secrets", mountPath: SECRETS, readOnly: true },
+      { name: "data", mountPath: DATA },
+    ],
+  };
+}

@@ -1,0 +1,66 @@
+import type { JsonObject } from "../../base/json.ts";
+import { mergeJson } from "../../base/merge.ts";
+import type { Network } from "../../config/cluster.ts";
+import type { BuiltinAddon } from "../addons/addon.ts";
+import { type Context, podMtu } from "../context.ts";
+import { PORTS } from "../ports.ts";
+import { fitNetwork, podRange } from "./fit.ts";
+
+const CHART = { repo: "https://helm.cilium.io", name: "cilium", version: "1.20.1" };
+
+export const cilium: BuiltinAddon = {
+  name: "cilium",
+  namespace: "kube-system",
+  chart: (context) => ({ ...CHART, values: mergeJson(values(context), context.cluster.network.values ?? {}) }),
+  objects: (context, fetched) =>
+    fitNetwork("Cilium", fetched, { "ConfigMap/cilium-config": () => ({ data: config(context) }) }),
+};
+
+function has(network: Network, family: 4 | 6): boolean {
+  return podRange(network, family) !== undefined;
+}
+
+/** The values that shape more than the agent's configuration. */
+function values({ cluster: { network }, machines }: Context): JsonObject {
+  const hosts = machines.filter(({ role, settings }) => role !== "etcd" && !settings.taints?.length);
+  return {
+    ipam: { mode: "kubernetes" },
+    ipv4: { enabled: has(network, 4) },
+    ipv6: { enabled: has(network, 6) },
+    kubeProxyReplacement: network.kubeProxyReplacement === true,
+    // Its replicas refuse to share a node.
+    operator: { replicas: hosts.length > 1 ? 2 : 1 },
+    // It would open one more port on every node, with certificates that nothing renews.
+    hubble: { enabled: false },
+  };
+}
+
+/** What the cluster file decides, whatever the chart's values say. `null` takes a key out. */
+function config(context: Context): JsonObject {
+  const { network } = context.cluster;
+  const tunnels = network.encapsulation !== "none";
+  const underlay = has(network, 4) ? { name: "ipv4", overhead: 50 } : { name: "ipv6", overhead: 70 };
+  const perFamily = ([4, 6] as const).flatMap((family) => [
+    [`enable-ipv${family}`, `${has(network, family)}`],
+    [`k8s-require-ipv${family}-pod-cidr`, `${has(network, family)}`],
+    [`ipv${family}-native-routing-cidr`, podRange(network, family) ?? null],
+    [`cluster-pool-ipv${family}-cidr`, null],
+    [`cluster-pool-ipv${family}-mask-size`, null],
+  ]);
+  return {
+    // Each Node's ranges, which Bootkeel allocates.
+    ipam: "kubernetes",
+    ...Object.fromEntries(perFamily),
+    "routing-mode": tunnels ? "tunnel" : "native",
+    "tunnel-protocol": "vxlan",
+    "tunnel-port": `${PORTS.vxlan}`,
+    "underlay-protocol": underlay.name,
+    "auto-direct-node-routes": `${!tunnels}`,
+    "direct-routing-skip-unreachable": `${!tunnels}`,
+    // Cilium's is the link's, from which it takes the tunnel's headers.
+    mtu: `${podMtu(context) + (tunnels ? underlay.overhead : 0)}`,
+    "kube-proxy-replacement": `${network.kubeProxyReplacement === true}`,
+    // Only its replacement of kube-proxy serves host ports by itself.
+    ...(!network.kubeProxyReplacement && { "cni-chaining-mode": "portmap" }),
+  };
+}
