@@ -13,6 +13,7 @@ import { preflight } from "../plan/preflight/index.ts";
 import type { Plan, Step } from "../plan/step.ts";
 import type { Release } from "../release/release.ts";
 import { refuseKubeletSkew } from "../release/upgrades.ts";
+import { withAddonImages } from "../render/boot/setup.ts";
 import { inventoryOf, renderMachines, renderManifests } from "../render/index.ts";
 import { type ClusterRecord, storedRecord } from "../state/record.ts";
 import { resolveAddons } from "./addons/index.ts";
@@ -107,7 +108,7 @@ export async function assess(session: Session, options: AssessOptions): Promise<
     cluster,
     clusterId: state.clusterId,
     release,
-    configs: renderMachines(input),
+    configs: renderMachines(withAddonImages(input, addons)),
     objects,
     addons,
     inventory: inventoryOf(input),

@@ -117,7 +117,10 @@ function servedFrom({ settings, ca, catalog, inventory, nodes }: Holdings): Omit
     async setup({ claims, peer }) {
       const pool = poolOf(claims);
       if (pool) requirePoolAddress(pool, peer);
-      const [{ config, needs }, { clusterId, cluster, release, texts }] = [await offerFor(claims), await catalog()];
+      const [{ config, needs }, { clusterId, cluster, release, addonImages, texts }] = [
+        await offerFor(claims),
+        await catalog(),
+      ];
       const blobs = needs.map(async (item) => {
         const { sha256, size } = await stocked(item);
         return [item.id, { sha256, size }] as const;
@@ -127,7 +130,7 @@ function servedFrom({ settings, ca, catalog, inventory, nodes }: Holdings): Omit
         .map(async ({ sha256 }) => [sha256, texts[sha256] ?? (await read(join(settings.secrets, sha256)))] as const);
       const [found, filled] = await Promise.all([Promise.all(blobs), Promise.all(own)]);
       const parts = { blobs: Object.fromEntries(found), texts: Object.fromEntries(filled) };
-      return { version: 1, clusterId, cluster, release, config, ...parts };
+      return { version: 1, clusterId, cluster, release, addonImages, config, ...parts };
     },
     async blob(digest) {
       const text = (await catalog()).texts[digest];

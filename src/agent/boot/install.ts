@@ -1,10 +1,8 @@
-import { existsSync } from "node:fs";
-import { join } from "node:path";
 import { BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import { Secret } from "../../base/secret.ts";
 import type { ConfigClient } from "../../boot/server/client.ts";
-import { BOOT_PATHS, type Stage } from "../../boot/server/ticket.ts";
+import type { Stage } from "../../boot/server/ticket.ts";
 import { machineLabel } from "../../config/machine.ts";
 import type { Credentials } from "../../pki/credentials.ts";
 import { Access } from "../../plan/access.ts";
@@ -17,13 +15,12 @@ import { planSteps } from "../../plan/planner/index.ts";
 import { runSteps } from "../../plan/runner.ts";
 import type { Step } from "../../plan/step.ts";
 import type { Platform } from "../../platforms/platform.ts";
-import type { Blob, Supply } from "../../release/release.ts";
 import type { Setup } from "../../render/boot/setup.ts";
-import { type StockItem, stockItem } from "../../render/boot/stock.ts";
 import { CLIENT_SIGNER } from "../../render/controller-manager.ts";
 import type { MachineConfig } from "../../render/machine-config.ts";
 import { ETCD_HEALTHCHECK_PAIR, INSTALLER_PAIR, PATHS, type PairPaths } from "../../render/paths.ts";
 import { localHost } from "./local-host.ts";
+import { suppliesOf } from "./supplies.ts";
 
 /** The steps that need the installer's rights in the API, which only a controller has. */
 const FOR_CONTROLLERS: Partial<Record<Step["action"]["kind"], Stage>> = {
@@ -49,7 +46,8 @@ export async function install(
   const facts = await gatherFacts(host, cluster.etcd.dataDir, task.signal);
   if (isTakenOver(setup, facts)) return;
 
-  const desired = desiredOf(setup, config);
+  const { supply, addons } = suppliesOf(setup, client);
+  const desired = { ...desiredOf(setup, config), addons };
   const observed = { machines: { [machine.name]: { reachable: true, facts } } } as const;
   // A first install makes and removes no machine, and so asks a platform for nothing else.
   const platform = { connect: () => host } as Pick<Platform, "connect"> as Platform;
@@ -61,7 +59,7 @@ export async function install(
     observed,
     access,
     platform,
-    supply: supplyFrom(setup, client),
+    supply,
     lock: { confirm: async () => {}, forget: () => {} },
     stateCopy: control?.stateCopy ?? { text: "", generation: 0 },
     backUp: () => Promise.reject(new TypeError("a first install makes no backup")),
@@ -139,21 +137,5 @@ function credentialsIn({ components }: MachineConfig): Pick<Credentials, "author
       signer: pair(CLIENT_SIGNER),
     }),
     leaf: (id) => pair(id === "installer" ? INSTALLER_PAIR : ETCD_HEALTHCHECK_PAIR),
-  };
-}
-
-function supplyFrom({ release, blobs }: Setup, client: ConfigClient): Supply {
-  const fetched = new Map<string, Promise<void>>();
-  async function fetch({ id }: StockItem): Promise<Blob> {
-    const blob = blobs[id];
-    if (!blob) throw new TypeError(`the setup lacks ${id}`);
-    const path = join(BOOT_PATHS.blobs, blob.sha256);
-    if (!fetched.has(path) && !existsSync(path)) fetched.set(path, client.download(blob.sha256, path));
-    await fetched.get(path);
-    return { ...blob, path };
-  }
-  return {
-    program: (name, arch) => fetch(stockItem(release, { kind: "program", name }, arch)),
-    image: (name, arch) => fetch(stockItem(release, { kind: "image", name }, arch)),
   };
 }

@@ -3,7 +3,7 @@ import { bootCode } from "../../base/assets.ts";
 import { sha256 } from "../../base/digest.ts";
 import { Secret } from "../../base/secret.ts";
 import { MEMBER_PAIRS } from "../../boot/signer/request.ts";
-import { etcdMachinesOf, type Machine } from "../../config/machine.ts";
+import { controllersOf, etcdMachinesOf, type Machine } from "../../config/machine.ts";
 import type { Credentials } from "../../pki/credentials.ts";
 import type { Trust } from "../../pki/trust.ts";
 import type { Blob } from "../../release/release.ts";
@@ -15,10 +15,12 @@ import {
   offerOf,
   packedFiles,
   type Setup,
+  withAddonImages,
 } from "../../render/boot/setup.ts";
 import { blobOf, distinct } from "../../render/boot/stock.ts";
 import { inventoryOf, renderMachines, renderManifests } from "../../render/index.ts";
 import type { RenderInput } from "../../render/machine-config.ts";
+import { resolveAddons } from "../addons/index.ts";
 import { renderInputFor } from "../render-input.ts";
 import type { Session } from "../session.ts";
 import { systemOf } from "./input.ts";
@@ -42,7 +44,14 @@ export interface Offers {
 export async function offersOf(session: Session, trust: Trust): Promise<Offers> {
   const { loaded, state, releases, machines, task } = session;
   const release = await releases.resolve(undefined, task);
-  const input = await renderInputFor(session, { machines, release, trust });
+  const bare = await renderInputFor(session, { machines, release, trust });
+  const objects = renderManifests(bare).flatMap((manifest) => manifest.objects);
+  const resolved = await resolveAddons(loaded, bare, releases.addons(release, task), objects);
+  const input = withAddonImages(bare, resolved);
+  const [forWorkers, forOthers] = [
+    commonOf(input, state.clusterId, "worker"),
+    commonOf(input, state.clusterId, "control-plane"),
+  ];
   const program = await bootCode();
   const code = sha256(program);
   const contents: Contents = new Map([[code, program]]);
@@ -50,12 +59,15 @@ export async function offersOf(session: Session, trust: Trust): Promise<Offers> 
   for (const config of renderMachines({ ...input, credentials: withoutMemberKeys(input.credentials) })) {
     const { machine } = config;
     const system = input.boot?.systems[`machine/${machine.name}`] ?? (await systemOf(session, machine));
-    byMachine.set(machine.name, offerOf(release, config, system, contents));
+    byMachine.set(machine.name, offerOf(forWorkers, config, system, contents));
   }
   const supply = releases.supply(release);
   const needs = distinct([...byMachine.values()].flatMap((offer) => offer.needs));
   const blobs = new Map(
-    await pLimit(FETCHES_AT_ONCE).map(needs, async (item) => [item.id, await blobOf(supply, item, task)] as const),
+    await pLimit(FETCHES_AT_ONCE).map(
+      needs,
+      async (item) => [item.id, await blobOf(supply, resolved.images, item, task)] as const,
+    ),
   );
   await releases.save();
 
@@ -64,24 +76,27 @@ export async function offersOf(session: Session, trust: Trust): Promise<Offers> 
   );
   const founders = etcdMachinesOf(loaded.cluster, machines).map((machine): Machine => ({ ...machine, settings: {} }));
   const control = {
-    objects: renderManifests(input).flatMap(({ objects }) => objects),
+    objects,
     inventory: inventoryOf(input),
     stateCopy: { text: state.exportCopy(), generation: state.generation },
   };
+  const concealed = Object.fromEntries([...resolved.concealed].map(([standIn, secret]) => [standIn, secret.reveal()]));
+  const addons = { addons: resolved.addons, concealed };
   const textOf = (content: string | Secret = ""): string => (typeof content === "string" ? content : content.reveal());
 
   function setupOf({ config, needs }: Offer): Setup {
-    const { role } = config.machine;
+    const { name, role } = config.machine;
     const small = packedFiles(config).filter((file) => !bulk.has(file.sha256));
     const sizes = needs.map(({ id }) => [id, { sha256: blobs.get(id)?.sha256, size: blobs.get(id)?.size }]);
     return {
       version: 1,
-      ...commonOf(input, state.clusterId, role),
+      ...(role === "worker" ? forWorkers : forOthers),
       config,
       texts: Object.fromEntries(small.map((file) => [file.sha256, textOf(contents.get(file.sha256))])),
       blobs: Object.fromEntries(sizes),
       ...(role !== "worker" && { founders }),
       ...(role === "control-plane" && { control }),
+      ...(name === controllersOf(machines)[0]?.name && { addons }),
     };
   }
   return { input, byMachine, blobs, bulk, code, setupOf };

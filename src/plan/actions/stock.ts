@@ -13,9 +13,9 @@ export async function keepStock(
   add: readonly StockItem[],
   remove: readonly string[],
 ): Promise<void> {
-  const { host, supply, task } = context;
+  const { desired, host, supply, task } = context;
   await pLimit(AT_ONCE).map(add, async (item) => {
-    const blob = await blobOf(supply, item, task);
+    const blob = await blobOf(supply, desired.addons?.images ?? [], item, task);
     const script = `${staging(STOCK_DIRECTORY, item.id)}
 ${verified(blob, 'cat > "$stage/archive"')}
 sync "$stage/archive"

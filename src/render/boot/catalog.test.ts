@@ -41,3 +41,16 @@ test("kubelets may read the inventory only where a pool joins by itself", async 
   expect(await grants({ pools })).toContain('"name":"system:nodes"');
   expect(await grants({})).not.toMatch(/"name":"system:nodes"|joiner/);
 });
+
+test("an addon's side-loaded image is kept for workers, once for each architecture", async () => {
+  const input = await renderInput({ boot: { secrets: "server" }, pools });
+  const systems = {
+    "pool/spot": { arch: "arm64", ignition: "" },
+    "machine/w1": { arch: "amd64", ignition: "" },
+  } as const;
+  const addonImages = [{ identity: "example.test/shop:1", storeNames: ["example.test/shop:1"] }] as const;
+  const [c1] = renderMachines({ ...input, boot: { clusterId: "id", code: "", systems, addonImages } });
+  expect(c1?.stock?.filter(({ kind }) => kind === "addon").map(({ id }) => id)).toEqual(
+    ["amd64", "arm64"].map((arch) => expect.stringMatching(`^addon-${arch}-\\w+$`)),
+  );
+});

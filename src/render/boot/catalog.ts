@@ -29,7 +29,8 @@ function catalogOf(
   configs: readonly MachineConfig[],
   render: Render,
 ): { files: MachineFile[]; stock: StockItem[] } {
-  const { cluster, release, controllers } = context;
+  const { cluster, controllers } = context;
+  const common = commonOf(context, clusterId, "worker");
   const forPools = contextOf(withStandIn(context));
   const candidates = [
     ...configs.map((config) => [`machine/${config.machine.name}`, config] as const),
@@ -41,13 +42,13 @@ function catalogOf(
   const contents: Contents = new Map([[sha256(code), code]]);
   const offers = candidates.flatMap(([key, config]) => {
     const system = systems[key];
-    return system ? [[key, offerOf(release, config, system, contents)] as const] : [];
+    return system ? [[key, offerOf(common, config, system, contents)] as const] : [];
   });
   const texts = [...contents].flatMap(([digest, text]) => (typeof text === "string" ? [[digest, text] as const] : []));
   const secrets = [...contents.values()].filter((content) => typeof content !== "string");
   const catalog: Catalog = {
     version: 1,
-    ...commonOf(context, clusterId, "worker"),
+    ...common,
     controllers: controllers.map(({ address }) => address),
     code: sha256(code),
     offers: Object.fromEntries(offers),

@@ -4,9 +4,10 @@ import type { Cluster, Role } from "../../config/cluster.ts";
 import type { Machine } from "../../config/machine.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import type { Arch, Release } from "../../release/release.ts";
+import type { ResolvedAddon, ResolvedAddons } from "../addons/resolved.ts";
 import type { Inventory } from "../inventory.ts";
 import type { Component, MachineConfig, MachineFile, RenderInput } from "../machine-config.ts";
-import { needsOf, type StockItem } from "./stock.ts";
+import { type AddonImage, needsOf, type StockItem } from "./stock.ts";
 
 /** Render's further input where machines join with tokens. */
 export interface BootInput {
@@ -15,6 +16,13 @@ export interface BootInput {
   readonly code: string;
   /** By `machine/NAME` or `pool/NAME`, for the workers that controllers serve. */
   readonly systems: Readonly<Record<string, System>>;
+  readonly addonImages?: readonly AddonImage[];
+}
+
+/** Addons are resolved from render's input, and only then is it known which images they put on machines. */
+export function withAddonImages(input: RenderInput, addons: ResolvedAddons | undefined): RenderInput {
+  const addonImages = addons?.images.map(({ identity, storeNames }) => ({ identity, storeNames }));
+  return input.boot ? { ...input, boot: { ...input.boot, addonImages } } : input;
 }
 
 export interface System {
@@ -43,6 +51,7 @@ export interface Common {
   readonly clusterId: string;
   readonly cluster: Cluster;
   readonly release: Release;
+  readonly addonImages: readonly AddonImage[];
 }
 
 /** All that a machine needs to set itself up. */
@@ -61,6 +70,8 @@ export interface Setup extends Common {
     readonly inventory: Inventory;
     readonly stateCopy: { readonly text: string; readonly generation: number };
   };
+  /** The first controller only, since a chart's hooks and the passwords that it makes up must come from one place. */
+  readonly addons?: { readonly addons: readonly ResolvedAddon[]; readonly concealed: Readonly<Record<string, string>> };
 }
 
 /** What a controller's config server holds. Each secret is a file of its own, so `plan` needs no key to compare them. */
@@ -79,7 +90,7 @@ export type Contents = Map<string, string | Secret>;
 const digests = new WeakMap<MachineFile, string>();
 
 /** Adds the files' contents to `contents`, by digest. */
-export function offerOf(release: Release, config: MachineConfig, system: System, contents: Contents): Offer {
+export function offerOf(common: Common, config: MachineConfig, system: System, contents: Contents): Offer {
   const pack = (file: MachineFile): PackedFile => {
     const { content, ...rest } = file;
     const digest = digests.get(file) ?? (typeof content === "string" ? sha256(content) : content.digest);
@@ -88,7 +99,7 @@ export function offerOf(release: Release, config: MachineConfig, system: System,
     return { ...rest, sha256: digest, ...(typeof content !== "string" && { secret: true }) };
   };
   const components = config.components.map((component) => ({ ...component, files: component.files.map(pack) }));
-  return { ...system, config: { ...config, components }, needs: needsOf(release, config, system.arch) };
+  return { ...system, config: { ...config, components }, needs: needsOf(common, config, system.arch) };
 }
 
 /** Programs, which every machine has alike. */
@@ -101,10 +112,15 @@ export function packedFiles({ components }: PackedConfig): PackedFile[] {
 }
 
 /** Leaves out what is about other machines, and settings that may hold a password as plain text. */
-export function commonOf({ cluster, release }: RenderInput, clusterId: string, role: Role): Common {
+export function commonOf({ cluster, release, boot }: RenderInput, clusterId: string, role: Role): Common {
   const others = { machines: [], pools: [], groups: {}, machineDefaults: {}, addons: {} };
   const sources = { kubernetes: { ...cluster.kubernetes, mirrors: {} }, registries: {}, proxy: undefined };
   const blank = Object.keys(cluster.components).map((key) => [key, { flags: {}, volumes: [], patches: [] }]);
   const components = role === "worker" ? Object.fromEntries(blank) : cluster.components;
-  return { clusterId, release, cluster: { ...cluster, ...others, ...sources, components, backup: undefined } };
+  return {
+    clusterId,
+    release,
+    addonImages: boot?.addonImages ?? [],
+    cluster: { ...cluster, ...others, ...sources, components, backup: undefined },
+  };
 }
