@@ -1,12 +1,21 @@
 import { existsSync } from "node:fs";
 import { quietTask } from "../../src/base/events.ts";
 import { quote } from "../../src/base/shell.ts";
+import { loadCluster } from "../../src/config/load.ts";
+import { readUserValues } from "../../src/config/values.ts";
 import { buildLayer, cachedLayer, writeFilesScript } from "../../src/platforms/sandbox/layer.ts";
+import { openReleases } from "../../src/release/open.ts";
 import { debianTree, findDebianPins } from "../../src/release/packages/debian.ts";
+import { renderMachines } from "../../src/render/index.ts";
 import { installMissing } from "./global-setup.ts";
+import type { Project } from "./project.ts";
+import { renderInput } from "./render.ts";
 import { vmRoot } from "./vm.ts";
+import { imageTemplate, programTemplate } from "./warm.ts";
 
 const BOOT_MIB = 32;
+/** Where a third partition starts, which an install leaves as it finds it. */
+const SPARE_AT_GIB = 2;
 const PACKAGES = ["ignition", "busybox-static", "e2fsprogs", "libext2fs2t64"];
 const MODULES = "virtio_pci virtio_blk virtio_net virtio_rng ext4 loop overlay";
 
@@ -100,7 +109,7 @@ export async function standInOs(): Promise<StandInOs> {
     echo 'default linux initrd=initrd console=ttyS0 quiet mitigations=off net.ifnames=0' >syslinux.cfg
     truncate -s ${BOOT_MIB - 1}M fat; mformat -i fat -T ${(BOOT_MIB - 1) * 2048} -h 64 -s 32 -H 2048 ::
     mcopy -i fat kernel ::linux; mcopy -i fat initrd syslinux.cfg ::; syslinux --install fat
-    truncate -s 6G boot.img; printf '1M,${BOOT_MIB - 1}M,6,*\\n${BOOT_MIB}M,,83\\n' | sfdisk -q boot.img
+    truncate -s ${SPARE_AT_GIB + 4}G boot.img; printf '1M,${BOOT_MIB - 1}M,6,*\\n${BOOT_MIB}M,1G,83\\n${SPARE_AT_GIB}G,,83\\n' | sfdisk -q boot.img
     truncate -s 1M boot.img; dd if=/usr/lib/SYSLINUX/mbr.bin of=boot.img conv=notrunc status=none; cat fat >>boot.img
     cp boot.img root/usr/lib/
 
@@ -110,4 +119,41 @@ export async function standInOs(): Promise<StandInOs> {
   const folder = cachedLayer("stand-in", script);
   if (!existsSync(folder)) await buildLayer(folder, script, "build the stand-in OS", quietTask);
   return { kernel: `${folder}/kernel`, initrd: `${folder}/initrd`, rootfs: `${folder}/rootfs`, disk: `${folder}/disk` };
+}
+
+/** Commands that put the third partition of a `warmDisks` disk in its place. */
+export const MOUNT_WARM = [
+  "mount /dev/vda3 /srv",
+  "mount --bind --mkdir /srv/opt/bootkeel /opt/bootkeel",
+  "mount --bind --mkdir /srv/containerd /var/lib/containerd",
+];
+
+/**
+ * Two disks, one with no OS and one with it, whose third partition holds a worker's programs and images.
+ * Uploading those to an emulated machine takes longer than all the rest.
+ */
+export async function warmDisks(os: StandInOs, project: Project): Promise<{ blank: string; installed: string }> {
+  const loaded = await loadCluster([project.file]);
+  const releases = await openReleases({ loaded, values: readUserValues(loaded), locked: false });
+  const release = await releases.resolve(undefined, quietTask);
+  const supply = releases.supply(release);
+  const needs = renderMachines(await renderInput()).flatMap((each) =>
+    each.machine.role === "worker" ? each.components : [],
+  );
+  const images = await imageTemplate(release, supply, [...new Set(needs.flatMap((each) => each.images))]);
+  const script = [`mkdir tree; cp -al ${quote(images)} tree/containerd`];
+  for (const name of new Set(needs.flatMap((each) => each.programs))) {
+    const [from, to] = [
+      await programTemplate(await supply.program(name, "amd64", quietTask)),
+      `tree${release.programs[name].directory}`,
+    ];
+    script.push(`mkdir -p ${quote(to)}; cp -alT ${quote(from)} ${quote(to)}`);
+  }
+  script.push(
+    `truncate -s ${SPARE_AT_GIB + 4}G blank; mkfs.ext4 -q -i 262144 -O ^has_journal -E offset=${SPARE_AT_GIB * 2 ** 30} -d tree blank 4G`,
+    `rm -rf tree; cp --sparse=always blank installed; dd if=${quote(os.disk)} of=installed bs=1M conv=notrunc status=none`,
+  );
+  const folder = cachedLayer("warm-disks", script);
+  if (!existsSync(folder)) await buildLayer(folder, script.join("\n"), "make the VMs' disks", quietTask);
+  return { blank: `${folder}/blank`, installed: `${folder}/installed` };
 }

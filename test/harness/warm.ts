@@ -34,14 +34,14 @@ async function template(name: string, key: unknown, fill: (draft: string) => Pro
   return folder;
 }
 
-function programTemplate(blob: Blob): Promise<string> {
+export function programTemplate(blob: Blob): Promise<string> {
   return template("program", blob.sha256, (draft) =>
     asRoot(`tar -xf ${quote(blob.path)} --no-same-owner -C ${quote(draft)}`, "unpack a program"),
   );
 }
 
 /** containerd's folder once it has imported these images, as `apply` labels them. */
-async function imageTemplate(release: Release, supply: Supply, names: readonly ImageName[]): Promise<string> {
+export async function imageTemplate(release: Release, supply: Supply, names: readonly ImageName[]): Promise<string> {
   const containerd = await supply.program("containerd", ARCH, quietTask);
   const images = await Promise.all(
     names.toSorted().map(async (name) => ({ name, blob: await supply.image(name, ARCH, quietTask) })),
