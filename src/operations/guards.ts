@@ -6,6 +6,7 @@ import { BOOTKEEL_VERSION } from "../base/version.ts";
 import { type Cluster, listOf } from "../config/cluster.ts";
 import { etcdMachinesOf, type Machine, machineLabel } from "../config/machine.ts";
 import type { MachineFacts } from "../plan/observed.ts";
+import { fixedQemuSettings } from "../platforms/qemu/vm.ts";
 import { compareVersions } from "../release/table.ts";
 import type { Session } from "./session.ts";
 
@@ -19,6 +20,7 @@ export function fixedSettings(cluster: Cluster, machines: readonly Machine[]): J
   const { network, etcd, platform, security } = cluster;
   return {
     "platform.type": platform.type,
+    ...(platform.type === "qemu" && fixedQemuSettings(platform.qemu)),
     "network.provider": network.provider,
     ...(!["builtin", "none"].includes(network.provider) && {
       "network.encapsulation": network.encapsulation,

@@ -13,6 +13,8 @@ export interface InstallList {
 }
 
 export interface ReinstallOptions extends CommonOptions {
+  /** Takes the request back, so that the machine boots from its disk. */
+  readonly cancel?: boolean;
   /** Is shown the disk that will be erased, and says whether to go on. */
   readonly confirm?: (machine: string, disk: string) => Promise<boolean> | boolean;
 }
@@ -38,10 +40,11 @@ export function reinstallMachine(
   return withSession(onMetal(loaded), options, {}, async (session) => {
     const machine = machineNamed(session, name);
     const card = cardOf(loaded.cluster, machine.name);
-    if (options.confirm && !(await options.confirm(card.name, osOf(machine.settings).installDisk ?? DEFAULT_DISK))) {
+    const { cancel = false, confirm } = options;
+    if (!cancel && confirm && !(await confirm(card.name, osOf(machine.settings).installDisk ?? DEFAULT_DISK))) {
       throw new BootkeelError("declined", "nothing was changed");
     }
-    await new Installs(session.state.directory).set(card, { installed: false, reinstall: true });
+    await new Installs(session.state.directory).set(card, { installed: cancel, reinstall: !cancel });
     return { machine: card.name };
   });
 }

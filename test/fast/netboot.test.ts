@@ -1,18 +1,24 @@
+import { execFileSync } from "node:child_process";
 import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { type RequestOptions, request } from "node:http";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { text } from "node:stream/consumers";
 import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
-import type { ProgressEvent } from "../../src/base/events.ts";
+import { type ProgressEvent, quietTask } from "../../src/base/events.ts";
 import type { IgnitionConfig } from "../../src/boot/ignition/spec.ts";
 import { clusterFromObject } from "../../src/config/load.ts";
 import type { LoadedCluster } from "../../src/config/loaded.ts";
+import { osOf } from "../../src/config/os.ts";
+import { qemuSettings } from "../../src/config/schema/metal-qemu.ts";
+import { readUserValues } from "../../src/config/values.ts";
+import { findProgram } from "../../src/host/local.ts";
 import { pinKey } from "../../src/host/ssh/known-hosts.ts";
 import { listInstalls, reinstallMachine } from "../../src/operations/installs.ts";
 import { type NetbootOptions, openNetboot } from "../../src/operations/netboot.ts";
 import { render } from "../../src/operations/render.ts";
 import { withSession } from "../../src/operations/session.ts";
+import { baseImage } from "../../src/platforms/qemu/disk.ts";
 import { readLock } from "../../src/release/lock.ts";
 import {
   listenOnLoopback,
@@ -119,6 +125,8 @@ boot
   for (const path of [SYSTEM_CONFIG, `/ignition?mac=${C1}`]) expect((await restarted(path)).status).toBe(410);
   await reinstallMachine(clusterWith(), "c1");
   expect(await script()).toContain("\nkernel ");
+  await reinstallMachine(clusterWith(), "c1", { cancel: true });
+  expect(await script()).not.toContain("\nkernel ");
 });
 
 test("Flatcar's installer finds its image and signature where it looks for them", async () => {
@@ -134,9 +142,13 @@ test("Flatcar's installer finds its image and signature where it looks for them"
   expect((await ask(`${base}/${version}/flatcar_production_image.bin.bz2.sig`)).body).toBe("signature");
 });
 
-test("a machine that Bootkeel has logged in to gets no installer, even with its record lost", async () => {
+test("a machine that Bootkeel has logged in to gets no installer, though it never reported, unless that is asked for", async () => {
+  const ask = await serve();
+  await ask(SYSTEM_CONFIG);
   pinKey({ file: join(folder, ".bootkeel/test/known_hosts"), name: "c1" }, "ssh-ed25519 AAAA");
-  expect((await (await serve())(`/ipxe?mac=${C1}`)).body).not.toContain("kernel");
+  expect((await ask(`/ipxe?mac=${C1}`)).body).not.toContain("kernel");
+  await reinstallMachine(clusterWith(), "c1");
+  expect((await ask(`/ipxe?mac=${C1}`)).body).toContain("kernel");
 });
 
 test("an unknown MAC is listed and gets nothing", async () => {
@@ -191,6 +203,24 @@ describe("OS images", () => {
   test("are not served if they differ from their digest", async () => {
     put("k", "another kernel");
     await expect(serve()).rejects.toMatchObject({ code: "release.corrupt-download" });
+  });
+
+  test("are unpacked for VMs", async ({ skip }) => {
+    skip(!findProgram("bzip2"), "there is no bzip2");
+    execFileSync("bzip2", [put("vm", "a disk")]);
+    const withVm = await osMirror({ vm: join(folder, "vm.bz2") });
+    onTestFinished(withVm.close);
+    const machines = [{ name: "c1", role: "control-plane" }];
+    const loaded = clusterWith({}, { platform: "qemu", kubernetes: { mirrors: withVm.mirrors() }, machines });
+    const context = {
+      loaded,
+      values: readUserValues(loaded),
+      clusterId: "a",
+      stateDirectory: folder,
+      origin: "upstream",
+    } as const;
+    const wanted = { os: osOf({ os: { name: "flatcar" } }), folder };
+    expect(readFileSync(await baseImage(context, qemuSettings.parse({}), wanted, quietTask), "utf8")).toBe("a disk");
   });
 
   test("are not pinned under --locked", async () => {

@@ -66,7 +66,7 @@ mount "$2"2 /mnt; install -D -m 600 "$4" /mnt/usr/lib/ignition/user.ign; umount 
   "/etc/ssh/sshd_config.d/ignition.conf":
     "AuthorizedKeysFile .ssh/authorized_keys .ssh/authorized_keys.d/ignition\nKexAlgorithms curve25519-sha256\nHostKey /etc/ssh/ssh_host_ed25519_key\n",
   "/usr/lib/systemd/network/zz-default.network": "[Match]\nName=eth*\n[Network]\nDHCP=ipv4\nIPv6AcceptRA=no\n",
-  "/usr/lib/systemd/system-preset/00-stand-in.preset": "disable ssh.*\ndisable sshd-*\n",
+  "/usr/lib/systemd/system-preset/00-stand-in.preset": "enable sshd.service\ndisable ssh.*\ndisable sshd-*\n",
   "/usr/lib/systemd/system-preset/99-stand-in.preset": "disable *\n",
 };
 

@@ -40,8 +40,9 @@ export class Installs {
 
   /** A machine that Bootkeel has logged in to counts as installed, so that a lost record erases no disk. */
   async get({ name, mac }: Card): Promise<InstallRecord> {
-    const hasAnswered = (): boolean => pinnedKey({ file: knownHostsFile(this.#stateDirectory), name }) !== undefined;
-    return (await this.#read<InstallRecord>(mac)) ?? { installed: hasAnswered() };
+    const record = (await this.#read<InstallRecord>(mac)) ?? { installed: false };
+    if (record.installed || record.reinstall) return record;
+    return pinnedKey({ file: knownHostsFile(this.#stateDirectory), name }) ? { installed: true } : record;
   }
 
   set({ mac }: Card, record: InstallRecord): Promise<void> {

@@ -17,18 +17,22 @@ export const installs: Action = {
   },
 };
 
-export const reinstall: Action = {
+export const reinstall: Action<{ readonly cancel?: boolean }> = {
   usage: "reinstall <machine>",
   summary: "Erase a machine of platform metal at its next network boot",
   details: "It is not rebooted, and stays in the cluster until `machine replace` or `machine remove`.",
+  options: { "--cancel": "take the request back: the machine boots from its disk" },
   examples: [["bootkeel machine reinstall w1", "Give w1 the installer again"]],
-  async run(session, _options, [name = ""]) {
+  async run(session, { cancel }, [name = ""]) {
     const loaded = await session.load();
-    session.requireConfirmable();
+    if (!cancel) session.requireConfirmable();
     const { reinstallMachine } = await import("../../operations/installs.ts");
     const confirm = (machine: string, disk: string): Promise<boolean> =>
       session.confirm(`Erase ${disk} on ${machine} at its next network boot?`);
-    const result = await reinstallMachine(loaded, name, { ...session.common, confirm });
-    session.result(result, () => `${result.machine} is installed anew at its next network boot.`);
+    const result = await reinstallMachine(loaded, name, { ...session.common, confirm, cancel });
+    session.result(
+      result,
+      () => `At its next network boot, ${result.machine} ${cancel ? "goes to its disk" : "is installed anew"}.`,
+    );
   },
 };

@@ -47,6 +47,12 @@ export function filesOf({ folder }: Vm): Readonly<Record<"disk" | "ignition" | "
   };
 }
 
+/** With any of these changed, the VMs would not be found or not be reached. */
+export function fixedQemuSettings(settings: QemuSettings): Record<string, string> {
+  const keys = ["subnet", "bridge", "libvirt", "directory"] as const;
+  return Object.fromEntries(keys.map((key) => [`platform.qemu.${key}`, settings[key] ?? "none"]));
+}
+
 /** A locally administered address, the same for the same seed. */
 export function macFor(seed: string): string {
   return `52${sha256(seed).slice(0, 10).replace(/../g, ":$&")}`;
