@@ -1,33 +1,18 @@
-import { join } from "node:path";
-import { quietTask } from "../../src/base/events.ts";
-import { quoteAll } from "../../src/base/shell.ts";
 import { BOOT_PATHS, BOOT_UNIT, parseStageReport, type StageReport } from "../../src/boot/server/ticket.ts";
-import { diskOf } from "../../src/platforms/sandbox/disk.ts";
-import { asRoot } from "../../src/platforms/sandbox/root.ts";
-import { debianTree, findDebianPins } from "../../src/release/packages/debian.ts";
 import { eventually } from "./command.ts";
 import type { Hosts } from "./hosts.ts";
-import { ARCH } from "./warm.ts";
+import { ignitionScript, installIgnition } from "./ignition.ts";
+import type { PlainHosts } from "./plain-hosts.ts";
 
 const SSHD = "ssh.service ssh.socket";
 
-/** Ignition relabels what it wrote for SELinux, and so wants a policy's name and a `setfiles`. */
-const FIRST_BOOT = `cat >/run/pointer.ign
-mv /var/lib/kubelet/ignition /run/ignition-program; install /run/ignition-program /usr/bin/ignition
-ln -sf true /usr/bin/setfiles; mkdir -p /etc/selinux; echo SELINUXTYPE=default >/etc/selinux/config
-for stage in fetch files; do
-  IGNITION_CONFIG_FILE=/run/pointer.ign timeout 200 ignition -platform file -root / -stage $stage \\
-    -config-cache /run/ignition.json -state-file /run/ignition.state -log-to-stdout >&2
-done
-systemctl daemon-reload; systemctl preset ${BOOT_UNIT}; systemctl start multi-user.target`;
-
 /** Does on a light host what a blank machine's first boot does: the real Ignition, and then whatever it enabled. */
-export async function firstBoot(hosts: Hosts, name: string, pointer: string): Promise<void> {
-  const { signal } = quietTask;
-  const tree = await debianTree(String((await findDebianPins(["ignition"], ARCH, signal)).ignition), signal);
-  const program = join(tree, "usr/lib/dracut/modules.d/30ignition/ignition");
-  await asRoot(`cp ${quoteAll([program, join(diskOf(hosts.sandbox, name), "kubelet")])}`, "hand a host Ignition");
-  await hosts.sh(name, FIRST_BOOT, pointer);
+export async function firstBoot(hosts: PlainHosts, name: string, pointer: string): Promise<void> {
+  await installIgnition(hosts, name);
+  const script = `cat >/run/pointer.ign
+  ${ignitionScript("/run/pointer.ign", "/")}
+  systemctl daemon-reload; systemctl preset ${BOOT_UNIT}; systemctl start multi-user.target`;
+  await hosts.sh(name, script, pointer);
 }
 
 export async function stageOn(hosts: Hosts, name: string): Promise<StageReport | undefined> {
