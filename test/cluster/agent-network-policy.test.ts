@@ -6,6 +6,8 @@ import { readIfPresent } from "../../src/agent/system.ts";
 import { messageOf } from "../../src/base/errors.ts";
 import type { KubeClient } from "../../src/kube/client.ts";
 import type { KubeObject } from "../../src/kube/objects.ts";
+import type { Stored } from "../../src/kube/types.ts";
+import { watchList } from "../../src/kube/watch.ts";
 import { SUBJECTS } from "../../src/render/leaves.ts";
 import { CLOSED_RULES_FILE, policyGrant } from "../../src/render/network-policy.ts";
 import { type BareApi, startBareApi } from "../harness/bare-api.ts";
@@ -194,4 +196,22 @@ test("rules that a firewall's restart took away are put back", async () => {
   await n1.host.sh("nft flush table inet bootkeel-policy; nft delete table bridge bootkeel-policy");
   await expect.poll(() => n1.host.sh("nft list tables"), SOON).toContain("table bridge bootkeel-policy");
   expect(await wrongCells(stage.parties, ONLY_WEB)).toEqual([]);
+});
+
+test("a list of more than a page is read whole, and only its digest is kept", async () => {
+  const path = "/api/v1/namespaces/lab/configmaps";
+  const names = Array.from({ length: 501 }, (_, n) => `c${1000 + n}`);
+  for (let n = 0; n < names.length; n += 50) {
+    await Promise.all(
+      names.slice(n, n + 50).map((name) => api.admin.request("POST", path, { body: { metadata: { name } } })),
+    );
+  }
+  const stop = new AbortController();
+  const seen: (readonly string[])[] = [];
+  const note = (items: readonly string[]): void => {
+    seen.push(items);
+    stop.abort();
+  };
+  await watchList(api.admin, path, note, stop.signal, undefined, ({ metadata }: Stored) => metadata.name);
+  expect(seen).toEqual([names]);
 });

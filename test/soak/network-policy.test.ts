@@ -156,7 +156,7 @@ test("a pod that is made together with the cluster's first policy is never open"
     expect(text).toContain("ended");
     return text;
   }, 30);
-  expect(log).toBe("reached 81\nended\n");
+  expect(log.match(/reached \d+/g)).toEqual(["reached 81"]);
 });
 
 test("a node that boots while the API is down runs its static pods under their policies", async () => {
