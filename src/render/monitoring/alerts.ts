@@ -16,7 +16,7 @@ const DISK = `{{ $labels.mountpoint }} on ${NODE}`;
 const LEFT = "bootkeel_certificate_expiry_timestamp_seconds - time()";
 const CONTROL_PLANE_JOBS = "controller-manager|scheduler|kube-proxy|coredns|kube-state-metrics|node";
 
-/** Each has a case in test/cluster/monitoring-rules.test.ts. */
+/** Each has a case in test/soak/monitoring-rules.test.ts. */
 export const ALERT_GROUPS: readonly JsonObject[] = [
   {
     name: "control-plane",

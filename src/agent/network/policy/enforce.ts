@@ -1,5 +1,6 @@
-import { existsSync, type FSWatcher, watch } from "node:fs";
+import { type FSWatcher, watch } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { hasCode } from "../../../base/errors.ts";
 import type { KubeClient } from "../../../kube/client.ts";
 import { type RoleContext, reconciler } from "../../reconciler.ts";
 import type { Exec } from "../../system.ts";
@@ -51,11 +52,18 @@ export function enforcePolicies(
     save();
   }
 
-  async function enforce(): Promise<void> {
-    // The folder comes with the node's first pod.
-    if (!watcher && existsSync(folders.results)) {
-      watcher = watch(folders.results, () => reconcile()).on("error", context.log.failure);
+  /** It only hastens what a new pod's status brings about anyway, so enforcement goes on without it. */
+  function watchForPods(): void {
+    try {
+      watcher ??= watch(folders.results, () => reconcile()).on("error", context.log.failure);
+    } catch (error) {
+      // The folder comes with the node's first pod.
+      if (!hasCode(error, "ENOENT")) context.log.failure(error);
     }
+  }
+
+  async function enforce(): Promise<void> {
+    watchForPods();
     const attachments = await readAttachments(folders);
     const current = world;
     if (!current?.policies.length) return;
