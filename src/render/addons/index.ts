@@ -1,6 +1,7 @@
 import type { Cluster } from "../../config/cluster.ts";
 import type { Machine } from "../../config/machine.ts";
 import type { LeafRequest } from "../../pki/credentials.ts";
+import { cloudAddons } from "../cloud/index.ts";
 import { grafana } from "../monitoring/grafana.ts";
 import { prometheus } from "../monitoring/prometheus.ts";
 import { podNetwork } from "../networks/index.ts";
@@ -23,6 +24,7 @@ const KINDS: readonly AddonsOf[] = [
   webConsole,
   prometheus,
   grafana,
+  cloudAddons,
 ];
 
 export function builtinAddons(cluster: Cluster): BuiltinAddon[] {

@@ -1,0 +1,118 @@
+import { posix } from "node:path";
+import type { JsonObject } from "../../base/json.ts";
+import type { KubeObject } from "../../kube/objects.ts";
+import { READ } from "../addons/parts.ts";
+import { clusterGrant, clusterObject, systemGrant, systemObject } from "../objects.ts";
+import { PATHS } from "../paths.ts";
+import { type CloudParts, SOCKET } from "./components.ts";
+import { type Access, controllerDeployment, LEASES, rule, workload } from "./pods.ts";
+
+const STORAGE = "storage.k8s.io";
+const SIDECARS = { provisioner: "v6.1.0", attacher: "v4.10.0", resizer: "v2.0.0", "node-driver-registrar": "v2.15.0" };
+const SOCKET_MOUNT = { name: "socket", mountPath: posix.dirname(SOCKET) };
+const ENDPOINT = `--endpoint=unix://${SOCKET}`;
+
+function sidecar(name: keyof typeof SIDECARS, args: readonly string[], mounts: readonly JsonObject[] = []): JsonObject {
+  const image = `registry.k8s.io/sig-storage/csi-${name}:${SIDECARS[name]}`;
+  return { name, image, args: [`--csi-address=${SOCKET}`, ...args], volumeMounts: [SOCKET_MOUNT, ...mounts] };
+}
+
+/** Every cloud's driver has the same shape: one controller that speaks to the cloud, and a pod on each Node that mounts. */
+export function diskDriver(
+  driver: string,
+  parts: CloudParts["driver"],
+  access: Access,
+  isDefault: boolean,
+): KubeObject[] {
+  const { name, container } = access;
+  const subject = { kind: "ServiceAccount", name } as const;
+  const shared = ["--leader-election", "--timeout=250s"];
+  const storageClass = clusterObject(`${STORAGE}/v1`, "StorageClass", "cloud", {
+    provisioner: driver,
+    parameters: parts.parameters,
+    volumeBindingMode: "WaitForFirstConsumer",
+    allowVolumeExpansion: true,
+  });
+  const annotations = { "storageclass.kubernetes.io/is-default-class": String(isDefault) };
+  return [
+    clusterObject(`${STORAGE}/v1`, "CSIDriver", driver, { spec: { attachRequired: true } }),
+    { ...storageClass, metadata: { ...storageClass.metadata, annotations } },
+    ...clusterGrant(`bootkeel:${name}`, subject, [
+      rule("", "nodes", READ),
+      rule("", "persistentvolumes", [...READ, "create", "patch", "delete"]),
+      rule("", "persistentvolumeclaims persistentvolumeclaims/status", [...READ, "update", "patch"]),
+      rule("", "events", ["list", "watch", "create", "patch", "update"]),
+      rule(STORAGE, "storageclasses csinodes volumeattributesclasses", READ),
+      rule(STORAGE, "volumeattachments volumeattachments/status", [...READ, "patch"]),
+    ]),
+    ...systemGrant(`bootkeel:${name}`, subject, [LEASES]),
+    controllerDeployment(
+      access,
+      [
+        {
+          name: "driver",
+          image: parts.image,
+          args: [...parts.controller, ENDPOINT],
+          env: container.env,
+          volumeMounts: [SOCKET_MOUNT, ...container.volumeMounts],
+        },
+        sidecar("provisioner", [...shared, "--default-fstype=ext4", "--extra-create-metadata"]),
+        sidecar("attacher", shared),
+        sidecar("resizer", [...shared, "--handle-volume-inuse-error=false"]),
+      ],
+      [{ name: "socket", emptyDir: {} }],
+    ),
+    ...onNodes(driver, parts, access),
+  ];
+}
+
+function onNodes(driver: string, { image, node, folders = [] }: CloudParts["driver"], access: Access): KubeObject[] {
+  const name = `${access.name}-node`;
+  const own = `${PATHS.kubelet}/plugins/${driver}`;
+  const host = ["/dev", ...folders].map((path, index) => ({ name: `host-${index}`, path }));
+  const nodeName = ["NODE_NAME", "CSI_NODE_NAME"].map((variable) => ({
+    name: variable,
+    valueFrom: { fieldRef: { fieldPath: "spec.nodeName" } },
+  }));
+  return [
+    systemObject("v1", "ServiceAccount", name, {}),
+    ...clusterGrant(`bootkeel:${name}`, { kind: "ServiceAccount", name }, [
+      rule("", "nodes", READ),
+      rule(STORAGE, "csinodes volumeattachments", READ),
+    ]),
+    workload("DaemonSet", name, access.revision, {
+      serviceAccountName: name,
+      priorityClassName: "system-node-critical",
+      tolerations: [{ operator: "Exists" }],
+      containers: [
+        {
+          name: "driver",
+          image,
+          args: [...node, ENDPOINT],
+          env: [...nodeName, ...access.settings.env],
+          securityContext: { privileged: true },
+          volumeMounts: [
+            SOCKET_MOUNT,
+            access.settings.mount,
+            { name: "kubelet", mountPath: PATHS.kubelet, mountPropagation: "Bidirectional" },
+            ...host.map((folder) => ({ name: folder.name, mountPath: folder.path })),
+          ],
+        },
+        sidecar(
+          "node-driver-registrar",
+          [`--kubelet-registration-path=${own}/${posix.basename(SOCKET)}`],
+          [{ name: "registry", mountPath: "/registration" }],
+        ),
+      ],
+      volumes: [
+        access.settings.volume,
+        { name: "socket", hostPath: { path: own, type: "DirectoryOrCreate" } },
+        ...[
+          { name: "kubelet", path: PATHS.kubelet },
+          { name: "registry", path: `${PATHS.kubelet}/plugins_registry` },
+          ...host,
+        ].map((folder) => ({ name: folder.name, hostPath: { path: folder.path } })),
+      ],
+    }),
+  ];
+}
