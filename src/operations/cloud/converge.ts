@@ -40,10 +40,7 @@ export async function convergeOnCloud(
   await awaitNewMachines(session, options.only);
 
   const results: Converged[] = [];
-  const round = async (
-    more: Partial<ConvergeOptions> & { withoutAddons?: boolean },
-    room: readonly Group[],
-  ): Promise<Converged> => {
+  const round = async (more: Partial<ConvergeOptions>, room: readonly Group[]): Promise<Converged> => {
     const result = await converge(refreshed(session, room), { ...options, review: undefined, ...more });
     results.push(result);
     return result;
@@ -69,7 +66,7 @@ export async function convergeOnCloud(
   } else {
     for (const group of groups.kept) await awaitNodes(refreshed(session), group);
   }
-  const last = replaces || groups.shrunk.length > 0 ? await round({}, []) : first;
+  const last = replaces ? await round({}, []) : first;
   await nameInstances(refreshed(session));
   return {
     plan: last.plan,

@@ -23,16 +23,25 @@ export function refreshed(session: CloudSession, groups: readonly Group[] = []):
   const machines = platform.place(declaredMachines(loaded.cluster), state.record.machines);
   const recorded = machines.filter(({ name }) => infrastructure.outputs?.instances[name]);
   access.controllers = controllersOf(recorded);
-  return { ...session, machines, loaded: { ...loaded, cluster: withRoomFor(loaded.cluster, groups) } };
+  return {
+    ...session,
+    machines,
+    loaded: { ...loaded, cluster: withRoomFor(loaded.cluster, groups, Object.keys(state.record.podRanges)) },
+  };
 }
 
-/** A pool that has left the file keeps its Nodes until they are drained, and one that is replaced has two groups. */
-function withRoomFor(cluster: Cluster, groups: readonly Group[]): Cluster {
+/**
+ * A pool that has left the file keeps its Nodes until they are drained, and one that is replaced has two groups.
+ * A pool that shrinks keeps its places, since the instances that stay may hold any of them.
+ */
+function withRoomFor(cluster: Cluster, groups: readonly Group[], places: readonly string[]): Cluster {
   const isInFile = (name: string): boolean => cluster.pools.some((pool) => pool.join && pool.name === name);
   const departed = new Map(groups.filter(({ pool }) => !isInFile(pool.name)).map(({ pool }) => [pool.name, pool]));
   const pools = [...cluster.pools, ...departed.values()].map((entry) => {
     const [pool] = joinPoolsOf({ pools: [entry] });
-    const needed = groups.reduce((sum, group) => sum + (group.pool.name === entry.name ? group.pool.count : 0), 0);
+    const instances = groups.reduce((sum, group) => sum + (group.pool.name === entry.name ? group.pool.count : 0), 0);
+    const held = entry.join?.max === undefined ? places.filter((place) => place.startsWith(`${entry.name}/`)) : [];
+    const needed = Math.max(instances, held.length);
     return pool && needed > pool.join.max ? { ...entry, join: { ...pool.join, max: needed } } : entry;
   });
   return withJoinEndpoint({ ...cluster, pools });

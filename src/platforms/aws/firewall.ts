@@ -28,9 +28,9 @@ export function declareFirewall(stack: Stack, model: Model, network: Network): F
     });
   };
 
-  for (const { to, protocol, ports, from } of model.rules) {
+  for (const { to, protocol, ports: [first, last] = [-1, -1], from } of model.rules) {
     const peers = from.kind === "balancer" ? ["balancer"] : from.kind === "tiers" ? from.tiers : from.ranges;
-    for (const peer of peers) rule("ingress", to, between(protocol, ...ports), peer);
+    for (const peer of peers) rule("ingress", to, between(protocol, first, last), peer);
   }
   for (const { ports, clients, targets } of model.balancers) {
     for (const traffic of ports.map((port) => between("tcp", port, port))) {

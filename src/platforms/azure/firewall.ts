@@ -32,8 +32,8 @@ export function declareFirewall({ stack, model, placed }: Site): Firewall {
     sourcesOf(from).map((source, index) => ({
       name: `${name}-${index}`,
       access: "Allow",
-      protocol: protocol === "tcp" ? "Tcp" : "Udp",
-      destination_port_range: portsText(ports),
+      protocol: { tcp: "Tcp", udp: "Udp", icmp: "Icmp" }[protocol],
+      destination_port_range: portsText(ports) ?? "*",
       destination_application_security_group_ids: [tiers[to].id],
       ...source,
     })),

@@ -55,6 +55,8 @@ export function trafficOf(cluster: Cluster, cloud: CloudSettings): Pick<Model, "
         ({ port, protocol, from }): Unnamed => ({ to, protocol, ports: [port, port], from: tiers(senders[from]) }),
       ),
     ),
+    // Preflight measures the MTU between machines with pings.
+    ...roles.map((to): Unnamed => ({ to, protocol: "icmp", from: tiers(roles) })),
     ...roles.map((to) => tcp(to, SSH_PORT, cloud.private ? tiers(["bastion"]) : operators)),
     ...(cloud.private ? [tcp("bastion", SSH_PORT, operators)] : []),
     ...balancers.flatMap(({ name, ports, targets }) =>
@@ -98,7 +100,7 @@ function admitsAnyone({ from }: Unnamed): boolean {
 }
 
 function nameOf({ to, protocol, ports, from }: Unnamed): string {
-  return `${to}-${protocol}-${portsText(ports)}-${sha256(JSON.stringify(from)).slice(0, 4)}`;
+  return `${to}-${protocol}-${portsText(ports) ?? "all"}-${sha256(JSON.stringify(from)).slice(0, 4)}`;
 }
 
 /** For clouds whose balancers keep the client's address, and whose rules take one address family each. */

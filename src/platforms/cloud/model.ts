@@ -17,8 +17,9 @@ export interface Rule {
   /** Unique in the cluster, in lower-case letters, digits and hyphens. */
   readonly name: string;
   readonly to: Tier;
-  readonly protocol: "tcp" | "udp";
-  readonly ports: readonly [first: number, last: number];
+  readonly protocol: "tcp" | "udp" | "icmp";
+  /** Absent for ICMP. */
+  readonly ports?: readonly [first: number, last: number];
   readonly from: Source;
 }
 
@@ -151,8 +152,8 @@ export function balancersOf({ balancers }: Model, tier: Tier): Balancer[] {
   return balancers.filter(({ targets }) => targets === tier);
 }
 
-export function portsText([first, last]: Rule["ports"]): string {
-  return first === last ? String(first) : `${first}-${last}`;
+export function portsText(ports: Rule["ports"]): string | undefined {
+  return ports && [...new Set(ports)].join("-");
 }
 
 export function byKey<Item, Key extends string, T>(

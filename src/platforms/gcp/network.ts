@@ -65,7 +65,10 @@ export function declareFirewall({ stack, model, network }: Site): void {
   const declare = (name: string, body: Block): void =>
     void stack.resource("google_compute_firewall", name, { name: `${prefix}-${name}`, network, ...body });
   for (const { name, to, protocol, ports, from } of model.rules) {
-    const rule = { target_tags: [networkTag(model, to)], allow: [{ protocol, ports: [portsText(ports)] }] };
+    const rule = {
+      target_tags: [networkTag(model, to)],
+      allow: [{ protocol, ports: ports && [String(portsText(ports))] }],
+    };
     if (from.kind === "tiers") {
       declare(name, { ...rule, source_tags: from.tiers.map((tier) => networkTag(model, tier)) });
       continue;
