@@ -1,17 +1,17 @@
-import { BOOT_PATHS, BOOT_UNIT, parseStageReport, type StageReport } from "../../src/boot/server/ticket.ts";
+import { BOOT_PATHS, parseStageReport, type StageReport } from "../../src/boot/server/ticket.ts";
 import { eventually } from "./command.ts";
 import type { Hosts } from "./hosts.ts";
 import { ignitionScript, installIgnition } from "./ignition.ts";
-import type { PlainHosts } from "./plain-hosts.ts";
 
 const SSHD = "ssh.service ssh.socket";
 
 /** Does on a light host what a blank machine's first boot does: the real Ignition, and then whatever it enabled. */
-export async function firstBoot(hosts: PlainHosts, name: string, pointer: string): Promise<void> {
+export async function firstBoot(hosts: Hosts, name: string, pointer: string): Promise<void> {
   await installIgnition(hosts, name);
   const script = `cat >/run/pointer.ign
   ${ignitionScript("/run/pointer.ign", "/")}
-  systemctl daemon-reload; systemctl preset ${BOOT_UNIT}; systemctl start multi-user.target`;
+  systemctl daemon-reload; sed -n 's/^enable //p' /etc/systemd/system-preset/*ignition* | xargs systemctl preset
+  systemctl start multi-user.target`;
   await hosts.sh(name, script, pointer);
 }
 

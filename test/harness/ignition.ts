@@ -2,8 +2,8 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { quietTask } from "../../src/base/events.ts";
 import { debianTree, findDebianPins } from "../../src/release/packages/debian.ts";
+import type { Hosts } from "./hosts.ts";
 import { BUILT_COMMAND } from "./offline-command.ts";
-import type { PlainHosts } from "./plain-hosts.ts";
 import type { Project } from "./project.ts";
 import { ARCH } from "./warm.ts";
 
@@ -13,7 +13,7 @@ const PROGRAMS = {
 };
 
 /** Puts Debian's Ignition on a host. */
-export async function installIgnition(hosts: PlainHosts, host: string): Promise<void> {
+export async function installIgnition(hosts: Hosts, host: string): Promise<void> {
   const { signal } = quietTask;
   const tree = await debianTree(String((await findDebianPins(["ignition"], ARCH, signal)).ignition), signal);
   for (const [name, path] of Object.entries(PROGRAMS)) {

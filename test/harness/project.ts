@@ -18,12 +18,14 @@ import { StateFolder } from "../../src/state/folder.ts";
 import { Command } from "./command.ts";
 import { condaPrograms } from "./conda.ts";
 import { Hosts } from "./hosts.ts";
-import type { PlainHosts } from "./plain-hosts.ts";
 import { repositoryFile, scratchDirectory } from "./scratch.ts";
 import { ARCH, seedDisks } from "./warm.ts";
 
 /** With these, `apply` may not do what a plain `plan` says. */
 const OWN_INPUTS = ["-f", "--file", "--state", "--plan", "--prepare-only"];
+
+/** Hosts that are no sandbox of Bootkeel's, and the cluster file's `platform` for them. */
+type GivenHosts = Hosts & { readonly platform: JsonObject };
 
 /** A user's folder with a cluster file, and the commands that they would run in it. */
 export class Project {
@@ -40,13 +42,13 @@ export class Project {
   };
   /** Whether a sandbox's new hosts already hold their programs and images. Turn it off to test the uploads. */
   warm = true;
-  readonly #plain: PlainHosts | undefined;
+  readonly #plain: GivenHosts | undefined;
   readonly #commands: Command[] = [];
   #name = "";
   #mustFetch = false;
 
   /** With `plain`, commands run on those hosts' network, where addresses are real and nothing else answers. */
-  constructor(cluster: JsonObject, plain?: PlainHosts) {
+  constructor(cluster: JsonObject, plain?: GivenHosts) {
     this.#plain = plain;
     this.write(cluster);
   }

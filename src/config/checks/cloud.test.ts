@@ -1,0 +1,51 @@
+import { expect, test } from "vitest";
+import { clusterOf, refusalsOf } from "../../../test/harness/cluster-file.ts";
+
+const BASE = {
+  aws: "region: r, zones: [a]",
+  azure: "region: r",
+  gcp: "region: r, zones: [a], project: p",
+  digitalocean: "region: r",
+};
+
+function file(type: keyof typeof BASE, settings = "", more = ""): string {
+  const machines = more.includes("machines:") ? "" : "machines: [{name: c1, role: control-plane}]";
+  return `platform: {type: ${type}, ${type}: {${BASE[type]}${settings && `, ${settings}`}}}\n${machines}\n${more}`;
+}
+
+const ISSUER = "security: {serviceAccountIssuer: 'https://issuer.example.test'}";
+const POOL = "pools: [{name: general, role: worker, count: 1";
+
+test.each([
+  [file("aws", "network: {cidr: 10.0.0.0/24}"), "from /16 to /20"],
+  [file("aws", "network: {cidr: 10.244.0.0/16}"), "overlaps the machines' network"],
+  [file("aws", "network: {id: vpc-1}"), "names 0, and the cluster needs 1"],
+  [file("aws", "network: {subnets: [subnet-1]}"), "for a network of your own"],
+  [file("aws", "diskDriver: true"), "security.serviceAccountIssuer"],
+  [file("aws", "tofu: {provider: {secret_key: x}}"), "would put a credential"],
+  [file("aws", "tofu: {backend: {http: {password: x}}}"), "would put a credential"],
+  [file("aws", "tofu: {backend: {s3: {}, gcs: {}}}"), "takes one back end"],
+  [file("aws", "", "network: {encapsulation: none}"), "drops packets"],
+  [file("aws", "", "network: {podCIDR: [10.244.0.0/16, 'fd00:1::/56']}"), "network.ipv6 is off"],
+  [file("aws", "", "controlPlane: {vip: 10.0.0.5}"), "cannot move"],
+  [file("aws", "", "machineDefaults: {instance: {spot: true}}"), "etcd's disks"],
+  [file("aws", "", "machineDefaults: {instance: {zone: z}}"), "not among the platform's zones"],
+  [file("aws", "", "machines: [{name: c1, role: control-plane, address: 10.0.0.5}]"), "only in a network of your own"],
+  [file("aws", "", `${POOL}, os: {name: debian}, join: {addresses: 10.0.0.0/20}}]`), "debian is set up over SSH"],
+  [file("azure"), "has no fedora-coreos"],
+  [file("gcp", "tags: {Team: A}"), "is no tag on gcp"],
+  [file("gcp", "controllerManager: true", ISSUER), "start it with prod-"],
+  [file("digitalocean", "diskDriver: true", "machineDefaults: {os: {name: debian}}"), "needs a token"],
+  [file("digitalocean", "", "machineDefaults: {os: {name: debian, architecture: arm64}}"), "droplets do not offer"],
+  ["machineDefaults: {instance: {type: large}}", "has no effect on ssh"],
+])("%s is refused: %s", async (text, words) => {
+  expect(await refusalsOf(text)).toEqual([expect.stringContaining(words)]);
+});
+
+test("a worker pool joins by itself from the pools' subnets, unless it is set up over SSH", () => {
+  const { pools, boot, network } = clusterOf(
+    file("aws", "", `${POOL}}, {name: plain, role: worker, count: 1, os: {name: ubuntu}}]`),
+  );
+  expect(pools.map(({ join }) => join?.addresses)).toEqual([["10.0.64.0/18"], undefined]);
+  expect([boot?.joinEndpoint, network.encapsulation]).toEqual(["boot.prod.bootkeel.internal", "vxlan"]);
+});

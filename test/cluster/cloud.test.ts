@@ -1,0 +1,103 @@
+import { once } from "node:events";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { quietTask } from "../../src/base/events.ts";
+import type { JsonObject } from "../../src/base/json.ts";
+import { Secret } from "../../src/base/secret.ts";
+import { CLOUD_TYPES } from "../../src/config/cloud.ts";
+import type { KubeObject } from "../../src/kube/objects.ts";
+import type { Stored } from "../../src/kube/types.ts";
+import { deleteBalancers, deleteVolumes } from "../../src/operations/cloud/release.ts";
+import { guardScript } from "../../src/platforms/cloud/units.ts";
+import { builtinAddons } from "../../src/render/addons/index.ts";
+import { contextOf } from "../../src/render/context.ts";
+import { type BareApi, startBareApi } from "../harness/bare-api.ts";
+import { cloudFile, settingOf } from "../harness/cloud.ts";
+import { Namespace } from "../harness/namespace.ts";
+import { renderInput } from "../harness/render.ts";
+
+test("the guard keeps a pod from a service that its machine still reaches, and leaves DNS there alone", async () => {
+  const SERVICE = "192.0.2.254";
+  const [pod, machine, cloud] = await Promise.all([Namespace.create(), Namespace.create(), Namespace.create()]);
+  onTestFinished(async () => void (await Promise.all([pod, machine, cloud].map((each) => each.destroy()))));
+  await machine.sh(`echo 1 >/proc/sys/net/ipv4/ip_forward
+    ip link add pod up type veth peer name eth0 netns ${pod.pid}; ip address add 10.244.0.1/24 dev pod
+    ip link add out up type veth peer name eth0 netns ${cloud.pid}; ip address add 192.0.2.1/24 dev out`);
+  const attach = (address: string, gateway: string): string =>
+    `ip link set eth0 up; ip address add ${address}/24 dev eth0; ip route add default via ${gateway}`;
+  await Promise.all([pod.sh(attach("10.244.0.2", "10.244.0.1")), cloud.sh(attach(SERVICE, "192.0.2.1"))]);
+  const listen = "net.createServer().listen(53, () => net.createServer().listen(80, () => console.log('up')))";
+  await once(cloud.spawn([process.execPath, "-e", listen]).stdout, "data");
+  const reaches = (from: Namespace, port: number): Promise<boolean> =>
+    from.exec(["bash", "-c", `: </dev/tcp/${SERVICE}/${port}`]).then(
+      () => true,
+      () => false,
+    );
+
+  expect(await reaches(pod, 80)).toBe(true);
+  for (const _ of ["first boot", "again"]) await machine.sh(guardScript([SERVICE, "2001:db8::254"]));
+  expect([await reaches(pod, 80), await reaches(pod, 53), await reaches(machine, 80)]).toEqual([false, true, true]);
+});
+
+describe("on a real API server", () => {
+  let api: BareApi;
+  beforeAll(async () => {
+    api = await startBareApi({
+      "allow-privileged": "true",
+      "disable-admission-plugins": "ServiceAccount,StorageObjectInUseProtection",
+    });
+  });
+  afterAll(() => api?.stop());
+
+  const make = (kind: string, metadata: KubeObject["metadata"] & JsonObject, spec: JsonObject): Promise<unknown> =>
+    api.admin.apply({ apiVersion: "v1", kind, metadata, spec });
+  const names = async (path: string): Promise<string[]> =>
+    (await api.admin.list<Stored>(`/api/v1/${path}`)).map(({ metadata }) => metadata.name);
+  const [quick, patient] = [{ drainTimeout: "1s" }, { drainTimeout: "1m" }];
+
+  test.each(CLOUD_TYPES)("the controller manager and the disk driver of %s are valid objects", async (type) => {
+    const tokens = type === "digitalocean" && { tokens: { controllerManager: { env: "A" }, diskDriver: { env: "B" } } };
+    const security = { serviceAccountIssuer: "https://issuer.example.test" };
+    const { cluster } = settingOf(
+      cloudFile(type, { controllerManager: true, diskDriver: true, ...tokens }, { security }),
+    ).loaded;
+    const values = { text: String, secret: () => Secret.of("token") };
+    const context = { ...contextOf(await renderInput()), cluster, values, conceal: () => "concealed" };
+    const objects = builtinAddons(cluster).flatMap((addon) => addon.objects(context, []));
+    expect(objects.filter(({ kind }) => /Deployment|DaemonSet/.test(kind))).toHaveLength(3);
+    for (const object of objects) await api.admin.apply(object, { dryRun: true });
+  });
+
+  test("destroy waits until the controller manager has let go of each Service that has a balancer", async () => {
+    const [namespace, finalizers] = ["default", ["service.kubernetes.io/load-balancer-cleanup"]];
+    await make("Service", { name: "web", namespace, finalizers }, { type: "LoadBalancer", ports: [{ port: 80 }] });
+    await make("Service", { name: "inner", namespace }, { ports: [{ port: 80 }] });
+    await expect(deleteBalancers(api.admin, quick, quietTask)).rejects.toMatchObject({ evidence: ["default/web"] });
+    await api.admin.mergePatch("/api/v1/namespaces/default/services/web", { metadata: { finalizers: null } });
+    await deleteBalancers(api.admin, patient, quietTask);
+    expect((await names("services")).filter((name) => name !== "kubernetes")).toEqual(["inner"]);
+  });
+
+  test("--delete-volumes frees the cloud's volumes for its driver to delete, and no others", async () => {
+    const [namespace, accessModes, capacity] = ["default", ["ReadWriteOnce"], { storage: "1Gi" }];
+    for (const [name, driver] of Object.entries({ disk: "ebs.csi.aws.com", share: "nfs.example.test" })) {
+      await make(
+        "PersistentVolume",
+        { name },
+        { accessModes, capacity, csi: { driver, volumeHandle: name }, claimRef: { name, namespace } },
+      );
+      await make("PersistentVolumeClaim", { name, namespace }, { accessModes, resources: { requests: capacity } });
+      await make(
+        "Pod",
+        { name, namespace },
+        { containers: [{ name, image: name }], volumes: [{ name, persistentVolumeClaim: { claimName: name } }] },
+      );
+    }
+    await expect(deleteVolumes(api.admin, quick, quietTask)).rejects.toMatchObject({ evidence: ["disk"] });
+    expect([await names("pods"), await names("persistentvolumeclaims")]).toEqual([["share"], ["share"]]);
+    expect(await api.admin.list("/api/v1/persistentvolumes")).toMatchObject(
+      ["Delete", "Retain"].map((persistentVolumeReclaimPolicy) => ({ spec: { persistentVolumeReclaimPolicy } })),
+    );
+    await api.admin.delete("/api/v1/persistentvolumes/disk");
+    await deleteVolumes(api.admin, patient, quietTask);
+  });
+});
