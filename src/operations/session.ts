@@ -14,6 +14,7 @@ import { platformFor } from "../platforms/registry.ts";
 import { openReleases, type Releases } from "../release/open.ts";
 import { StateFolder } from "../state/folder.ts";
 import { pointerFor } from "./boot/pointer.ts";
+import { completed } from "./cloud/session.ts";
 
 const DAY_MS = 24 * 60 * 60_000;
 const EXPIRY_WARNING_DAYS = 30;
@@ -95,7 +96,7 @@ export async function withSession<T>(
   warnOfExpiry(state, task);
   if (state.trust && !needs.rotating) warnOfRotation(state.trust, task);
   try {
-    const whole = platform.infrastructure?.complete() ?? loaded;
+    const whole = platform.infrastructure ? completed(platform.infrastructure, state.record) : loaded;
     return await work({ loaded: whole, values, state, releases, platform, access, machines, task });
   } finally {
     await access.close();

@@ -26,7 +26,7 @@ export async function convergeOnCloud(
   const { infrastructure, state, task } = session;
   if (options.command !== "apply") {
     if (!options.without && (options.only || options.planWith)) await makeMissing(session, options);
-    return converge(refreshed(session, infrastructure.model?.groups), options);
+    return converge(refreshed(session), options);
   }
   state.requireUnlocked();
   const { plan, change, groups, renewed } = await propose(session, options);

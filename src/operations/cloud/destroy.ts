@@ -1,4 +1,6 @@
+import { BootkeelError } from "../../base/errors.ts";
 import { tracked } from "../../base/events.ts";
+import { lostIn } from "../../platforms/cloud/guard.ts";
 import { INFRASTRUCTURE_STEP } from "../../platforms/cloud/infrastructure.ts";
 import { deleteBalancers, deleteVolumes } from "./release.ts";
 import type { CloudSession } from "./session.ts";
@@ -27,11 +29,9 @@ export async function releaseCloud(
   options: { readonly deleteVolumes?: boolean },
 ): Promise<void> {
   const { infrastructure, access, state, loaded, task } = session;
-  if (infrastructure.pipeline)
-    task.emit({
-      type: "notice",
-      message: "The infrastructure is your pipeline's: run `tofu destroy` there afterwards.",
-    });
+  if (infrastructure.pipeline) {
+    task.emit({ type: "notice", message: "The infrastructure is your pipeline's: run `tofu destroy` afterwards." });
+  }
   if (!state.record.installed || !infrastructure.outputs) return;
   const asked = access.controllers.map(async (controller) => (await access.apiAt(controller)).text("/readyz"));
   if (!(await Promise.any(asked).catch(() => false))) {
@@ -41,6 +41,7 @@ export async function releaseCloud(
     });
     return;
   }
+  await refuseBlindness(session);
   const { rollout } = loaded.cluster;
   await tracked(task, { id: "machines", summary: "remove what Kubernetes made in the cloud" }, () =>
     access.withApi(async (client) => {
@@ -48,4 +49,15 @@ export async function releaseCloud(
       if (options.deleteVolumes) await deleteVolumes(client, rollout, task);
     }, task.signal),
   );
+}
+
+/** In another account, or with another state, OpenTofu would find nothing to destroy, and the cluster would run on unowned. */
+async function refuseBlindness({ infrastructure, state, task }: CloudSession): Promise<void> {
+  // A plan can fail where destroying does not, as when an image has been deleted.
+  const change = infrastructure.model && (await infrastructure.plan(infrastructure.model, task).catch(() => undefined));
+  const names = state.record.machines.map(({ name }) => name);
+  if (!change || lostIn(change, names).length < names.length) return;
+  throw new BootkeelError("cloud.all-lost", "the cluster runs, but OpenTofu finds none of its machines", {
+    fix: "Nothing was changed. Check your credentials' account, and tofu.backend.",
+  });
 }

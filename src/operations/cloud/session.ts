@@ -2,9 +2,11 @@ import { joinPoolsOf } from "../../config/boot.ts";
 import { withJoinEndpoint } from "../../config/cloud-defaults.ts";
 import type { Cluster } from "../../config/cluster.ts";
 import { declaredMachines } from "../../config/expand.ts";
+import type { LoadedCluster } from "../../config/loaded.ts";
 import { controllersOf } from "../../config/machine.ts";
 import type { Infrastructure } from "../../platforms/cloud/infrastructure.ts";
 import type { Group } from "../../platforms/cloud/model.ts";
+import type { ClusterRecord } from "../../state/record.ts";
 import type { Session } from "../session.ts";
 
 export interface CloudSession extends Session {
@@ -16,18 +18,23 @@ export function onCloud(session: Session): CloudSession | undefined {
   return infrastructure && { ...session, infrastructure };
 }
 
-/** The session with the addresses and names that are known by now, and with room for all these groups' Nodes. */
-export function refreshed(session: CloudSession, groups: readonly Group[] = []): CloudSession {
-  const { infrastructure, platform, state, access } = session;
+/** The cluster file with the names that are known by now, and with room for all these groups' Nodes. */
+export function completed(
+  infrastructure: Infrastructure,
+  { podRanges }: ClusterRecord,
+  groups: readonly Group[] = infrastructure.model?.groups ?? [],
+): LoadedCluster {
   const loaded = infrastructure.complete();
+  return { ...loaded, cluster: withRoomFor(loaded.cluster, groups, Object.keys(podRanges)) };
+}
+
+/** The session as it would be if it were opened now. */
+export function refreshed(session: CloudSession, groups?: readonly Group[]): CloudSession {
+  const { infrastructure, platform, state, access } = session;
+  const loaded = completed(infrastructure, state.record, groups);
   const machines = platform.place(declaredMachines(loaded.cluster), state.record.machines);
-  const recorded = machines.filter(({ name }) => infrastructure.outputs?.instances[name]);
-  access.controllers = controllersOf(recorded);
-  return {
-    ...session,
-    machines,
-    loaded: { ...loaded, cluster: withRoomFor(loaded.cluster, groups, Object.keys(state.record.podRanges)) },
-  };
+  access.controllers = controllersOf(machines.filter(({ name }) => infrastructure.outputs?.instances[name]));
+  return { ...session, loaded, machines };
 }
 
 /**

@@ -46,7 +46,7 @@ export async function guarded(
     throw new BootkeelError("cloud.all-lost", "OpenTofu finds none of the cluster's machines", {
       fix:
         "Nothing was changed. Check your credentials' account and tofu.backend: a state must be moved with `tofu state push`. " +
-        "If the machines are gone, use `bootkeel backup restore` or `bootkeel destroy`.",
+        "If the machines are gone, run `bootkeel destroy`, and then `bootkeel backup restore`.",
     });
   }
   const instances = change.model.instances.filter(({ name }) => !lost.includes(name));

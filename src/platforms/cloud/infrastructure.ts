@@ -161,7 +161,8 @@ export class Infrastructure {
     const left = await search().catch((error: unknown) => [
       `whatever has the tag ${model.prefix}: the search failed (${messageOf(error)})`,
     ]);
-    await rm(this.directory, { recursive: true, force: true });
+    for (const folder of [this.directory, tofu.cacheOf(this.#workspace(files))])
+      await rm(folder, { recursive: true, force: true });
     return left;
   }
 

@@ -50,10 +50,7 @@ export function cloudPlatform(context: PlatformContext, cloud: Cloud): Platform 
     const host = ssh.host ?? instances[machine.name]?.[jump ? "address" : "publicAddress"];
     if (host) return overSsh.connect({ ...machine, settings: { ssh: { ...ssh, host, jump } } });
     const endpoint = (): never => {
-      throw new BootkeelError("host.unreachable", "the cloud has no running instance for it", {
-        where: label,
-        fix: "See `bootkeel plan`.",
-      });
+      throw noInstance(label);
     };
     return sshHost({ label, endpoint });
   };
@@ -63,9 +60,16 @@ export function cloudPlatform(context: PlatformContext, cloud: Cloud): Platform 
     sharesKernel: false,
     ownsMachines: !infrastructure.pipeline,
     place: (machines, previous) => placeOn(infrastructure, machines, previous).map(({ machine }) => machine),
-    survey: async () => ({ missing: [], stopped: [] }),
-    start: async (machines, task) =>
-      void (await Promise.all(machines.map((machine) => awaitReady(machine, connect, task)))),
+    // Only OpenTofu's plan can tell that one machine has vanished.
+    survey: async (machines) => ({
+      missing: infrastructure.outputs ? [] : machines.map(({ name }) => name),
+      stopped: [],
+    }),
+    async start(machines, task) {
+      const unmade = machines.find(({ name }) => !infrastructure.outputs?.instances[name]);
+      if (unmade) throw noInstance(machineLabel(unmade));
+      await Promise.all(machines.map((machine) => awaitReady(machine, connect, task)));
+    },
     async remove(machines, task) {
       const stays = ({ name }: { name: string }): boolean => !machines.some((machine) => machine.name === name);
       const others = (model: Model): Model => ({ ...model, instances: model.instances.filter(stays) });
@@ -103,4 +107,11 @@ function awaitReady(machine: Machine, connect: (machine: Machine) => Host, task:
   const fix =
     "Check that the platform's allow.ssh has this computer's address, and read the instance's console in the cloud.";
   return awaitBoot({ where: machineLabel(machine), timeoutMs: BOOT_MS, lack, fix }, task);
+}
+
+function noInstance(where: string): BootkeelError {
+  return new BootkeelError("host.unreachable", "the cloud has no running instance for it", {
+    where,
+    fix: "See `bootkeel plan`.",
+  });
 }

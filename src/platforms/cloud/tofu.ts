@@ -117,16 +117,23 @@ interface Extras {
   collect?(folder: string): Promise<void>;
 }
 
-/** Each command gets a folder of its own, so runs cannot overwrite each other's files. Providers stay in the cache. */
+function filesOf({ directory, files }: Workspace): Files {
+  return {
+    "backend.tf.json": { terraform: { backend: { local: { path: join(directory, "terraform.tfstate") } } } },
+    ...files,
+  };
+}
+
+/** What `init` makes, the provider among it. */
+export function cacheOf(workspace: Workspace): string {
+  const files = filesOf(workspace);
+  const key = JSON.stringify([programOf(workspace), files["versions.tf.json"], files["backend.tf.json"]]);
+  return join(cacheDirectory(), "tofu", sha256(key).slice(0, 16));
+}
+
+/** Each command gets a folder of its own, so runs cannot overwrite each other's files. */
 async function run(workspace: Workspace, args: readonly string[], task: Task, extras: Extras = {}): Promise<string[]> {
-  const program = programOf(workspace);
-  const local = { terraform: { backend: { local: { path: join(workspace.directory, "terraform.tfstate") } } } };
-  const files: Files = { "backend.tf.json": local, ...workspace.files };
-  const data = join(
-    cacheDirectory(),
-    "tofu",
-    sha256(JSON.stringify([program, files["versions.tf.json"], files["backend.tf.json"]])).slice(0, 16),
-  );
+  const [program, files, data] = [programOf(workspace), filesOf(workspace), cacheOf(workspace)];
   const start = async (
     words: readonly string[],
     lock: string,
