@@ -78,7 +78,9 @@ export function enforcePolicies(
 
     const count = current.policies.length;
     if (count !== enforced?.policies.length) context.log.info(`enforcing ${count} policies`);
-    const worthSaving = changed || current.policies !== enforced?.policies;
+    // Pods that leave the rules as they are need no saving, unless the saved copy has none yet.
+    const gainedPods = current.pods.length > 0 && !enforced?.pods.length;
+    const worthSaving = changed || gainedPods || current.policies !== enforced?.policies;
     enforced = current;
     if (worthSaving) save();
     // Where pods change all the time, this leaves most of a core to them.
