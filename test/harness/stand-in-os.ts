@@ -19,6 +19,42 @@ const SPARE_AT_GIB = 2;
 const PACKAGES = ["ignition", "busybox-static", "e2fsprogs", "libext2fs2t64"];
 const MODULES = "virtio_pci virtio_blk virtio_net virtio_rng ext4 loop overlay";
 
+/** Under emulation each process that a boot starts costs about a second. */
+const UNNEEDED = [
+  ...[
+    "getty.target",
+    "systemd-journald-audit.socket",
+    "dev-hugepages.mount",
+    "dev-mqueue.mount",
+    "run-lock.mount",
+    "tmp.mount",
+  ],
+  ...["fs-fuse-connections", "kernel-config", "kernel-debug", "kernel-tracing"].map((name) => `sys-${name}.mount`),
+  ...["modprobe@", "ldconfig", "kmod-static-nodes", "sshd-keygen"].map((name) => `${name}.service`),
+  ...[
+    ...[
+      "firstboot",
+      "logind",
+      "sysusers",
+      "hwdb-update",
+      "journal-catalog-update",
+      "journal-flush",
+      "random-seed",
+      "sysext",
+      "confext",
+    ],
+    ...[
+      "update-done",
+      "remount-fs",
+      "udev-load-credentials",
+      "tmpfiles-setup-dev",
+      "tmpfiles-setup-dev-early",
+      "network-generator",
+    ],
+    "networkd-persistent-storage",
+  ].map((name) => `systemd-${name}.service`),
+];
+
 /** Mounts the disk, or the live system that `coreos.live.rootfs_url` names, and runs Ignition at the first boot. */
 const INIT = String.raw`#!/bin/busybox sh
 /bin/busybox --install -s /bin
@@ -49,7 +85,7 @@ if [ -e /run/rootfs.img ]; then :; else resize2fs /dev/vda2; [ -e /usr/lib/ignit
 for stage in fetch files; do
   /usr/lib/dracut/modules.d/30ignition/ignition -platform $platform -root /mnt -stage $stage -log-to-stdout
 done
-ip addr flush dev eth0
+ip addr flush dev eth0; ip link set eth0 down
 ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/ssh_host_ed25519_key
 `,
   "/usr/bin/coreos-installer": `#!/bin/sh -e
@@ -59,13 +95,16 @@ flock "$2" blockdev --rereadpt "$2"
 udevadm settle
 mount "$2"2 /mnt; install -D -m 600 "$4" /mnt/usr/lib/ignition/user.ign; umount /mnt
 `,
+  "/etc/systemd/system/systemd-udev-trigger.service.d/few.conf":
+    "[Service]\nExecStart=\nExecStart=udevadm trigger --action=add --subsystem-match=net\n",
   "/etc/selinux/config": "SELINUXTYPE=default\n",
   "/etc/hosts": "127.0.0.1 localhost\n",
   "/etc/resolv.conf": "nameserver 172.31.0.1\n",
   "/etc/sudoers.d/core": "Defaults !fqdn\ncore ALL=(ALL) NOPASSWD: ALL\n",
   "/etc/ssh/sshd_config.d/ignition.conf":
     "AuthorizedKeysFile .ssh/authorized_keys .ssh/authorized_keys.d/ignition\nKexAlgorithms curve25519-sha256\nHostKey /etc/ssh/ssh_host_ed25519_key\n",
-  "/usr/lib/systemd/network/zz-default.network": "[Match]\nName=eth*\n[Network]\nDHCP=ipv4\nIPv6AcceptRA=no\n",
+  "/usr/lib/systemd/network/zz-default.network":
+    "[Match]\nName=eth*\n[Network]\nDHCP=ipv4\nLinkLocalAddressing=no\nIPv6AcceptRA=no\n[DHCPv4]\nClientIdentifier=mac\n",
   "/usr/lib/systemd/system-preset/00-stand-in.preset": "enable sshd.service\ndisable ssh.*\ndisable sshd-*\n",
   "/usr/lib/systemd/system-preset/99-stand-in.preset": "disable *\n",
 };
@@ -92,7 +131,9 @@ export async function standInOs(): Promise<StandInOs> {
     rm -f etc/hostname etc/resolv.conf etc/machine-id var/lib/dbus/machine-id etc/ssh/ssh_host_*
     ${writeFilesScript(FILES)}
     chmod +x usr/bin/coreos-installer; ln -s true usr/bin/setfiles
-    ln -s /dev/null etc/systemd/system/systemd-firstboot.service
+    for unit in ${UNNEEDED.join(" ")}; do ln -sf /dev/null etc/systemd/system/$unit; done
+    rm -r usr/lib/systemd/system-generators etc/update-motd.d; chroot . ldconfig
+    find usr/lib/udev/rules.d -type f ! -name 60-block.rules ! -name 80-net-setup-link.rules -delete
     chroot . useradd --create-home --password '*' --shell /bin/sh core
     chroot . systemctl --quiet disable ssh.service; rm -rf etc/systemd/system/timers.target.wants
     sed '/^Alias=/d' usr/lib/systemd/system/ssh.service >usr/lib/systemd/system/sshd.service
@@ -106,7 +147,7 @@ export async function standInOs(): Promise<StandInOs> {
       while read -r path; do xz -dc "../root$path" >"$(basename "$path" .xz)"; echo "/$(basename "$path" .xz)"; done >modules
     find . | cpio --quiet -o -H newc >../initrd; cd ..; cp root/boot/vmlinuz-* kernel
 
-    echo 'default linux initrd=initrd console=ttyS0 quiet mitigations=off net.ifnames=0' >syslinux.cfg
+    echo 'default linux initrd=initrd console=ttyS0 quiet audit=0 mitigations=off net.ifnames=0' >syslinux.cfg
     truncate -s ${BOOT_MIB - 1}M fat; mformat -i fat -T ${(BOOT_MIB - 1) * 2048} -h 64 -s 32 -H 2048 ::
     mcopy -i fat kernel ::linux; mcopy -i fat initrd syslinux.cfg ::; syslinux --install fat
     truncate -s ${SPARE_AT_GIB + 4}G boot.img; printf '1M,${BOOT_MIB - 1}M,6,*\\n${BOOT_MIB}M,1G,83\\n${SPARE_AT_GIB}G,,83\\n' | sfdisk -q boot.img

@@ -153,7 +153,7 @@ describe.runIf(process.arch === "x64")("with Debian standing in for the OS", () 
     const qemu = qemuPlatform(hosts, { image: disks.installed, bridge: "hosts", subnet: "172.31.0.0/24" }, [
       { ...made, role: "control-plane", snippets },
     ]);
-    const kernelArguments = ["console=ttyS0", "quiet", "mitigations=off", "net.ifnames=0"];
+    const kernelArguments = ["console=ttyS0", "quiet", "audit=0", "mitigations=off", "net.ifnames=0"];
     project.write({
       platform: { type: "metal", metal: { dnsmasq: { interface: "hosts" } } },
       kubernetes: { mirrors: mirror.mirrors(`http://${hosts.gateway}:${mirror.port}`) },
