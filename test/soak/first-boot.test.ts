@@ -1,3 +1,4 @@
+import { rmSync } from "node:fs";
 import { expect, test } from "vitest";
 import { ignitionScript, installIgnition, renderTo } from "../harness/ignition.ts";
 import { eventually, forTest, PlainHosts, Project } from "../harness/index.ts";
@@ -9,6 +10,8 @@ const FLEET_LOCK = `curl -s -o /dev/null -w '%{http_code}' -H 'fleet-lock-protoc
 
 test("machines that started from render's Ignition wait for apply, and then hold what Ignition would write", async () => {
   const hosts = await PlainHosts.create(NAMES);
+  // Its key would ask for the user core, whom Ignition cannot make under the empty root that is compared below.
+  rmSync(`${hosts.identityFile}.pub`);
   const machines = [hosts.machine("c1", "control-plane"), hosts.machine("w1", "worker")];
   const project = forTest(new Project({ machines, machineDefaults: { os: { updates: "rolling" } } }, hosts));
   await project.fetchRelease();
