@@ -1,10 +1,11 @@
 import { createPublicKey, generateKeyPairSync, X509Certificate } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { sha256 } from "../../src/base/digest.ts";
 import { distinguishedName, signRequest } from "../../src/pki/x509.ts";
 import { packedFiles, type Setup } from "../../src/render/boot/setup.ts";
 import { StateFolder } from "../../src/state/folder.ts";
+import { osMirror } from "../harness/boot-fixtures.ts";
 import { type Command, Project } from "../harness/index.ts";
 import { type Answer, type Asked, ask, type Pointed, readPointer } from "../harness/pointer.ts";
 import { askAllAtOnce, FACTS, pointersOf, servedCluster, serveOnLoopback } from "../harness/serving.ts";
@@ -145,6 +146,24 @@ test("once the control plane is up, workers are sent on to it and no setup is gi
   await refused(as("w4", { path: FACTS }), 503, "the controllers serve this machine");
   await refused(as("c1", { path: FACTS }), 401, "that machine has joined");
   expect((await project.bootkeel("token", "create", "c1")).stderr).toContain("only workers join an installed cluster");
+});
+
+test("on metal, network boot hands out a pointer to the config server on its own port", async () => {
+  const mac = "52:54:00:00:00:01";
+  const mirror = await osMirror({ kernel: project.file, initrd: project.file, rootfs: project.file });
+  const metal = new Project({
+    platform: { type: "metal" },
+    kubernetes: { mirrors: mirror.mirrors() },
+    boot: { secrets: "server" },
+    machines: [{ name: "c1", role: "control-plane", address: "198.18.0.11", mac, os: { installDisk: "/dev/sda" } }],
+  });
+  onTestFinished(() => metal.destroy().finally(mirror.close));
+  const { server } = await serveOnLoopback(metal, "--token-window", "10m");
+  const plain = async (path: string): Promise<string> => (await fetch(`http://${server}${path}`)).text();
+  expect(await plain(`/ipxe?mac=${mac}`)).toContain("kernel");
+  const pointer = readPointer(await plain(`/ignition?mac=${mac}&os=installed`));
+  expect(pointer.url.host).toBe(server);
+  expect((await ask(pointer)).text).toContain("bootkeel-boot.service");
 });
 
 test("500 machines that ask at once are all served", async () => {

@@ -19,8 +19,11 @@ export function servedCluster(workers: number): JsonObject {
   return { platform: { type: "ssh" }, boot: { secrets: "server" }, network: { podCIDR: "10.128.0.0/13" }, machines };
 }
 
-export async function serveOnLoopback(project: Project): Promise<{ serve: Command; server: string }> {
-  const serve = await project.start("serve", "--listen", "127.0.0.1:0");
+export async function serveOnLoopback(
+  project: Project,
+  ...flags: string[]
+): Promise<{ serve: Command; server: string }> {
+  const serve = await project.start("serve", "--listen", "127.0.0.1:0", ...flags);
   const [, server = ""] = await serve.prints(/Listening on (\S+)\./);
   return { serve, server };
 }

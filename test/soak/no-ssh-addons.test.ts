@@ -4,7 +4,7 @@ import { loadCluster } from "../../src/config/load.ts";
 import { readUserValues } from "../../src/config/values.ts";
 import { previewAddons } from "../../src/operations/addons/index.ts";
 import { openReleases } from "../../src/release/open.ts";
-import { closeSsh, firstBoot, untilDone } from "../harness/blank-hosts.ts";
+import { closeSsh, firstBoot, openSsh, untilDone } from "../harness/blank-hosts.ts";
 import { forTest, PlainHosts, Project } from "../harness/index.ts";
 import { ARCH } from "../harness/warm.ts";
 
@@ -20,7 +20,7 @@ async function fetchAddonImages({ file }: Project): Promise<void> {
   await releases.save();
 }
 
-test("a controller that sets itself up applies the addons, and serves their images to a pool's instance", async () => {
+test("a controller applies addons by itself and serves their images to a pool, and `apply` then takes over", async () => {
   const hosts = await PlainHosts.create(["c1", "instance"]);
   const cluster = {
     boot: { secrets: "server", address: hosts.gateway },
@@ -40,4 +40,9 @@ test("a controller that sets itself up applies the addons, and serves their imag
   expect((await serve.kill("SIGINT")).stderr).toContain("The control plane is up");
   const pods = await project.kubectl("get", "pods", "-n", "ingress", "-o", "wide", "--no-headers");
   expect(pods).toMatch(/ 1\/1 +Running .* spot-[\da-f]{10} /);
+
+  await openSsh(hosts, "c1");
+  await project.apply();
+  expect((await project.bootkeel("plan", "--exit-code")).code).toBe(0);
+  expect(await project.kubectl("get", "nodes", "--no-headers")).toMatch(/^c1 +Ready .*\nspot-\w{10} +Ready +worker /);
 });

@@ -1,9 +1,11 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import { Secret } from "../../base/secret.ts";
 import type { ConfigClient } from "../../boot/server/client.ts";
 import type { Stage } from "../../boot/server/ticket.ts";
 import { machineLabel } from "../../config/machine.ts";
+import { hasStatus } from "../../kube/client.ts";
 import type { Credentials } from "../../pki/credentials.ts";
 import { Access } from "../../plan/access.ts";
 import type { Run } from "../../plan/actions/context.ts";
@@ -21,6 +23,8 @@ import type { MachineConfig } from "../../render/machine-config.ts";
 import { ETCD_HEALTHCHECK_PAIR, INSTALLER_PAIR, PATHS, type PairPaths } from "../../render/paths.ts";
 import { localHost } from "./local-host.ts";
 import { suppliesOf } from "./supplies.ts";
+
+const LOST_RACE_MS = 2000;
 
 /** The steps that need the installer's rights in the API, which only a controller has. */
 const FOR_CONTROLLERS: Partial<Record<Step["action"]["kind"], Stage>> = {
@@ -78,7 +82,12 @@ export async function install(
       if (runsEtcd) await perform(run, { ...step, action: { kind: "awaitHealthy", components: ["etcd"] } }, stepTask);
       enter("api");
     }
-    await perform(run, step, stepTask);
+    await perform(run, step, stepTask).catch(async (error: unknown) => {
+      // Of controllers that make a Service with a fixed address at the same moment, all but one are told it is taken.
+      if (action.kind !== "applyObjects" || !hasStatus(error, 409, 422)) throw error;
+      await sleep(LOST_RACE_MS);
+      await perform(run, step, stepTask);
+    });
   }
 
   enter("programs");

@@ -101,7 +101,9 @@ async function failOnBrokenPod(
   for (const pod of await unreadyPods(client)) {
     const workload = workloads.find(({ metadata }) => pod.metadata.name.startsWith(`${metadata.name}-`));
     const container = pod.status?.containerStatuses?.[0];
-    const reason = container?.state?.waiting?.reason ?? "";
+    const { reason = "", message = "" } = container?.state?.waiting ?? {};
+    // A kubelet that started before the API did is still backing off, and then tries the pod again.
+    if (message.includes("services have not yet been read")) continue;
     const crashing = reason === "CrashLoopBackOff" && (container?.restartCount ?? 0) >= 2;
     if (!workload || !(crashing || FAILED_FOR_GOOD.test(reason))) continue;
     // One that the mended workload is about to replace says nothing about the new configuration.
