@@ -7,11 +7,13 @@ import { CLOUD_TYPES } from "../../src/config/cloud.ts";
 import type { KubeObject } from "../../src/kube/objects.ts";
 import type { Stored } from "../../src/kube/types.ts";
 import { deleteBalancers, deleteVolumes } from "../../src/operations/cloud/release.ts";
-import { guardScript } from "../../src/platforms/cloud/units.ts";
+import { GUARD_UNIT, guardScript } from "../../src/platforms/cloud/units.ts";
 import { builtinAddons } from "../../src/render/addons/index.ts";
 import { contextOf } from "../../src/render/context.ts";
 import { type BareApi, startBareApi } from "../harness/bare-api.ts";
-import { cloudFile, settingOf } from "../harness/cloud.ts";
+import { cloudFile, modelFor, settingOf } from "../harness/cloud.ts";
+import { bootAsCoreOs } from "../harness/cloud-hosts.ts";
+import { Command, PlainHosts } from "../harness/index.ts";
 import { Namespace } from "../harness/namespace.ts";
 import { renderInput } from "../harness/render.ts";
 
@@ -36,6 +38,30 @@ test("the guard keeps a pod from a service that its machine still reaches, and l
   expect(await reaches(pod, 80)).toBe(true);
   for (const _ of ["first boot", "again"]) await machine.sh(guardScript([SERVICE, "2001:db8::254"]));
   expect([await reaches(pod, 80), await reaches(pod, 53), await reaches(machine, 80)]).toEqual([false, true, true]);
+});
+
+test.each(["fedora-coreos", "debian"])("user data for %s lets core log in, and starts the guard", async (name) => {
+  const hosts = await PlainHosts.create(["c1"]);
+  onTestFinished(() => hosts.destroy());
+  const os = { name, authorizedKeys: [{ file: `${hosts.identityFile}.pub` }] };
+  const userData = String(
+    (await modelFor(cloudFile("aws", {}, { machineDefaults: { os } }))).instances[0]?.shape.userData,
+  );
+  if (name === "debian") for (const _ of ["first boot", "again"]) await hosts.sh("c1", "sh", userData);
+  else await bootAsCoreOs(hosts, "c1", userData);
+  const options = [
+    "-F",
+    "none",
+    "-i",
+    hosts.identityFile,
+    "-oStrictHostKeyChecking=no",
+    "-oUserKnownHostsFile=/dev/null",
+  ];
+  const login = ["ssh", ...options, `core@${hosts.address("c1")}`, `systemctl is-active ${GUARD_UNIT}`];
+  expect(await new Command(hosts.onNetwork(login)).succeeds()).toBe("active\n");
+  expect(await hosts.sh("c1", "nft list table inet metadata_guard")).toContain(
+    "169.254.169.254 tcp dport != 53 reject",
+  );
 });
 
 describe("on a real API server", () => {

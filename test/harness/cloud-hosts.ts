@@ -11,6 +11,13 @@ import { scratchDirectory } from "./scratch.ts";
 const NETWORK = { subnets: ["10.0.0.0/16"], internet: false };
 const POLL_MS = 3000;
 
+/** Fedora CoreOS comes with this sudo rule, and its sshd reads the keys that Ignition writes. */
+export async function bootAsCoreOs(hosts: Hosts, name: string, userData: string): Promise<void> {
+  await hosts.sh(name, "echo 'core ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/core");
+  await firstBoot(hosts, name, userData);
+  await hosts.sh(name, "cd /home/core/.ssh; cp -p authorized_keys.d/ignition authorized_keys");
+}
+
 /** Hosts that come and go with moto's instances, each with the addresses and the user data that moto recorded. */
 export class CloudHosts extends Hosts {
   readonly platform = { type: "aws", aws: { region: REGION, zones: [`${REGION}a`] } };
@@ -71,12 +78,8 @@ export class CloudHosts extends Hosts {
     this.#started.set(name, address);
     const [userData, records] = [await this.moto.userData(name), await this.#privateRecords()];
     await this.#start([name]);
-    // Fedora CoreOS comes with this rule, and the cloud answers these names.
-    await this.sh(
-      name,
-      `echo 'core ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/core; echo ${quote(records)} >>/etc/hosts`,
-    );
-    await firstBoot(this, name, userData);
+    await this.sh(name, `echo ${quote(records)} >>/etc/hosts`);
+    await bootAsCoreOs(this, name, userData);
     if (open) {
       const rule = `table ip cloud { chain out { type nat hook output priority -100; ip daddr ${open} dnat to ${address}; }; }`;
       await new Command(
