@@ -5,7 +5,7 @@ import { isReady } from "../../kube/types.ts";
 import { watchList } from "../../kube/watch.ts";
 import type { AgentConfig } from "../../render/agent-config.ts";
 import { controlPlaneKey, HOSTABLE } from "../../render/hosting.ts";
-import { allOf, type RoleContext, reconciler } from "../reconciler.ts";
+import { type RoleContext, reconciler } from "../reconciler.ts";
 import { askListeners, targetsOf } from "./answers.ts";
 import { type Decision, decide, type Parent } from "./decide.ts";
 import { holdsHostPorts, keyOf, obstacleIn, type PodSpec, vitalName, type WholePod } from "./pod.ts";
@@ -35,7 +35,7 @@ export async function startCheckpointer(context: RoleContext, client: KubeClient
   const targets = await targetsOf(config);
   const known = new Map<string, Known[]>();
   const orphanedAt = new Map<string, number>();
-  let api: "unasked" | "silent" | "answering" = "unasked";
+  let answering = false;
   let listed = false;
 
   function onPods(pods: readonly WholePod[]): void {
@@ -50,14 +50,14 @@ export async function startCheckpointer(context: RoleContext, client: KubeClient
       parent.assignedAt ??= performance.now();
       known.set(key, [...(known.get(key) ?? []), parent]);
     }
-    api = "answering";
+    answering = true;
     listed = true;
   }
 
   /** In the background, since an API that hangs must hold up no checkpoint. */
   async function redraft(key: string, parent: Known): Promise<void> {
     const { pod, uid, draftedAt = -REDRAFT_MS } = parent;
-    if (!pod || api !== "answering" || performance.now() - draftedAt < REDRAFT_MS) return;
+    if (!pod || !answering || performance.now() - draftedAt < REDRAFT_MS) return;
     parent.draftedAt = performance.now();
     const { metadata, spec } = pod;
     const obstacle = obstacleIn(spec);
@@ -103,7 +103,7 @@ export async function startCheckpointer(context: RoleContext, client: KubeClient
     const saved = await store.read(key);
     const parents = await examine(key, containers, saved);
     const now = performance.now();
-    if (api !== "answering" || parents.length > 0) orphanedAt.delete(key);
+    if (!answering || parents.length > 0) orphanedAt.delete(key);
     else if (!orphanedAt.has(key)) orphanedAt.set(key, now);
     const since = orphanedAt.get(key);
     const decision = decide({
@@ -128,28 +128,28 @@ export async function startCheckpointer(context: RoleContext, client: KubeClient
     if (unpark && vital && (await store.unpark(vital))) report("it has no checkpoint, so its static pod runs again");
   }
 
-  const look = reconciler(
-    context,
-    async () => {
-      const keys = new Set([...HOSTABLE.map(controlPlaneKey), ...known.keys(), ...(await store.keys())]);
-      const containers = runningContainers();
-      // One that keeps failing must not slow the looks at the others.
-      await allOf([...keys].map((key) => tend(key, containers).catch(log.failure)));
-    },
-    LOOK_EVERY_MS,
-  );
+  async function look(): Promise<void> {
+    const keys = new Set([...HOSTABLE.map(controlPlaneKey), ...known.keys(), ...(await store.keys())]);
+    const containers = runningContainers();
+    // One that keeps failing must not slow the looks at the others.
+    await Promise.all([...keys].map((key) => tend(key, containers).catch(log.failure)));
+  }
+
   // The first look waits to hear of the parents, which an API that is down says at once.
-  const heard = (update: () => void): void => {
-    const first = api === "unasked";
-    update();
-    if (first) look();
-  };
-  const onSilence = (): void =>
-    heard(() => {
-      api = "silent";
+  await new Promise<void>((heard) => {
+    const path = withQuery("/api/v1/pods", { fieldSelector: `spec.nodeName=${config.machine}` });
+    const onChange = (pods: readonly WholePod[]): void => {
+      onPods(pods);
+      heard();
+    };
+    void watchList(client, path, onChange, signal, () => {
+      answering = false;
+      heard();
     });
-  const path = withQuery("/api/v1/pods", { fieldSelector: `spec.nodeName=${config.machine}` });
-  void watchList<WholePod>(client, path, (pods) => heard(() => onPods(pods)), signal, onSilence);
+  });
+  // Before any other role starts, since one that fails ends the agent.
+  await look().catch(log.failure);
+  reconciler(context, look, LOOK_EVERY_MS)();
 }
 
 /** A pod's status outlives its containers, so it counts only for those that are running now. */
