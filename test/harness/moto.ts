@@ -94,7 +94,7 @@ export class Moto {
     return Buffer.from(UserData.Value, "base64").toString();
   }
 
-  /** How many there are of each kind that a cluster makes. */
+  /** How many there are of each kind that a cluster makes. Network cards are left out: moto keeps those of whatever it ends. */
   async census(): Promise<Record<string, number>> {
     const kinds = [
       ...[
@@ -106,7 +106,6 @@ export class Moto {
         "Addresses",
         "Volumes",
         "LaunchTemplates",
-        "NetworkInterfaces",
       ].map((kind) => ["ec2", kind]),
       ["autoscaling", "AutoScalingGroups"],
       ["elbv2", "LoadBalancers"],

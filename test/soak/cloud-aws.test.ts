@@ -54,7 +54,7 @@ async function poolNodes(): Promise<string[]> {
 
 test("an apply that is interrupted while OpenTofu runs leaves a state that knows what was made", async () => {
   const running = await project.start("apply", "--yes", "--json");
-  await running.prints(/making aws_subnet/);
+  await running.prints(/"done":([3-9]|\d\d)/);
   const { code, stderr } = await running.kill("SIGINT");
   expect([code, stderr]).toEqual([1, expect.stringContaining('"code":"interrupted"')]);
   expect((await hosts.moto.census()).Vpcs).toBe(Number(empty.Vpcs) + 1);
