@@ -15,7 +15,8 @@ let helm: Awaited<ReturnType<typeof installHelm>>;
 let directory: string;
 
 beforeAll(async () => {
-  [api, helm] = await Promise.all([startBareApi(), installHelm(scratchDirectory("helm"))]);
+  helm = await installHelm(scratchDirectory("helm"));
+  api = await startBareApi();
 });
 afterAll(() => api?.stop());
 beforeEach(async () => {
@@ -245,6 +246,18 @@ describe("manifests", () => {
     });
     await again.run();
     expect(await api.admin.get(`${MAPS()}/app`)).toBeDefined();
+  });
+
+  test("a Job that has failed is made again by the next run", async () => {
+    const spec = { template: { spec: { restartPolicy: "Never", containers: [{ name: "a", image: "a" }] } } };
+    const objects = [{ apiVersion: "batch/v1", kind: "Job", metadata: { name: "seed" }, spec }];
+    const path = "/apis/batch/v1/namespaces/default/jobs/seed";
+    const failing = expect(apply({ seed: { objects } })).rejects.toThrow("Job default/seed has failed");
+    const conditions = ["FailureTarget", "Failed"].map((type) => ({ type, status: "True" }));
+    await setStatus(path, { startTime: new Date().toISOString(), conditions });
+    await failing;
+    await apply({ seed: { objects, wait: false } });
+    expect((await api.admin.get<KubeObject>(path))?.status).toEqual({});
   });
 
   test("a misspelt field or kind is refused with the API's reason, and what was made is still pruned", async () => {
