@@ -109,7 +109,7 @@ test("three controllers and a worker come up, and return after the engine restar
 });
 
 test("the engine's host as the node serves on its own address, survives its reboot and is left as it was", async () => {
-  const look = `ip -br link | cut -d' ' -f1 | grep -v '^br-' | sort; nft list tables | grep -E 'bootkeel|kube' || true
+  const look = `ip -br link | sed 's|[ @].*||' | grep -v '^br-' | sort; nft list tables | grep -E 'bootkeel|kube' || true
     iptables-save | grep -E 'KUBE|CNI|bootkeel' || true; ls /opt /etc/systemd/system`;
   const before = await engine.hosts.sh(ENGINE, look);
   const platform = { type: "docker", docker: { hostNode: true } };
