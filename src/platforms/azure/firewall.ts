@@ -26,7 +26,7 @@ export function declareFirewall({ stack, model, placed }: Site): Firewall {
     if (from.kind === "tiers")
       return [{ source_application_security_group_ids: from.tiers.map((tier) => tiers[tier].id) }];
     if (from.kind === "ranges") return addresses(from.ranges);
-    return [{ source_address_prefix: "AzureLoadBalancer" }, ...addresses(clientsOf(model, from.balancer))];
+    return addresses(clientsOf(model, from.balancer));
   };
   const allowed = model.rules.flatMap(({ name, to, protocol, ports, from }) =>
     sourcesOf(from).map((source, index) => ({
@@ -39,16 +39,11 @@ export function declareFirewall({ stack, model, placed }: Site): Firewall {
     })),
   );
   // Azure's own rules would let in all of the virtual network.
-  const closed = {
-    name: "refuse-the-rest",
-    priority: LAST_PRIORITY,
-    access: "Deny",
-    protocol: "*",
-    destination_port_range: "*",
-    source_address_prefix: "VirtualNetwork",
-    destination_address_prefix: "*",
-  };
-  for (const rule of [...withPriorities(allowed), closed]) {
+  const everything = { protocol: "*", destination_port_range: "*", destination_address_prefix: "*" };
+  const closed = { name: "refuse-the-rest", access: "Deny", source_address_prefix: "VirtualNetwork", ...everything };
+  // That tag takes in the address from which every balancer's health probes come.
+  const probes = { name: "health-probes", access: "Allow", source_address_prefix: "AzureLoadBalancer", ...everything };
+  for (const rule of [...withPriorities([probes, ...allowed]), { ...closed, priority: LAST_PRIORITY }]) {
     stack.resource("azurerm_network_security_rule", rule.name, {
       resource_group_name: placed.resource_group_name,
       network_security_group_name: securityGroup.get("name"),

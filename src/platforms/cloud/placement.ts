@@ -40,6 +40,9 @@ export function placeMachines(
     const address = addresses[0] ?? output?.address ?? previous.get(name)?.address ?? instances.get(name)?.address;
     const byAddress = address && !network.id ? zones.find((zone) => cidrContains(rangeOf(zone), address)) : undefined;
     const zone = instances.get(name)?.zone ?? known.outputs?.zones[name] ?? byAddress ?? settings.instance?.zone;
+    // One that does not hold the cluster yet is simply made again.
+    const asked = settings.instance?.zone ?? zone;
+    if (asked !== zone && !previous.has(name)) return { address: addresses[0], zone: asked };
     return { address, zone, ipv6: output?.ipv6 ?? previous.get(name)?.addresses[1] };
   });
   const taken = new Set([...held, ...known.previous, ...known.instances].map(({ address }) => address));
