@@ -316,6 +316,24 @@ describe("pruning", () => {
     expect(await plan({})).toMatchObject({ steps: [], warnings: [] });
   });
 
+  test("spares a custom object that owns a claim through another object, and so its CRD", async () => {
+    await apply({ chain: { objects: [crd("chain.test"), goose("chain.test", "database")] } });
+    const ownedBy = (owner: KubeObject | undefined): JsonObject => {
+      const { apiVersion, kind, metadata } = owner as KubeObject;
+      return { namespace: "default", ownerReferences: [{ apiVersion, kind, name: metadata.name, uid: metadata.uid }] };
+    };
+    const top = await api.admin.get<KubeObject>("/apis/chain.test/v1/namespaces/default/geese/database");
+    const middle = await api.admin.apply({
+      apiVersion: "v1",
+      kind: "ConfigMap",
+      metadata: { name: "middle", ...ownedBy(top) },
+    });
+    await api.admin.apply(claim("far", ownedBy(middle)));
+    const { changes, warnings } = await plan({});
+    expect(changes).toEqual([]);
+    expect(warnings[0]).toMatch(/^Goose default\/database .* a volume would go with it/);
+  });
+
   test("spares a CRD that gains an object after the plan was made", async () => {
     await apply({ late: { objects: [crd("late.test")] } });
     const planned = await plan({});

@@ -33,15 +33,23 @@ export async function reasonToKeep(
   return undefined;
 }
 
-/** The uids of the objects whose deletion would take a claim with it. */
-export async function ownersOfClaims({ client }: Resources): Promise<Set<unknown>> {
-  const claims = await client.list<KubeObject>("/api/v1/persistentvolumeclaims");
-  const owners = claims.flatMap(
-    ({ metadata }) => (metadata.ownerReferences ?? []) as readonly { kind: string; uid: string }[],
-  );
-  // A pod's claim is an ephemeral volume.
-  return new Set(owners.filter(({ kind }) => kind !== "Pod").map(({ uid }) => uid));
+/** The uids of the objects whose deletion would take a claim with it: its owners, their owners, and so on. */
+export async function ownersOfClaims(resources: Resources): Promise<Set<unknown>> {
+  const uids = new Set<unknown>();
+  const climb = async ({ metadata }: KubeObject): Promise<void> => {
+    for (const { apiVersion, kind, name, uid } of (metadata.ownerReferences ?? []) as readonly Owner[]) {
+      // A pod's claim is an ephemeral volume.
+      if (kind === "Pod" || uids.has(uid)) continue;
+      uids.add(uid);
+      const owner = await resources.get({ apiVersion, kind, metadata: { name, namespace: metadata.namespace } });
+      if (owner) await climb(owner);
+    }
+  };
+  await pLimit(REQUESTS_AT_ONCE).map(await resources.client.list<KubeObject>("/api/v1/persistentvolumeclaims"), climb);
+  return uids;
 }
+
+type Owner = Readonly<Record<"apiVersion" | "kind" | "name" | "uid", string>>;
 
 async function strangerIn(
   resources: Resources,
