@@ -2,9 +2,9 @@ import type * as z from "zod";
 import { sha256 } from "../../base/digest.ts";
 import { canonicalAddress, type Family } from "../../net/address.ts";
 import type { DockerSettings } from "../docker.ts";
-import { addressRange } from "./addresses.ts";
+import { addressRange, dnsName } from "./addresses.ts";
 import { list, mapping, words } from "./collections.ts";
-import { localPath, machinePath, simpleName } from "./common.ts";
+import { localPath, machinePath } from "./common.ts";
 import { choice, form, matching, wholeNumber, yesOrNo } from "./scalars.ts";
 
 const DEFAULT_MEMORY_MIB = 4096;
@@ -19,7 +19,7 @@ const engineUrl = form(
 );
 
 const port = mapping({
-  machine: simpleName.describe("The machine whose port it is."),
+  machine: dnsName.describe("The machine whose port it is."),
   port: wholeNumber(1, 65535).describe("The port on the machine."),
   hostPort: wholeNumber(1, 65535).optional().describe("The port on the engine's host. The default is the same."),
   protocol: choice(["tcp", "udp"]).prefault("tcp").describe("The port's protocol."),
@@ -36,7 +36,7 @@ const mount = mapping({
   ).describe("A path on the engine's host, or the name of a volume. `destroy` removes neither."),
   target: machinePath.describe("Where it appears on the machine."),
   readOnly: yesOrNo.prefault(false).describe("Whether the machine may only read it."),
-  machines: words(simpleName).optional().describe("The machines that get it. The default is all."),
+  machines: words(dnsName).optional().describe("The machines that get it. The default is all."),
 });
 
 export const dockerSettings = mapping({

@@ -3,6 +3,7 @@ import { clusterOf } from "../../../test/harness/cluster-file.ts";
 import { DEFAULT_ENGINE } from "../../host/docker/engine.ts";
 import { createArguments } from "./container-spec.ts";
 import { locate } from "./engine.ts";
+import { nameOf } from "./inventory.ts";
 
 function valuesOf(flag: string, docker: string, { local = true, more = "" } = {}): string[] {
   const cluster = clusterOf(
@@ -26,6 +27,11 @@ test("etcd's data is in a volume or on the user's mount, wherever its folder is"
   const more = "etcd: {dataDir: /data/etcd}";
   expect(valuesOf("--mount", "", { more }).at(-1)).toBe("type=volume,source=bootkeel-prod.c1.etcd,target=/data/etcd");
   expect(valuesOf("--mount", "mounts: [{source: /fast, target: /data}]", { more }).join()).not.toContain("c1.etcd");
+});
+
+test("the volumes of a machine with a dot in its name do not pass for another machine's", () => {
+  const estate = { engine: DEFAULT_ENGINE, clusterName: "prod", clusterId: "id" };
+  expect(nameOf(estate, "w1.rack2", "var").startsWith(`${nameOf(estate, "w1")}.`)).toBe(false);
 });
 
 test.each([

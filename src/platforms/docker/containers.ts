@@ -39,7 +39,12 @@ export async function containersOf(
 ): Promise<Map<string, Container>> {
   const names = machines.map(({ name }) => nameOf(estate, name));
   const found = await inspectOwn<Container>(estate, "container", names, signal);
-  return new Map([...found].map(([name, container]) => [name.slice(nameOf(estate, "").length), container]));
+  return new Map(
+    machines.flatMap(({ name }) => {
+      const container = found.get(nameOf(estate, name));
+      return container ? [[name, container] as const] : [];
+    }),
+  );
 }
 
 export function hostOf(estate: Estate, machine: Machine): Host {

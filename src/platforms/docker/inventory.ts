@@ -17,9 +17,9 @@ export interface Estate {
 
 type Kind = "container" | "volume" | "network";
 
-/** Names leave the id out, so that `state rebuild` finds the machines. No part holds a dot, so none are alike. */
+/** Names leave the id out, so that `state rebuild` finds the machines. Dots only divide parts, so none are alike. */
 export function nameOf({ clusterName }: Estate, ...parts: readonly string[]): string {
-  return [`bootkeel-${clusterName}`, ...parts].join(".");
+  return [`bootkeel-${clusterName}`, ...parts.map((part) => part.replaceAll(".", "_"))].join(".");
 }
 
 export function ownerLabel({ clusterId }: Estate): string[] {
