@@ -1,12 +1,15 @@
 import type { RequestListener } from "node:http";
+import { join } from "node:path";
 import { BootkeelError } from "../base/errors.ts";
 import { firstBootIgnition } from "../boot/ignition/first-boot.ts";
+import type { IgnitionConfig } from "../boot/ignition/spec.ts";
 import { startDnsmasq } from "../boot/netboot/dnsmasq.ts";
 import { assetPath } from "../boot/netboot/installer.ts";
-import { Installs } from "../boot/netboot/installs.ts";
+import { type InstallRecord, Installs } from "../boot/netboot/installs.ts";
 import type { BootableMachine } from "../boot/netboot/machines.ts";
 import { readGroups } from "../boot/netboot/matchbox.ts";
 import { netbootListener } from "../boot/netboot/routes.ts";
+import { whenChanged } from "../boot/server/when-changed.ts";
 import { bootOf } from "../config/boot.ts";
 import { type Machine, machineLabel } from "../config/machine.ts";
 import { type Os, osOf } from "../config/os.ts";
@@ -17,6 +20,8 @@ import { type Lock, readLock } from "../release/lock.ts";
 import { fetchImage, netbootKinds, osVersion, pinClusterImages, pinImages } from "../release/os-images.ts";
 import { documentOf } from "../release/remote/http.ts";
 import { openRemote, type Remote } from "../release/upstream/remote.ts";
+import { StateFolder } from "../state/folder.ts";
+import { openProgress } from "./boot/progress.ts";
 import type { Session } from "./session.ts";
 
 export interface NetbootOptions {
@@ -43,7 +48,10 @@ export async function openNetboot(session: Session, options: NetbootOptions): Pr
   const withTokens = bootOf(cluster).secrets === "server";
   const folder = matchbox && resolvePath(loaded, matchbox);
   if (folder) await readGroups(folder);
-  const configs = await Promise.all(session.machines.map((machine) => firstBootOf(session, machine, !withTokens)));
+  const configs = await Promise.all(session.machines.map((machine) => firstBootIgnition(session, machine)));
+  const firstBootOf = (machine: Machine, index: number): object => withLogin(machine, configs[index]);
+  if (!withTokens) session.machines.forEach(firstBootOf);
+  const isFounding = foundingTest(session);
 
   const [lock, remote] = [await readLock(loaded, options.locked ?? false), openRemote(cluster, values)];
   await pinClusterImages(lock, remote, task.signal);
@@ -56,7 +64,9 @@ export async function openNetboot(session: Session, options: NetbootOptions): Pr
       os,
       version: String(osVersion(lock, os)),
       metadata: { cluster: cluster.name, ...card, role, address },
-      config: async (server) => (withTokens ? options.pointerFor(machine, server) : Object(configs[index])),
+      takesToken: async (record) => withTokens && (await isFounding(machine, record)),
+      pointer: (server) => options.pointerFor(machine, server),
+      firstBoot: () => firstBootOf(machine, index),
     };
   });
   const systems = new Map(machines.map((each) => [assetPath(each.os, each.version, "kernel"), each]));
@@ -72,16 +82,26 @@ export async function openNetboot(session: Session, options: NetbootOptions): Pr
     machines: new Map(machines.map((machine) => [machine.mac, machine])),
     assets: new Map(assets.flat()),
     installs: new Installs(state.directory),
-    tokenWindow: withTokens ? { isOpen: () => Date.now() < closesAt } : undefined,
+    isTokenWindowOpen: () => Date.now() < closesAt,
     task,
   });
   return { handle, close: async () => dhcp?.close() };
 }
 
-/** With `needsLogin`, a machine that nobody could log in to is refused before it is installed. */
-async function firstBootOf(session: Session, machine: Machine, needsLogin: boolean): Promise<object> {
-  const config = await firstBootIgnition(session, machine);
-  if (!needsLogin || config.passwd?.users?.some((user) => user.sshAuthorizedKeys?.length)) return config;
+/** Tokens set up only the machines of the first install, each once. Any other would be refused with its disk erased. */
+function foundingTest({ state }: Session): (machine: Machine, install: InstallRecord) => Promise<boolean> {
+  const latest = whenChanged(join(state.directory, "state.json"), () => StateFolder.open(state.directory));
+  return async ({ name, role }, { reinstall }) => {
+    const now = (await latest()) ?? state;
+    if ((await openProgress(now)).machines.get(name)?.stage === "done") return false;
+    const { installed, machines } = now.record;
+    return !installed || (role === "worker" && !reinstall && machines.some((each) => each.name === name));
+  };
+}
+
+/** A machine that nobody could log in to is refused before it is installed. */
+function withLogin(machine: Machine, config: IgnitionConfig | undefined): IgnitionConfig {
+  if (config?.passwd?.users?.some((user) => user.sshAuthorizedKeys?.length)) return config;
   throw new BootkeelError("metal.no-ssh-key", "it would be installed with no SSH key, so apply could not log in", {
     where: machineLabel(machine),
     fix: "Under machineDefaults, set os.authorizedKeys, or ssh.identityFile to a key that has its .pub beside it.",

@@ -19,6 +19,7 @@ import { type NetbootOptions, openNetboot } from "../../src/operations/netboot.t
 import { render } from "../../src/operations/render.ts";
 import { withSession } from "../../src/operations/session.ts";
 import { baseImage } from "../../src/platforms/qemu/disk.ts";
+import { recordFolder } from "../../src/platforms/qemu/record.ts";
 import { readLock } from "../../src/release/lock.ts";
 import {
   listenOnLoopback,
@@ -76,9 +77,11 @@ type Ask = (path: string, options?: RequestOptions) => Promise<{ status: number 
 async function serve(loaded = clusterWith(), options: Partial<NetbootOptions> = {}): Promise<Ask> {
   const pointerFor: NetbootOptions["pointerFor"] = ({ name }) => ({ tokenOf: name });
   const common = { onEvent: (event: ProgressEvent) => void events.push(event) };
-  const netboot = await withSession(loaded, common, {}, (session) =>
-    openNetboot(session, { port: 0, pointerFor, ...options }),
-  );
+  const netboot = await withSession(loaded, common, {}, async (session) => {
+    // As `serve` does before it hands out tokens.
+    if (loaded.cluster.boot) await session.state.save({});
+    return openNetboot(session, { port: 0, pointerFor, ...options });
+  });
   const { port, close } = await listenOnLoopback((...exchange) => netboot?.handle(...exchange));
   onTestFinished(close);
   return (path, more) =>
@@ -184,6 +187,43 @@ test("a token goes out only in the window, and only to its first claimant", asyn
   expect((await restarted(`/installed?mac=${C1}`, { ...loser, method: "POST" })).status).toBe(409);
   vi.setSystemTime(Date.now() + 600_001);
   expect((await restarted(SYSTEM_CONFIG, winner)).status).toBe(503);
+});
+
+test("once the control plane is up, only a worker of the first install still gets a token", async () => {
+  const loaded = clusterWith({}, { boot: { secrets: "server" } });
+  const ask = await serve(loaded, { tokenWindowMs: 600_000 });
+  const installed = { kubernetes: "1.34.3", etcd: "3.6.5", origin: "upstream" } as const;
+  await withSession(loaded, {}, {}, ({ state, machines }) =>
+    state.save({ record: { ...state.record, machines, installed } }),
+  );
+  const configOf = async (mac: string): Promise<object> =>
+    JSON.parse((await ask(`/ignition?mac=${mac}&os=installed`)).body);
+  expect(await configOf(W1)).toEqual({ tokenOf: "w1" });
+  expect(await configOf(C1)).toHaveProperty("passwd");
+  await reinstallMachine(loaded, "w1");
+  expect(await configOf(W1)).toHaveProperty("passwd");
+});
+
+test("an installed machine with a new network card gets no installer", async () => {
+  const ask = await serve();
+  await ask(SYSTEM_CONFIG);
+  await ask(`/installed?mac=${C1}`, { method: "POST" });
+  const machines = [{ name: "c1", role: "control-plane", address: "192.0.2.11", mac: STRANGER }];
+  expect((await (await serve(clusterWith({}, { machines })))(`/ipxe?mac=${STRANGER}`)).body).toContain("exit 1");
+});
+
+test("VMs that were made in another folder are not taken for gone", async () => {
+  const loaded = clusterWith(
+    {},
+    { platform: { type: "qemu", qemu: { directory: "here" } }, machines: [{ name: "c1", role: "control-plane" }] },
+  );
+  await withSession(loaded, {}, {}, async ({ state, platform, machines, task }) => {
+    await recordFolder(state.directory, join(folder, "there", state.clusterId));
+    await expect(platform.survey(machines, task)).rejects.toMatchObject({ code: "qemu.other-folder" });
+    await expect(platform.destroy(task)).rejects.toMatchObject({ code: "qemu.other-folder" });
+    await recordFolder(state.directory, join(folder, "here", state.clusterId));
+    expect(await platform.survey(machines, task)).toEqual({ missing: ["c1"], stopped: [] });
+  });
 });
 
 describe("OS images", () => {

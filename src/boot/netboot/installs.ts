@@ -38,15 +38,18 @@ export class Installs {
     this.#folder = join(stateDirectory, "netboot");
   }
 
-  /** A machine that Bootkeel has logged in to counts as installed, so that a lost record erases no disk. */
+  /** So that a lost record or a new card erases no disk, a name that was installed or logged in to stays installed. */
   async get({ name, mac }: Card): Promise<InstallRecord> {
     const record = (await this.#read<InstallRecord>(mac)) ?? { installed: false };
     if (record.installed || record.reinstall) return record;
-    return pinnedKey({ file: knownHostsFile(this.#stateDirectory), name }) ? { installed: true } : record;
+    const known =
+      pinnedKey({ file: knownHostsFile(this.#stateDirectory), name }) ?? (await this.#read(`machine-${name}`));
+    return known ? { installed: true } : record;
   }
 
-  set({ mac }: Card, record: InstallRecord): Promise<void> {
-    return this.#write(mac, record);
+  async set({ name, mac }: Card, record: InstallRecord): Promise<void> {
+    await this.#write(mac, record);
+    if (record.installed) await this.#write(`machine-${name}`, { mac });
   }
 
   async strangers(): Promise<readonly Stranger[]> {

@@ -10,16 +10,19 @@ export interface BootableMachine extends Card {
   readonly os: Os;
   readonly version: string;
   readonly metadata: JsonObject;
-  /** The installed system's Ignition config. `server` is where the machine reached us, as `host:port`. */
-  config(server: string): Promise<object>;
+  /** Whether its config is a pointer with a token, as things now stand. */
+  takesToken(record: InstallRecord): Promise<boolean>;
+  /** `server` is where the machine reached us, as `host:port`. */
+  pointer(server: string): Promise<object> | object;
+  /** The config with no secret, after which it takes SSH logins. */
+  firstBoot(): object;
 }
 
 export interface MachineService {
   /** By MAC address. */
   readonly machines: ReadonlyMap<string, BootableMachine>;
   readonly installs: Installs;
-  /** Present where configs hold tokens. */
-  readonly tokenWindow?: { isOpen(): boolean };
+  isTokenWindowOpen(): boolean;
   readonly task: Task;
 }
 
@@ -71,11 +74,12 @@ export class MachineAnswers {
 
   /** Anyone can send any MAC address, so a token goes out only in the window, and only to the first to ask. */
   systemConfig({ machine, server, address }: Asked): Promise<Answer> {
-    const { installs, tokenWindow } = this.#service;
+    const { installs, isTokenWindowOpen } = this.#service;
     return this.#inTurn(machine, async (record) => {
       if (record.installed) return GONE;
-      if (tokenWindow && record.claimant !== undefined && record.claimant !== address) {
-        const remedy = `If that one is not ${machine.name}, run \`bootkeel machine reinstall ${machine.name}\``;
+      const withToken = await machine.takesToken(record);
+      if (withToken && record.claimant !== undefined && record.claimant !== address) {
+        const remedy = `If that one is not ${machine.name}, run \`bootkeel token revoke ${machine.name}\` and then \`bootkeel machine reinstall ${machine.name}\``;
         this.#say(
           machine,
           `was refused its token at ${address}, since ${record.claimant} has it. ${remedy}`,
@@ -83,11 +87,11 @@ export class MachineAnswers {
         );
         return refused(403, "Another address has claimed this machine's token.");
       }
-      if (tokenWindow && !tokenWindow.isOpen()) {
+      if (withToken && !isTokenWindowOpen()) {
         this.#say(machine, "waits for its token. Run `bootkeel serve` with --token-window", "warning");
         return refused(503, "No tokens are being handed out.");
       }
-      const config = await machine.config(new URL(server).host);
+      const config = withToken ? await machine.pointer(new URL(server).host) : machine.firstBoot();
       if (record.claimant !== address) await installs.set(machine, { ...record, claimant: address });
       this.#say(machine, `installs, at ${address}`);
       return json(config);
@@ -95,10 +99,11 @@ export class MachineAnswers {
   }
 
   installed({ machine, address }: Asked): Promise<Answer> {
-    return this.#inTurn(machine, async ({ installed, claimant }) => {
+    return this.#inTurn(machine, async (record) => {
+      const { installed, claimant } = record;
       if (installed) return { body: "" };
       // Without tokens anyone may have read the config since, and must not keep the machine from finishing.
-      if (claimant === undefined || (this.#service.tokenWindow && claimant !== address)) {
+      if (claimant === undefined || (claimant !== address && (await machine.takesToken(record)))) {
         return refused(409, "This machine was given no config to install.");
       }
       await this.#service.installs.set(machine, { installed: true });

@@ -25,14 +25,15 @@ import { directRunner, forwardedPorts } from "./direct.ts";
 import { baseImage, makeDisk } from "./disk.ts";
 import { libvirtRunner } from "./libvirt.ts";
 import { networkPart } from "./network.ts";
+import { forgetFolder, recordFolder, refuseOtherFolder } from "./record.ts";
 import { filesOf, macFor, usesKvm, type Vm } from "./vm.ts";
 
 /** VMs on this computer, each from the OS's image and an Ignition config that it reads through fw_cfg. */
 export function qemuPlatform(context: PlatformContext, settings: QemuSettings): Platform {
-  const { loaded, clusterId } = context;
+  const { loaded, clusterId, stateDirectory } = context;
   const home = settings.directory ? resolvePath(loaded, settings.directory) : join(dataDirectory(), "qemu");
   const folder = join(home, clusterId);
-  const [identityFile, file] = [join(folder, "key"), knownHostsFile(context.stateDirectory)];
+  const [identityFile, file] = [join(folder, "key"), knownHostsFile(stateDirectory)];
   const runner = settings.libvirt ? libvirtRunner(settings, settings.libvirt) : directRunner(settings, clusterId);
   const vmOf = ({ name }: { readonly name: string }): Vm => {
     const id = `bootkeel-${clusterId.slice(0, 12)}-${name}`;
@@ -98,6 +99,7 @@ export function qemuPlatform(context: PlatformContext, settings: QemuSettings): 
     place: (machines, previous) =>
       placeMachines({ subnets: [settings.subnet], families: [4], reserved: vip ? [vip] : [] }, machines, previous),
     async survey(machines) {
+      await refuseOtherFolder(stateDirectory, folder);
       const made = machines.filter(exists);
       // One that has never answered may still be booting, after a run that was cut short.
       const up = await Promise.all(
@@ -109,6 +111,7 @@ export function qemuPlatform(context: PlatformContext, settings: QemuSettings): 
       };
     },
     async start(machines, task) {
+      await recordFolder(stateDirectory, folder);
       // libvirt's QEMU is another user, which must be able to pass through.
       await mkdir(home, { recursive: true });
       await mkdir(folder, { recursive: true, mode: settings.libvirt ? 0o711 : 0o700 });
@@ -117,9 +120,11 @@ export function qemuPlatform(context: PlatformContext, settings: QemuSettings): 
     },
     remove,
     async destroy() {
+      await refuseOtherFolder(stateDirectory, folder);
       const names = existsSync(join(folder, "vms")) ? await readdir(join(folder, "vms")) : [];
       await remove(names.map((name) => ({ name })));
       await Promise.all([rm(folder, { recursive: true, force: true }), rm(file, { force: true })]);
+      await forgetFolder(stateDirectory);
     },
     connect,
     async apiAddress(controller) {
