@@ -2,6 +2,7 @@ import { BootkeelError } from "../../base/errors.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { objectPath } from "../../kube/paths.ts";
 import type { Stored } from "../../kube/types.ts";
+import { deleteEmptyProxyChains } from "../../plan/proxy-chains.ts";
 import type { Session } from "../session.ts";
 import { clusterTime } from "./api-trust.ts";
 import {
@@ -25,6 +26,7 @@ export async function restartPods(
   const { access, task } = session;
   const { need, since, leavePods } = options;
   const now = await clusterTime(session);
+  await deleteEmptyProxyChains(access, session.machines, task);
   const patch = { spec: { template: { metadata: { annotations: { [ROTATED_ANNOTATION]: since } } } } };
   const workloads = new Map<string | undefined, string | undefined>();
   const rolled = new Set<string>();

@@ -6,7 +6,9 @@ import type { ConfigMap, Node } from "../../kube/types.ts";
 import { INVENTORY, type Inventory, type InventoryEntry } from "../../render/inventory.ts";
 import { objectKey } from "../desired.ts";
 import { withRevision } from "../observe/objects.ts";
+import { factsOf } from "../observed.ts";
 import { INVENTORY_KEY } from "../planner/objects.ts";
+import { deleteEmptyProxyChains } from "../proxy-chains.ts";
 import type { Action, ObjectReference } from "../step.ts";
 import type { StepContext } from "./context.ts";
 
@@ -15,14 +17,19 @@ type ApplyObjects = Extract<Action, { kind: "applyObjects" }>;
 /** Workloads go last, so that their first pods find their accounts, rights and configuration and never back off. */
 const WAVES = [["Namespace", "PriorityClass"], undefined, ["DaemonSet", "Deployment"]] as const;
 
-export function applyObjects(context: StepContext, action: ApplyObjects): Promise<void> {
+export async function applyObjects(context: StepContext, action: ApplyObjects): Promise<void> {
   const keys = new Set(action.objects.map(objectKey));
   const objects = context.desired.objects.filter((object) => keys.has(objectKey(object)));
   const waveOf = ({ kind }: KubeObject): number => {
     const named = WAVES.findIndex((kinds) => kinds?.some((each) => each === kind));
     return named < 0 ? WAVES.indexOf(undefined) : named;
   };
-  return context.access.withApi(async (client) => {
+  if (objects.some(({ kind, metadata }) => kind === "DaemonSet" && metadata.name === "kube-proxy")) {
+    const machines = context.desired.configs.map(({ machine }) => machine);
+    const running = machines.filter(({ name }) => factsOf(context.observed, name)?.running.kubelet);
+    await deleteEmptyProxyChains(context.access, running, context.task);
+  }
+  await context.access.withApi(async (client) => {
     const apply = async (object: KubeObject): Promise<void> => {
       const isInventory = objectKey(object) === INVENTORY_KEY;
       await client.apply(withRevision(isInventory ? await mergedInventory(context, client, object, action) : object));
