@@ -28,6 +28,8 @@ export interface AssessOptions extends Scope {
   readonly without?: string;
   /** Leave out new machines, and begin no upgrade. `only` does the same, but for its own machine. */
   readonly asInstalled?: boolean;
+  /** Neither read nor touch any addon, so that a repair needs no chart, and no addon to be ready. */
+  readonly ignoreAddons?: boolean;
   /** Issue nothing, and so need no key. The result cannot be run. */
   readonly preview?: boolean;
   /** Plans in place of the usual planner, without asking etcd or the API, which may be broken. */
@@ -101,9 +103,10 @@ export async function assess(session: Session, options: AssessOptions): Promise<
   };
   const unchanged = trust === state.trust && sameRecord(record, state.record);
   const objects = renderManifests(input).flatMap((manifest) => manifest.objects);
-  const addons = planWith
-    ? undefined
-    : await resolveAddons(loaded, input, session.releases.addons(release, task), objects);
+  const addons =
+    planWith || options.ignoreAddons
+      ? undefined
+      : await resolveAddons(loaded, input, session.releases.addons(release, task), objects);
   const desired: Desired = {
     cluster,
     clusterId: state.clusterId,

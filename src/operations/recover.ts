@@ -18,7 +18,7 @@ import { factsOf } from "../plan/observed.ts";
 import { HOSTABLE, staticPaths } from "../render/hosting.ts";
 import { PATHS, UNITS } from "../render/paths.ts";
 import { converge } from "./converge.ts";
-import { identityProblem, requireInstalled } from "./guards.ts";
+import { identityProblem, refuseFixedChanges, requireInstalled } from "./guards.ts";
 import { takeLock } from "./locking.ts";
 import { awaitNone } from "./rotate/waiting.ts";
 import { type CommonOptions, type Session, withSession } from "./session.ts";
@@ -86,7 +86,7 @@ export function recoverControlPlane(loaded: LoadedCluster, options: RecoverOptio
     const { lock } = await takeLock(session, survey, { command }, controllers);
     try {
       await runOnAll(session, controllers, fromState);
-      if (fromState) await converge(session, { command, lock, asInstalled: true });
+      if (fromState) await converge(session, { command, lock, asInstalled: true, ignoreAddons: true });
       else await awaitControlPlane(session, controllers);
     } finally {
       await lock.release();
@@ -95,10 +95,11 @@ export function recoverControlPlane(loaded: LoadedCluster, options: RecoverOptio
   });
 }
 
-/** The recovery converges on the whole file, and must take no machine out on the way. */
+/** The recovery converges on all of the file but its addons, and must take no machine out on the way. */
 function refuseUnfitState(session: Session): void {
   session.state.requireUnlocked();
   requireInstalled(session);
+  refuseFixedChanges(session, session.machines);
   const leaving = session.state.record.machines.filter(
     (old) => !session.machines.some(({ name }) => name === old.name),
   );

@@ -5,7 +5,8 @@ import { restore } from "./backup.ts";
 
 const EFFECTS: Readonly<Record<Recovery["from"], string>> = {
   checkpoints: "the control plane stops, and starts again from the last pods that were healthy there",
-  state: "the control plane starts again as the cluster file has it, and edits made with kubectl are undone",
+  state:
+    "the control plane starts again as the cluster file has it. Edits made with kubectl are undone, and the file's other pending settings are applied, addons aside",
 };
 
 const recover: Action<{ from?: string }> = {
