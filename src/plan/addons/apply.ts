@@ -2,13 +2,14 @@ import { BootkeelError } from "../../base/errors.ts";
 import { KubeError } from "../../kube/client.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import { HELM_HOOK } from "../../render/addons/combine.ts";
-import { type AddonObject, NO_ADDONS, type ResolvedAddon, revealed } from "../../render/addons/resolved.ts";
+import { type AddonObject, isSecret, NO_ADDONS, type ResolvedAddon, revealed } from "../../render/addons/resolved.ts";
 import { crdSpecOf, identityOf } from "../../render/addons/tidy.ts";
 import type { StepContext } from "../actions/context.ts";
 import { objectKey } from "../desired.ts";
 import { asApplied } from "./observe.ts";
 import { hasFailed, readinessGap } from "./readiness.ts";
 import { type AddonRecord, readRecord, referencesOf, writeRecord } from "./record.ts";
+import { refusalEvidence } from "./refusal.ts";
 import type { Resources } from "./resources.ts";
 import { awaitReady, deleteAll, deletionGap, settleAll } from "./settle.ts";
 import { inWaves } from "./waves.ts";
@@ -96,7 +97,8 @@ function applyAll(
       const fix = /immutable|Forbidden: updates/.test(said)
         ? "That field cannot change in place. Delete the object with kubectl and apply again."
         : "Correct the addon, and apply again.";
-      throw refused(`the API refuses ${objectKey(object)}`, fix, [said, ...error.evidence]);
+      const evidence = refusalEvidence([said, ...error.evidence], addon.secret || isSecret(object));
+      throw refused(`the API refuses ${objectKey(object)}`, fix, evidence);
     }
   };
   return settleAll(context, entries, attempt, (lack, patience) =>
