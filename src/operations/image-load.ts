@@ -71,6 +71,10 @@ export function loadImages(
 
 function chosenMachines(session: Session, names: readonly string[]): Machine[] {
   if (names.length > 0) return [...new Set(names.map((name) => machineNamed(session, name)))];
+  for (const { name } of session.loaded.cluster.pools.filter(({ join }) => join)) {
+    const message = `The pool ${name} is left out: its instances join by themselves, so they need the image in a registry.`;
+    session.task.emit({ type: "warning", message });
+  }
   const recorded = new Set(session.state.record.machines.map(({ name }) => name));
   return session.machines.filter(({ name, role }) => recorded.has(name) && role !== "etcd");
 }

@@ -1,6 +1,6 @@
 import { createWriteStream } from "node:fs";
 import { mkdir, readdir, rm } from "node:fs/promises";
-import { dirname, join, resolve } from "node:path";
+import { dirname, join, posix, resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { createGzip } from "node:zlib";
 import pLimit from "p-limit";
@@ -77,7 +77,7 @@ async function writeArchive(session: Session, archive: string): Promise<GatherRe
   const redact = redactor(userSecrets(cluster, session.values));
   const add = (folder: string, entries: Entries): void => {
     for (const [path, text] of entries)
-      tar.entry({ name: join(cluster.name, folder, path), mode: 0o600 }, redact(text));
+      tar.entry({ name: posix.join(cluster.name, folder, path), mode: 0o600 }, redact(text));
   };
   const collecting = tracked(session.task, { id: "gather", summary: "gather diagnostics" }, async () => {
     const missing = await collect(session, add);
