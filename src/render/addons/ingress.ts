@@ -25,7 +25,10 @@ export function ingress(cluster: Cluster): BuiltinAddon[] {
   const settings = cluster.addons.ingress;
   if (!settings) return [];
   const { domain = `apps.${cluster.name}.internal`, certificate, expose, gatewayAPI, ...options } = settings;
-  const usual = cloudOf(cluster)?.controllerManager ? "loadBalancer" : "hostPort";
+  const cloud = cloudOf(cluster);
+  // The platform's own balancer leads to host ports, and one that a Service makes faces the internet.
+  const usual = cloud?.controllerManager && !cloud.ingress && !cloud.private ? "loadBalancer" : "hostPort";
+  const clients = cloud && (cloud.allow.ingress ?? (cloud.private ? [cloud.network.cidr] : undefined));
   const exposure = expose === "auto" ? usual : expose;
   const servesGateways = ({ release }: AddonContext): boolean =>
     gatewayAPI === "auto" ? release.origin === "upstream" : gatewayAPI;
@@ -56,7 +59,7 @@ export function ingress(cluster: Cluster): BuiltinAddon[] {
           { spec: { controller: "traefik.io/ingress-controller" } },
           { annotations: { "ingressclass.kubernetes.io/is-default-class": "true" } },
         ),
-        service(exposure),
+        service(exposure, clients),
         daemonSet(exposure, servesGateways(context)),
         ...(servesGateways(context) ? gateway() : []),
       ],
@@ -95,7 +98,7 @@ function rules(gateways: boolean): JsonObject[] {
   ];
 }
 
-function service(exposure: Exposure): KubeObject {
+function service(exposure: Exposure, clients: readonly string[] | undefined): KubeObject {
   const ports = Object.entries(PORTS).map(([name, port]) => ({
     name,
     port,
@@ -104,7 +107,10 @@ function service(exposure: Exposure): KubeObject {
   }));
   const type = { hostPort: "ClusterIP", nodePort: "NodePort", loadBalancer: "LoadBalancer" }[exposure];
   // Local keeps clients' addresses, and a balancer learns which nodes have a pod.
-  const policy = exposure === "loadBalancer" && { externalTrafficPolicy: "Local" };
+  const policy = exposure === "loadBalancer" && {
+    externalTrafficPolicy: "Local",
+    ...(clients && { loadBalancerSourceRanges: [...clients] }),
+  };
   return part("v1", "Service", NAME, { spec: { type, selector: labelsFor(NAME), ports, ...policy } });
 }
 

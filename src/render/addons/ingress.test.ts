@@ -1,0 +1,26 @@
+import { expect, test } from "vitest";
+import { renderInput } from "../../../test/harness/render.ts";
+import { clusterFromObject } from "../../config/load.ts";
+import { ingress } from "./ingress.ts";
+
+async function serviceOn(aws: object, expose = "auto"): Promise<unknown> {
+  const addons = { ingress: { expose, gatewayAPI: false } };
+  const platform = {
+    type: "aws",
+    aws: { region: "us-east-2", zones: ["us-east-2a"], controllerManager: true, ...aws },
+  };
+  const machines = [{ name: "c1", role: "control-plane" }];
+  const file = { apiVersion: "bootkeel/v1", kind: "Cluster", name: "test", platform, machines, addons };
+  const [addon] = ingress(clusterFromObject(file, "/nonexistent").cluster);
+  const objects = addon?.objects?.((await renderInput({ addons })) as never, []) ?? [];
+  return objects.find(({ kind }) => kind === "Service")?.spec;
+}
+
+test("on a cloud, ingress gets no balancer that goes round the platform's own or its limits", async () => {
+  expect(await serviceOn({})).toMatchObject({ type: "ClusterIP" });
+  expect(await serviceOn({ private: true, ingress: false })).toMatchObject({ type: "ClusterIP" });
+  expect(await serviceOn({ ingress: false })).toMatchObject({ type: "LoadBalancer" });
+  expect(await serviceOn({ allow: { ingress: ["198.51.100.0/24"] } }, "loadBalancer")).toMatchObject({
+    loadBalancerSourceRanges: ["198.51.100.0/24"],
+  });
+});
