@@ -83,7 +83,7 @@ beforeAll(async () => {
 });
 
 afterAll(async () => {
-  for (const node of [n1, n2]) node?.stopAgent();
+  for (const node of [n1, n2]) await node?.stopAgent();
   await destroyNamespaces();
   await api?.stop();
 });
@@ -159,7 +159,7 @@ test("a stopped agent leaves the rules standing, and a new pod is closed even on
   const first = await n1.run(api.admin, newcomer("lab", "first"), 50);
   await settles([...stage.parties, first.party], ONLY_WEB);
 
-  n1.stopAgent();
+  await n1.stopAgent();
   await first.unplug();
   const [heir, other] = [
     await n1.run(api.admin, newcomer("lab", "heir"), 50),
@@ -181,7 +181,7 @@ test("a pod that the API has not told of is closed only where its namespace has 
 });
 
 test("after a boot pods are closed, and then the last policies apply while the API is down", async () => {
-  n1.stopAgent();
+  await n1.stopAgent();
   await n1.host.sh("nft delete table inet bootkeel-policy; nft delete table bridge bootkeel-policy");
   await n1.host.exec(["nft", "-f", "-"], readFileSync(join(n1.stateDirectory, CLOSED_RULES_FILE), "utf8"));
   const local = "shop/web,shop/db,ops/job";

@@ -4,6 +4,7 @@ import type { Log } from "../../../src/agent/log.ts";
 import { masqueradeRules } from "../../../src/agent/network/masquerade.ts";
 import type { AttachmentFolders } from "../../../src/agent/network/policy/attachments.ts";
 import { enforcePolicies } from "../../../src/agent/network/policy/enforce.ts";
+import type { Exec } from "../../../src/agent/system.ts";
 import type { KubeClient } from "../../../src/kube/client.ts";
 import type { KubeObject } from "../../../src/kube/objects.ts";
 import { objectPath } from "../../../src/kube/paths.ts";
@@ -59,6 +60,7 @@ export class PlainNode {
   readonly stateDirectory = scratchDirectory("agent");
   readonly #folders: AttachmentFolders = { results: scratchDirectory("results"), ports: scratchDirectory("ports") };
   readonly #number: string;
+  readonly #calls: Promise<unknown>[] = [];
   #links = 0;
   #agent = new AbortController();
 
@@ -86,15 +88,22 @@ export class PlainNode {
   }
 
   startAgent(client: KubeClient, log = quiet): void {
-    this.stopAgent();
     this.#agent = new AbortController();
-    const surroundings = { exec: this.host.exec, stateDirectory: this.stateDirectory, folders: this.#folders };
+    const { signal } = this.#agent;
+    const exec: Exec = (...args) => {
+      const call = signal.aborted ? Promise.reject(signal.reason) : this.host.exec(...args);
+      this.#calls.push(call);
+      return call;
+    };
+    const surroundings = { exec, stateDirectory: this.stateDirectory, folders: this.#folders };
     const settings = { machine: this.name, podRanges: this.podRanges };
-    void enforcePolicies({ log, signal: this.#agent.signal }, client, settings, { ...surroundings, repairMs: 2000 });
+    void enforcePolicies({ log, signal }, client, settings, { ...surroundings, repairMs: 2000 });
   }
 
-  stopAgent(): void {
+  /** Once this returns, the agent touches the kernel no more, like a process that has ended. */
+  async stopAgent(): Promise<void> {
     this.#agent.abort();
+    await Promise.allSettled(this.#calls.splice(0));
   }
 
   /** Makes the pod in the API, plugs it in, and reports its addresses. */
