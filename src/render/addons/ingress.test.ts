@@ -10,7 +10,8 @@ async function serviceOn(aws: object, expose = "auto"): Promise<unknown> {
     aws: { region: "us-east-2", zones: ["us-east-2a"], controllerManager: true, ...aws },
   };
   const machines = [{ name: "c1", role: "control-plane" }];
-  const file = { apiVersion: "bootkeel/v1", kind: "Cluster", name: "test", platform, machines, addons };
+  const security = { serviceAccountIssuer: "https://issuer.example.test" };
+  const file = { apiVersion: "bootkeel/v1", kind: "Cluster", name: "test", platform, machines, addons, security };
   const [addon] = ingress(clusterFromObject(file, "/nonexistent").cluster);
   const objects = addon?.objects?.((await renderInput({ addons })) as never, []) ?? [];
   return objects.find(({ kind }) => kind === "Service")?.spec;
