@@ -1,8 +1,9 @@
 import type { MachineConfig, MachineFile } from "../../render/machine-config.ts";
-import { PATHS, pairAt, UNITS } from "../../render/paths.ts";
+import { PATHS, UNITS } from "../../render/paths.ts";
 import type { Part } from "./merge.ts";
 import { inlineFile } from "./resource.ts";
 import type { Unit } from "./spec.ts";
+import { KUBELET_SEED } from "./updates.ts";
 
 const WATCH = "kubelet.path";
 const START = "bootkeel-start.service";
@@ -42,7 +43,7 @@ function waitingUnits(names: readonly string[]): Unit[] {
 Description=Wait for the kubelet's credentials
 
 [Path]
-PathExists=${pairAt(`${PATHS.pki}/kubelet-client`).key}
+PathExists=${KUBELET_SEED.key}
 Unit=${START}
 
 [Install]

@@ -1,12 +1,14 @@
 import type { Os } from "../../config/os.ts";
 import { REBOOT_ANNOTATIONS } from "../../render/os-updates.ts";
-import { PATHS } from "../../render/paths.ts";
+import { PATHS, pairAt } from "../../render/paths.ts";
 import { BALANCER_URL } from "../../render/ports.ts";
 import type { Part } from "./merge.ts";
 import { compactResource, inlineFile } from "./resource.ts";
 import type { Fragment } from "./spec.ts";
 
 const SCRIPT = "/etc/bootkeel-may-reboot";
+/** What the kubelet uses until it has rotated its certificate for the first time. */
+export const KUBELET_SEED = pairAt(`${PATHS.pki}/kubelet-client`);
 const FLEET_LOCK = "127.0.0.1:6480";
 
 /** Succeeds once the controllers have drained this node. `fleetlock` gives the same answer to Zincati over HTTP. */
@@ -14,8 +16,9 @@ const MAY_REBOOT = String.raw`#!/bin/sh
 may_reboot() {
   boot=$(cat /proc/sys/kernel/random/boot_id)
   node=$(sed -n 's/.*--hostname-override=\([^ ]*\).*/\1/p' ${PATHS.units}/kubelet.service)
-  pem=${PATHS.kubelet}/pki/kubelet-client-current.pem
-  curl -fsS -m 20 --noproxy '*' --cacert ${PATHS.ca} --cert $pem --key $pem -X PATCH \
+  cert=${PATHS.kubelet}/pki/kubelet-client-current.pem; key=$cert
+  [ -e $cert ] || cert=${KUBELET_SEED.cert} key=${KUBELET_SEED.key}
+  curl -fsS -m 20 --noproxy '*' --cacert ${PATHS.ca} --cert $cert --key $key -X PATCH \
     -H 'Content-Type: application/merge-patch+json' \
     -d '{"metadata":{"annotations":{"${REBOOT_ANNOTATIONS.wanted}":"'"$boot"'"}}}' \
     "${BALANCER_URL}/api/v1/nodes/$node" | grep -q "\"${REBOOT_ANNOTATIONS.granted}\": *\"$boot\""
