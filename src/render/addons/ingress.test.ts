@@ -13,7 +13,7 @@ async function serviceOn(aws: object, expose = "auto"): Promise<unknown> {
   const security = { serviceAccountIssuer: "https://issuer.example.test" };
   const file = { apiVersion: "bootkeel/v1", kind: "Cluster", name: "test", platform, machines, addons, security };
   const [addon] = ingress(clusterFromObject(file, "/nonexistent").cluster);
-  const objects = addon?.objects?.((await renderInput({ addons })) as never, []) ?? [];
+  const objects = addon?.objects?.({ ...(await renderInput({ addons })), conceal: () => "key" } as never, []) ?? [];
   return objects.find(({ kind }) => kind === "Service")?.spec;
 }
 
