@@ -2,6 +2,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { parse } from "yaml";
 import { BOOTKEEL_VERSION } from "../../src/base/version.ts";
 import { removeHosts } from "../../src/platforms/sandbox/sandbox.ts";
 import { Command } from "../harness/command.ts";
@@ -13,9 +14,11 @@ import { addUserScript } from "../harness/plain-hosts.ts";
 import { repositoryFile, scratchDirectory } from "../harness/scratch.ts";
 
 /** A user's program. Its provider is an HTTP API, which the test serves with real hosts. */
-const PROGRAM = `import { apply, check, destroy, loadCluster, withPlatform } from "bootkeel";
+const PROGRAM = `import { apply, check, defineCluster, destroy, withPlatform } from "bootkeel";
+const objects = [{ apiVersion: "v1", kind: "ConfigMap", metadata: { name: "greeting" }, data: { text: "hello" } }];
+const file = { ...JSON.parse(process.argv[4]), addons: { custom: { greeting: { namespace: "greeting", objects } } } };
 const provider = async (method, name = "") => (await fetch(process.argv[3] + name, { method })).json();
-const cluster = withPlatform(await loadCluster("cluster.yaml"), {
+const cluster = withPlatform(defineCluster(file), {
   list: () => provider("GET"),
   start: ({ name }) => provider("PUT", name),
   remove: (name) => provider("DELETE", name),
@@ -36,7 +39,7 @@ async function provide(hosts: PlainHosts, method: string | undefined, name: stri
   return hosts.names.map((each) => ({ name: each, running: true }));
 }
 
-test("on the newest Node.js, the library from the tarball makes a cluster on a user's own platform", async () => {
+test("on the newest Node.js, the library from the tarball makes a cluster with a user's own platform and addon", async () => {
   const node = join(await condaPrograms("nodejs"), "node");
   expect(Number.parseInt(await new Command([node, "-p", "process.versions.node"]).succeeds(), 10)).toBeGreaterThan(22);
   const hosts = await PlainHosts.create(["c1"]);
@@ -55,9 +58,14 @@ test("on the newest Node.js, the library from the tarball makes a cluster on a u
   writeFileSync(join(project.directory, "package.json"), '{"private": true, "type": "module"}');
   await npm(project.directory, "install", `./bootkeel-${BOOTKEEL_VERSION}.tgz`);
   writeFileSync(join(project.directory, "program.js"), PROGRAM);
-  const run = (what: string) => project.spawn([node, "program.js", what, `http://${hosts.gateway}:${port}/`]).result;
+  const file = JSON.stringify(parse(readFileSync(project.file, "utf8")));
+  const run = (what: string) =>
+    project.spawn([node, "program.js", what, `http://${hosts.gateway}:${port}/`, file]).result;
 
   expect(await run("apply")).toEqual({ code: 0, stdout: '{"changed":[true,false],"passed":true}\n', stderr: "" });
+  expect(await project.kubectl("get", "-n", "greeting", "configmap/greeting", "-o", "jsonpath={.data.text}")).toBe(
+    "hello",
+  );
   expect(await project.spawn([node, "node_modules/.bin/bootkeel", "status"]).result).toMatchObject({ code: 0 });
   expect(await run("destroy")).toEqual({ code: 0, stdout: "", stderr: "" });
   expect(hosts.names).toEqual([]);
