@@ -164,6 +164,12 @@ test("on metal, network boot hands out a pointer to the config server on its own
   const pointer = readPointer(await plain(`/ignition?mac=${mac}&os=installed`));
   expect(pointer.url.host).toBe(server);
   expect((await ask(pointer)).text).toContain("bootkeel-boot.service");
+
+  // Its token is now spent, so for a reinstall it gets a config that leaves it to `apply`.
+  await ask(pointer, { path: "/report", body: JSON.stringify({ version: 1, stage: "done" }) });
+  const again = await plain(`/ignition?mac=${mac}&os=installed`);
+  expect(again).toContain("/etc/hostname");
+  expect(again).not.toContain("Bearer");
 });
 
 test("500 machines that ask at once are all served", async () => {

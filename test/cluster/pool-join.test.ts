@@ -163,6 +163,12 @@ test("someone else's name or address, a machine's token and one instance too man
   expect(await said(joinFrom("127.0.1.99"))).toMatch(/^503 all 12 places/);
 });
 
+test("a node's pods, which call from its address, are not given the pool's files", async () => {
+  const from = (localAddress: string) => said(ask(servers[0] as Pointed, { path: "/setup", localAddress }));
+  expect(await from("127.0.1.200")).toMatch(/^403 that address belongs to w1/);
+  expect(await from("127.0.1.1")).toMatch(/^503 .* whose kubelet is reporting/);
+});
+
 test("a named machine's token is spent once its kubelet has reported", async () => {
   const report = (): Promise<string> =>
     said(ask({ ...(servers[0] as Pointed), token: tokenOf("machine", "w1") }, { path: "/report", body: "{}" }));
@@ -173,6 +179,10 @@ test("a named machine's token is spent once its kubelet has reported", async () 
 
 test("a revocation reaches every controller, and a silent instance's Node is deleted", async () => {
   await register(String(joined[1]?.name), "Unknown", "2020-01-01T00:00:00Z");
+  // A Node that changes as it is deleted is left for the next look, some seconds later.
+  await eventually(async () =>
+    expect(await api.admin.get(`/api/v1/nodes/${joined[1]?.name}`)).toHaveProperty("spec.podCIDR"),
+  );
   await api.admin.mergePatch(INVENTORY_PATH, { data: { [revocationKey("pool/spot")]: "1" } });
   for (const server of [0, 1]) {
     await eventually(async () => expect(await said(joinFrom("127.0.1.99", { server }))).toMatch(/^401 .*revoked/), 20);

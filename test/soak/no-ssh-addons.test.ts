@@ -5,7 +5,7 @@ import { readUserValues } from "../../src/config/values.ts";
 import { previewAddons } from "../../src/operations/addons/index.ts";
 import { openReleases } from "../../src/release/open.ts";
 import { closeSsh, firstBoot, openSsh, untilDone } from "../harness/blank-hosts.ts";
-import { forTest, PlainHosts, Project } from "../harness/index.ts";
+import { eventually, forTest, PlainHosts, Project } from "../harness/index.ts";
 import { ARCH } from "../harness/warm.ts";
 
 /** Commands run on the hosts' network, which has no way out. */
@@ -38,8 +38,10 @@ test("a controller applies addons by itself and serves their images to a pool, a
   await Promise.all(["c1", "instance"].map((name, index) => firstBoot(hosts, name, String(pointers[index]))));
   for (const name of hosts.names) await untilDone(hosts, name);
   expect((await serve.kill("SIGINT")).stderr).toContain("The control plane is up");
-  const pods = await project.kubectl("get", "pods", "-n", "ingress", "-o", "wide", "--no-headers");
-  expect(pods).toMatch(/ 1\/1 +Running .* spot-[\da-f]{10} /);
+  await eventually(async () => {
+    const pods = await project.kubectl("get", "pods", "-n", "ingress", "-o", "wide", "--no-headers");
+    expect(pods).toMatch(/ 1\/1 +Running .* spot-[\da-f]{10} /);
+  });
 
   await openSsh(hosts, "c1");
   await project.apply();

@@ -32,6 +32,23 @@ export function requirePoolAddress({ name, addresses }: InventoryPool, peer: str
   throw new Refusal(403, `${peer} is not among the addresses of the pool ${name} (${addresses.join(", ")})`);
 }
 
+type Holder = Pick<Member, "name" | "addresses">;
+
+/** A pod's connections come from its node's address, so this keeps out one that has read the token. */
+export function requireVacant(
+  named: readonly Holder[],
+  members: readonly Holder[],
+  nodes: Nodes,
+  addresses: readonly string[],
+): void {
+  const holds = (other: Holder): boolean => other.addresses.some((address) => addresses.includes(address));
+  const owner = named.find(holds);
+  if (owner) throw new Refusal(403, `that address belongs to ${owner.name}`);
+  // The instance before it at this address may have ended only just now.
+  const holder = members.find((member) => holds(member) && isReporting(nodes.get(member.name)));
+  if (holder) throw new Refusal(503, `that address belongs to ${holder.name}, whose kubelet is reporting`);
+}
+
 /** The applicant as a member, and the members to store, unless it is one already. */
 export function admit(
   roster: Roster,
@@ -45,8 +62,7 @@ export function admit(
   const addresses = addressesOf(pool, applicant);
   const shares = (other: { readonly addresses: readonly string[] }): boolean =>
     other.addresses.some((address) => addresses.includes(address));
-  const owner = machines.find(shares);
-  if (owner) throw new Refusal(403, `that address belongs to ${owner.name}`);
+  requireVacant(machines, [], nodes, addresses);
 
   const name = memberName(pool.name, applicant.key);
   const current = currentMembers(roster);
@@ -55,9 +71,7 @@ export function admit(
   if (same || nodes.has(name) || machines.some((machine) => machine.name === name)) {
     throw new Refusal(403, `the name ${name} is taken`);
   }
-  // The instance before it at this address may have ended only just now. A pod on a live one never gets past this.
-  const holder = current.find((member) => shares(member) && isReporting(nodes.get(member.name)));
-  if (holder) throw new Refusal(503, `that address belongs to ${holder.name}, whose kubelet is reporting`);
+  requireVacant([], current, nodes, addresses);
 
   const others = current.filter((member) => !shares(member));
   const used = new Set(others.map(({ podRanges }) => `${podRanges}`));

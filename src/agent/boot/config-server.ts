@@ -16,7 +16,7 @@ import type { AgentConfigServer } from "../../render/boot/joining.ts";
 import { type Catalog, isBulky, type Offer, packedFiles } from "../../render/boot/setup.ts";
 import type { StockItem } from "../../render/boot/stock.ts";
 import type { Inventory } from "../../render/inventory.ts";
-import { type Nodes, requirePoolAddress } from "../approver/admission.ts";
+import { type Nodes, requirePoolAddress, requireVacant } from "../approver/admission.ts";
 import type { InventoryListener } from "../inventory.ts";
 import { type RoleContext, reconciler } from "../reconciler.ts";
 import { poolsOf } from "./pools.ts";
@@ -116,7 +116,16 @@ function servedFrom({ settings, ca, catalog, inventory, nodes }: Holdings): Omit
     },
     async setup({ claims, peer }) {
       const pool = poolOf(claims);
-      if (pool) requirePoolAddress(pool, peer);
+      if (pool) {
+        const { machines } = inventory;
+        requirePoolAddress(pool, peer);
+        requireVacant(
+          machines.filter(({ member }) => !member),
+          machines.filter(({ member }) => member),
+          nodes,
+          [peer],
+        );
+      }
       const [{ config, needs }, { clusterId, cluster, release, addonImages, texts }] = [
         await offerFor(claims),
         await catalog(),

@@ -1,5 +1,3 @@
-import { once } from "node:events";
-import { connect } from "node:net";
 import { BootkeelError, messageOf } from "../../base/errors.ts";
 import type { JsonObject } from "../../base/json.ts";
 import type { PointerOptions } from "../../boot/server/pointer.ts";
@@ -7,18 +5,15 @@ import { isPast } from "../../boot/server/ticket.ts";
 import { type Subject, subjectKey } from "../../boot/tokens/token.ts";
 import { bootOf, joinPoolsOf } from "../../config/boot.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
-import { controllersOf, type Machine } from "../../config/machine.ts";
+import { controllersOf } from "../../config/machine.ts";
 import { readHostAndPort } from "../../config/schema/addresses.ts";
-import { KubeClient } from "../../kube/client.ts";
-import { splitHostPort } from "../../net/address.ts";
-import { credentialsOf } from "../../pki/trust.ts";
+import type { KubeClient } from "../../kube/client.ts";
 import { INVENTORY_PATH, revocationKey } from "../../render/boot/joining.ts";
 import { type CommonOptions, type Session, trustOf, withSession } from "../session.ts";
+import { withoutSsh } from "./direct.ts";
 import { pointerFor } from "./pointer.ts";
 import { prepareState } from "./prepare.ts";
 import { openProgress } from "./progress.ts";
-
-const CONNECT_MS = 5000;
 
 /** A pointer config for a machine, or for a pool whose instances join by themselves. */
 export function createToken(
@@ -64,13 +59,11 @@ async function hasApi({ state, machines }: Session): Promise<boolean> {
 
 /** Straight to the API, since such a cluster may take no SSH, and else by way of a controller. */
 async function tellControllers(session: Session, key: string, serial: number): Promise<void> {
-  const { access, machines, task } = session;
+  const { access, task } = session;
   const patch = (client: KubeClient): Promise<unknown> =>
     client.mergePatch(INVENTORY_PATH, { data: { [revocationKey(key)]: String(serial) } });
   try {
-    await Promise.any(controllersOf(machines).map((controller) => directly(session, controller, patch))).catch(() =>
-      access.withApi(patch, task.signal),
-    );
+    await withoutSsh(session, patch).catch(() => access.withApi(patch, task.signal));
   } catch (error) {
     throw new BootkeelError(
       "boot.not-revoked",
@@ -81,31 +74,6 @@ async function tellControllers(session: Session, key: string, serial: number): P
       },
     );
   }
-}
-
-async function directly<T>(
-  session: Session,
-  controller: Machine,
-  work: (client: KubeClient) => Promise<T>,
-): Promise<T> {
-  const { host, port = 443 } = splitHostPort(await session.platform.apiAddress(controller));
-  const credentials = credentialsOf(trustOf(session));
-  const { cert, key } = credentials.leaf("installer");
-  const client = new KubeClient({
-    async dial() {
-      const socket = connect({ host, port, timeout: CONNECT_MS });
-      await once(
-        socket.on("timeout", () => socket.destroy(new Error("no answer"))),
-        "connect",
-      );
-      return socket.setTimeout(0);
-    },
-    host: controller.address,
-    ca: credentials.authority("kubernetes").bundle,
-    cert,
-    key: key.reveal(),
-  });
-  return work(client).finally(() => client.close());
 }
 
 /** `pool/NAME` and `machine/NAME` tell the two apart where they share a name. */
