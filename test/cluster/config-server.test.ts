@@ -155,7 +155,9 @@ test("on metal, network boot hands out a pointer to the config server on its own
     platform: { type: "metal" },
     kubernetes: { mirrors: mirror.mirrors() },
     boot: { secrets: "server" },
-    machines: [{ name: "c1", role: "control-plane", address: "198.18.0.11", mac, os: { installDisk: "/dev/sda" } }],
+    machines: [
+      { name: "c1", role: "control-plane", address: "198.18.0.11", mac, os: { authorizedKeys: "ssh-ed25519 AAAA" } },
+    ],
   });
   onTestFinished(() => metal.destroy().finally(mirror.close));
   const { server } = await serveOnLoopback(metal, "--token-window", "10m");
