@@ -108,7 +108,7 @@ export const WIRING: Readonly<Record<CloudType, (traits: Traits) => string[]>> =
     "length(@google_compute_region_backend_service.api.backend) == 2",
     "@google_compute_forwarding_rule.api.backend_service == @google_compute_region_backend_service.api.id",
     `@google_compute_forwarding_rule.api.load_balancing_scheme == "${traits.private ? "INTERNAL" : "EXTERNAL"}"`,
-    `trimspace(@google_compute_instance.${C1}.metadata.bootkeel-balancers) == $out.balancers.api`,
+    "@google_compute_forwarding_rule.api.ip_address == $out.balancers.api",
     ...when(
       traits.private && !traits.own,
       "@google_compute_router_nat.main.router == @google_compute_router.main.name",

@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from "node:util";
 import type { Task } from "../../base/events.ts";
 import type { Difference } from "../../plan/step.ts";
 import type { Change, Infrastructure } from "../../platforms/cloud/infrastructure.ts";
@@ -24,9 +23,14 @@ export async function differencesOf(infrastructure: Infrastructure, change: Chan
 function linesOf({ resource_changes = [] }: PlanDetails, address: string): string[] {
   const { before, after, after_unknown } = resource_changes.find((each) => each.address === address)?.change ?? {};
   return Object.keys(after ?? {})
-    .filter((key) => after_unknown?.[key] !== true && !isDeepStrictEqual(before?.[key], after?.[key]))
+    .filter((key) => after_unknown?.[key] !== true && spelt(before?.[key]) !== spelt(after?.[key]))
     .flatMap((key) => {
       const shown = (value: unknown): string => (HIDDEN.test(key) ? "(not shown)" : JSON.stringify(value ?? null));
       return [`- ${key}: ${shown(before?.[key])}`, `+ ${key}: ${shown(after?.[key])}`];
     });
+}
+
+/** Providers spell "not set" in two ways. */
+function spelt(value: unknown): string {
+  return JSON.stringify(value ?? null, (_, each: unknown) => (each === "" ? null : each));
 }

@@ -37,8 +37,8 @@ export function declareBalancers(
           vpc_id: network.id,
           protocol: "TCP",
           port,
-          // With it, a controller that the balancer sends to itself gets no answer.
-          preserve_client_ip: String(name !== "api"),
+          // With it, a machine that the balancer sends to itself gets no answer.
+          preserve_client_ip: String(name !== "api" && !settings.private),
           deregistration_delay: 30,
           health_check: { protocol: "TCP", interval: 10, healthy_threshold: 2, unhealthy_threshold: 2 },
           tags: tagsOf(model, `${prefix}-${port}`),

@@ -4,10 +4,10 @@ import { commandLine } from "../../render/unit.ts";
 export const GUARD_UNIT = "bootkeel-metadata-guard.service";
 
 /** A unit that runs a script at each boot, before any pod can. */
-export function oneshotUnit(description: string, script: string, { online = false } = {}): string {
+export function oneshotUnit(description: string, script: string): string {
   return `[Unit]
 Description=${description}
-${online ? "Wants=network-online.target\nAfter=network-online.target" : "After=nftables.service"}
+After=nftables.service
 Before=${UNITS.kubelet}
 
 [Service]
@@ -21,11 +21,14 @@ RequiredBy=${UNITS.kubelet}
 `;
 }
 
-/** Pods' packets are forwarded and the machine's own are not. Some clouds answer DNS at the same address. */
+/**
+ * Pods' packets are forwarded and the machine's own are not. Some clouds answer DNS at the same address, and Azure's
+ * health probes come from it.
+ */
 export function guardScript(addresses: readonly string[]): string {
   const table = "inet metadata_guard";
   const rules = addresses.map(
-    (address) => `ip${address.includes(":") ? "6" : ""} daddr ${address} tcp dport != 53 reject;`,
+    (address) => `ip${address.includes(":") ? "6" : ""} daddr ${address} ct direction original tcp dport != 53 reject;`,
   );
   const chain = `chain forward { type filter hook forward priority -10; ${rules.join(" ")} }`;
   return `printf '%s\\n' 'add table ${table}' 'flush table ${table}' 'table ${table} { ${chain}; }' | nft -f -`;

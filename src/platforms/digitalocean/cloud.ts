@@ -100,6 +100,12 @@ function imageOf({ id, os }: Image): string {
   return id ?? (os === "debian" ? "debian-13-x64" : "ubuntu-24-04-x64");
 }
 
+/** A firewall with no rule would refuse nobody. */
+function balancerFirewall(clients: readonly string[]): Block | undefined {
+  if (clients.length === 0) return { deny: ["cidr:0.0.0.0/0"] };
+  return clients.includes("0.0.0.0/0") ? undefined : { allow: clients.map((range) => `cidr:${range}`) };
+}
+
 function declareBalancers(stack: Stack, model: Model, vpc: Text, tags: Tags): Record<"api" | "ingress", Resource> {
   const { prefix, settings } = model;
   return byKey(model.balancers, ({ name, ports, targets, clients }) => [
@@ -118,7 +124,7 @@ function declareBalancers(stack: Stack, model: Model, vpc: Text, tags: Tags): Re
         target_port: port,
       })),
       healthcheck: { protocol: "tcp", port: ports.at(-1) },
-      firewall: clients.includes("0.0.0.0/0") ? undefined : { allow: clients.map((range) => `cidr:${range}`) },
+      firewall: balancerFirewall(clients),
     }),
   ]);
 }

@@ -4,7 +4,7 @@ import { declareBalancers, declareRecords } from "./balancers.ts";
 import { declareIdentities } from "./identity.ts";
 import { declareGroups, declareInstances } from "./machines.ts";
 import { declareFirewall, declareSite } from "./network.ts";
-import { balancerRouteUnits } from "./routes.ts";
+import { BALANCER_ROUTES_UNIT } from "./routes.ts";
 
 export const gcp: Cloud = {
   provider: { name: "google", source: "hashicorp/google", version: "~> 7.33.0" },
@@ -17,7 +17,8 @@ export const gcp: Cloud = {
     diskType: (machineType) => (/^[a-z]4/.test(machineType) ? "hyperdisk-balanced" : "pd-balanced"),
   },
   takesAddresses: true,
-  units: ({ image }) => (image.os === "fedora-coreos" ? balancerRouteUnits() : {}),
+  units: ({ image }): Record<string, string> =>
+    image.os === "fedora-coreos" ? { "bootkeel-balancer-routes.service": BALANCER_ROUTES_UNIT } : {},
   providerArguments: ({ settings }) => ({ project: settings.project, region: settings.region }),
 
   declare(stack, model) {

@@ -13,10 +13,9 @@ import {
   type Tier,
   takesIgnition,
 } from "../cloud/model.ts";
-import { type Block, joined } from "../cloud/stack.ts";
+import type { Block } from "../cloud/stack.ts";
 import type { BackEnd } from "./balancers.ts";
 import { networkTag, type Site } from "./network.ts";
-import { BALANCERS_ATTRIBUTE } from "./routes.ts";
 
 function imageOf({ stack }: Site, { id, os, stream, architecture }: Image): Text {
   if (id) return id;
@@ -35,7 +34,6 @@ function machineArguments(site: Site, tier: Tier, shape: Shape, card: Block): Bl
   const { model } = site;
   const isPublic = hasPublicAddress(model, tier);
   const { network, private: closed } = model.settings;
-  const balancers = balancersOf(model, tier).flatMap(({ name }) => [site.addresses[name], " "]);
   return {
     machine_type: shape.type,
     tags: [networkTag(model, tier)],
@@ -51,7 +49,6 @@ function machineArguments(site: Site, tier: Tier, shape: Shape, card: Block): Bl
     metadata: {
       // Debian's images here have no cloud-init.
       [takesIgnition(shape.image) ? "user-data" : "startup-script"]: shape.userData,
-      [BALANCERS_ATTRIBUTE]: joined(...balancers),
       "block-project-ssh-keys": "true",
       "enable-oslogin": "false",
     },

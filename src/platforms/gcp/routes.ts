@@ -1,13 +1,31 @@
-import { oneshotUnit } from "../cloud/units.ts";
+import { commandLine } from "../../render/unit.ts";
 
-const METADATA = "http://169.254.169.254/computeMetadata/v1/instance/attributes";
+const FORWARDED =
+  "http://169.254.169.254/computeMetadata/v1/instance/network-interfaces/0/forwarded-ips/?recursive=true";
+/** Tells these routes from all others. */
+const OURS = "table local dev lo proto 66";
 
-/** The instance's attribute that lists the balancers' addresses. */
-export const BALANCERS_ATTRIBUTE = "bootkeel-balancers";
+/** Makes the machine answer to the addresses in the JSON list at `url`, and to no earlier ones. */
+export function routesScript(url: string): string {
+  return `list=$(curl -fsS --noproxy '*' --max-time 5 -H Metadata-Flavor:Google '${url}')
+addresses=" $(echo "$list" | tr -c '0-9./' ' ') "
+for address in $addresses; do ip route replace local "$address" ${OURS}; done
+ip -4 route show ${OURS} | while read -r _ address _; do
+  case $addresses in *" $address "*) ;; *) ip route delete local "$address" ${OURS} ;; esac
+done`;
+}
 
 /** A balancer passes packets on with its own address in them. Other systems have Google's guest agent to take those. */
-export function balancerRouteUnits(): Record<string, string> {
-  const read = `curl -fsS --retry 20 --retry-all-errors -H Metadata-Flavor:Google ${METADATA}/${BALANCERS_ATTRIBUTE}`;
-  const script = `addresses=$(${read}); for address in $addresses; do ip route replace local "$address" dev lo; done`;
-  return { "bootkeel-balancer-routes.service": oneshotUnit("Take the balancers' packets", script, { online: true }) };
-}
+export const BALANCER_ROUTES_UNIT = `[Unit]
+Description=Take the balancers' packets
+Wants=network-online.target
+After=network-online.target
+
+[Service]
+ExecStart=${commandLine(["/bin/sh", "-ec", `while :; do\n${routesScript(FORWARDED)}\nsleep 10; done`])}
+Restart=always
+RestartSec=10
+
+[Install]
+WantedBy=multi-user.target
+`;

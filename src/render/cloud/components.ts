@@ -35,10 +35,12 @@ export interface CloudParts {
   };
 }
 
-function ini(section: string, values: Readonly<Record<string, string | undefined>>): string {
-  return `[${section}]\n${Object.entries(values)
-    .map(([key, value = ""]) => `${key} = ${JSON.stringify(value)}\n`)
-    .join("")}`;
+/** A list repeats its key. */
+function ini(section: string, values: Readonly<Record<string, string | readonly string[] | undefined>>): string {
+  const lines = Object.entries(values).flatMap(([key, value = ""]) =>
+    [value].flat().map((one) => `${key} = ${JSON.stringify(one)}\n`),
+  );
+  return `[${section}]\n${lines.join("")}`;
 }
 
 function aws({ region }: CloudWithType, made: Facts): CloudParts {
@@ -124,7 +126,7 @@ function gcp({ project, zones }: CloudWithType, made: Facts): CloudParts {
     "local-zone": zones[0],
     "network-name": made("network"),
     "subnetwork-name": made("subnet"),
-    "node-tags": `${made("tag")}-worker`,
+    "node-tags": ["worker", "control-plane"].map((role) => `${made("tag")}-${role}`),
     multizone: "true",
     // Its word for the application default credentials.
     "token-url": "nil",
