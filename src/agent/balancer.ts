@@ -1,12 +1,13 @@
 import { readdir, readFile, readlink, rm } from "node:fs/promises";
 import { join } from "node:path";
+import { readIfPresent } from "../base/files.ts";
 import type { AgentConfig } from "../render/agent-config.ts";
 import { balancerBackends } from "../render/balancer-backends.ts";
 import type { Inventory } from "../render/inventory.ts";
 import { REVISION_VARIABLE } from "../render/machine-config.ts";
 import type { InventoryListener } from "./inventory.ts";
 import { type RoleContext, reconciler } from "./reconciler.ts";
-import { readIfPresent, replaceFile } from "./system.ts";
+import { replaceFile } from "./system.ts";
 
 /** Keeps the local balancer pointed at the inventory's controllers. */
 export function startBalancer(context: RoleContext, config: AgentConfig, stateDirectory: string): InventoryListener {

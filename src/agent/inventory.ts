@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { BootkeelError, messageOf } from "../base/errors.ts";
+import { readIfPresent } from "../base/files.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { collectionPath, withQuery } from "../kube/paths.ts";
 import type { ConfigMap } from "../kube/types.ts";
@@ -9,7 +10,7 @@ import { parseCidr } from "../net/cidr.ts";
 import { INVENTORY, type Inventory } from "../render/inventory.ts";
 import { inventoryText } from "./approver/members.ts";
 import { type RoleContext, reconciler } from "./reconciler.ts";
-import { readIfPresent, replaceFile } from "./system.ts";
+import { replaceFile } from "./system.ts";
 
 export type InventoryListener = (inventory: Inventory) => void;
 

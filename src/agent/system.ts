@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { mkdir, open, readFile, rename } from "node:fs/promises";
+import { mkdir, open, rename } from "node:fs/promises";
 import { basename, dirname } from "node:path";
 import { BootkeelError, hasCode } from "../base/errors.ts";
 
@@ -17,15 +17,6 @@ export const exec: Exec = ([program, ...args], input, timeout = 60_000) =>
     // A program that exits without reading its input reports the reason itself.
     child.stdin?.on("error", () => {}).end(input);
   });
-
-export async function readIfPresent(path: string): Promise<string | undefined> {
-  try {
-    return await readFile(path, "utf8");
-  } catch (error) {
-    if (hasCode(error, "ENOENT")) return undefined;
-    throw error;
-  }
-}
 
 /** After a power cut the file holds the old text or the new, never a part. */
 export async function replaceFile(path: string, text: string | Buffer, mode = 0o644): Promise<void> {

@@ -5,8 +5,8 @@ import { delimiter, dirname, join } from "node:path";
 import { Document, isSeq, parseDocument } from "yaml";
 import * as z from "zod";
 import { BootkeelError, hasCode } from "../base/errors.ts";
+import { readIfPresent, replaceFile } from "../base/files.ts";
 import type { JsonObject } from "../base/json.ts";
-import { readIfPresent, replaceFile } from "../state/files.ts";
 
 const SECTIONS = ["clusters", "users", "contexts"] as const;
 
@@ -68,7 +68,7 @@ export async function mergeKubeconfig(
     if (!chosen) document.set("current-context", currentContext);
     // Through a link, which dotfile managers make.
     const file = existsSync(named) ? await realpath(named) : named;
-    await replaceFile(file, document.toString({ lineWidth: 0 }), 0o600, async () => {});
+    await replaceFile(file, document.toString({ lineWidth: 0 }), 0o600);
     return { file: named, contexts: ours.contexts.map(({ name }) => name), currentContext };
   });
 }

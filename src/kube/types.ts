@@ -104,17 +104,6 @@ export type DaemonSet = Stored & {
   };
 };
 
-export type EndpointSlice = Stored & {
-  readonly addressType: "IPv4" | "IPv6" | "FQDN";
-  readonly endpoints:
-    | readonly {
-        readonly addresses: readonly string[];
-        readonly nodeName?: string;
-        readonly conditions?: { readonly ready?: boolean };
-      }[]
-    | null;
-};
-
 export type ConfigMap = Stored & { readonly data?: Readonly<Record<string, string>> };
 
 export function conditionOf(object: Node | Pod, type: string): Condition | undefined {

@@ -1,11 +1,12 @@
 import { createHash, randomUUID } from "node:crypto";
 import { createReadStream } from "node:fs";
-import { mkdir, readdir, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
+import { mkdir, readdir, readFile, rename, rm, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import pLimit from "p-limit";
 import { sha256 } from "../base/digest.ts";
 import { cacheDirectory } from "../base/directories.ts";
 import { BootkeelError, hasCode, messageOf } from "../base/errors.ts";
+import { replaceFile } from "../base/files.ts";
 import { exclusively } from "./exclusive.ts";
 import type { Blob } from "./release.ts";
 
@@ -17,16 +18,6 @@ const fewAtOnce = pLimit(4);
 /** The folder carries the cache's format version. */
 export function cachePath(...parts: readonly string[]): string {
   return join(cacheDirectory(), "releases-v1", ...parts);
-}
-
-export async function replaceFile(path: string, text: string): Promise<void> {
-  const temporary = `${path}.${randomUUID()}.tmp`;
-  try {
-    await writeFile(temporary, text, { flush: true });
-    await rename(temporary, path);
-  } finally {
-    await rm(temporary, { force: true });
-  }
 }
 
 export async function digestOfFile(path: string, algorithm = "sha256"): Promise<string> {

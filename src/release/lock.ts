@@ -1,8 +1,8 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { BootkeelError, hasCode, messageOf } from "../base/errors.ts";
+import { replaceFile } from "../base/files.ts";
 import type { LoadedCluster } from "../config/loaded.ts";
-import { replaceFile } from "./cache.ts";
 import { formatLock, isPin, noPins, PIN_TABLES, type Pins, type PinTable, parseLock } from "./lock-format.ts";
 
 export const UPDATE_COMMAND = "`bootkeel lock --update`";

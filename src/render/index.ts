@@ -26,7 +26,7 @@ import { rbac } from "./rbac.ts";
 import { scheduler } from "./scheduler.ts";
 import { selfHostedManifests } from "./self-hosted.ts";
 
-export { type EtcdBootstrap, withEtcdBootstrap } from "./etcd.ts";
+export { withEtcdBootstrap } from "./etcd.ts";
 export { leafRequests } from "./leaves.ts";
 
 export function renderMachines(input: RenderInput): MachineConfig[] {

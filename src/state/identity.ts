@@ -2,7 +2,7 @@ import { mkdir } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { configDirectory } from "../base/directories.ts";
 import { BootkeelError, hasCode } from "../base/errors.ts";
-import { createFile, readIfPresent } from "./files.ts";
+import { createFile, readIfPresent } from "../base/files.ts";
 
 /** The file that holds this user's age identities, one a line, as `age-keygen` writes them. */
 export function identityPath(): string {

@@ -2,8 +2,9 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseReport, REPORT_FILE, type ScheduleReport } from "../../backup/report.ts";
 import { BootkeelError, messageOf } from "../../base/errors.ts";
+import { readIfPresent } from "../../base/files.ts";
 import type { RoleContext } from "../reconciler.ts";
-import { readIfPresent, replaceFile } from "../system.ts";
+import { replaceFile } from "../system.ts";
 
 const RETRY_MS = 60_000;
 /** Timers follow neither a corrected clock nor a suspended machine. */

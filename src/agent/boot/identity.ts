@@ -1,6 +1,7 @@
 import { createPrivateKey, createPublicKey, generateKeyPairSync } from "node:crypto";
 import { join } from "node:path";
 import { sha256 } from "../../base/digest.ts";
+import { createFile, readIfPresent } from "../../base/files.ts";
 import type { ConfigClient } from "../../boot/server/client.ts";
 import type { Ticket } from "../../boot/server/ticket.ts";
 import { MEMBER_PAIRS } from "../../boot/signer/request.ts";
@@ -9,7 +10,6 @@ import { keyDigest } from "../../pki/request.ts";
 import { distinguishedName, signRequest } from "../../pki/x509.ts";
 import type { PackedConfig, Setup } from "../../render/boot/setup.ts";
 import { STAND_IN } from "../../render/boot/stand-in.ts";
-import { createFile, readIfPresent } from "../../state/files.ts";
 import { memberName } from "../approver/admission.ts";
 import type { Joined } from "./pools.ts";
 

@@ -3,8 +3,9 @@ import { mkdir, open, readdir, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { sha256 } from "../../base/digest.ts";
 import { BootkeelError } from "../../base/errors.ts";
+import { readIfPresent } from "../../base/files.ts";
 import { CHECKPOINTS, checkpointPaths, type Hostable, staticPaths } from "../../render/hosting.ts";
-import { readIfPresent, replaceFile } from "../system.ts";
+import { replaceFile } from "../system.ts";
 import { type PodSpec, standaloneSpec, vitalName } from "./pod.ts";
 import type { VolumeCopy } from "./volumes.ts";
 

@@ -2,8 +2,8 @@ import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import pLimit from "p-limit";
 import { BootkeelError } from "../../base/errors.ts";
+import { readIfPresent, replaceFile } from "../../base/files.ts";
 import { knownHostsFile, pinnedKey } from "../../host/ssh/known-hosts.ts";
-import { readIfPresent, replaceFile } from "../../state/files.ts";
 
 const MOST_STRANGERS = 100;
 
@@ -85,6 +85,6 @@ export class Installs {
 
   async #write(key: string, record: object): Promise<void> {
     await mkdir(this.#folder, { recursive: true });
-    await replaceFile(this.#path(key), `${JSON.stringify({ version: 1, ...record })}\n`, 0o644, async () => {});
+    await replaceFile(this.#path(key), `${JSON.stringify({ version: 1, ...record })}\n`);
   }
 }

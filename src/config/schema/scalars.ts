@@ -56,8 +56,6 @@ export const yesOrNo = z.preprocess(asBoolean, z.boolean());
 export interface ChoiceOptions<T> {
   /** By the other word, in lower case without punctuation. */
   readonly synonyms?: Readonly<Record<string, T>>;
-  /** Values that the file format reserves and this version cannot act on. */
-  readonly unsupported?: readonly string[];
 }
 
 /** One of a few words, in any letter case. */
@@ -75,10 +73,6 @@ export function choice<const T extends string>(values: readonly T[], options: Ch
         .replace(/[ _/-]/g, "");
       const found = known.get(word);
       if (found !== undefined) return found;
-      const reserved = options.unsupported?.find((other) => bare(other) === word);
-      if (reserved) {
-        return refuse(context, `${reserved} is not in this version of Bootkeel`, allowed, "config.unsupported");
-      }
       const guess = values.length > 1 ? nearest(value, values) : undefined;
       return refuse(context, `cannot be ${shown(value)}`, guess ? `Did you mean ${guess}? ${allowed}` : allowed);
     })

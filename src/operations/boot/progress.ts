@@ -1,9 +1,9 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { BootkeelError } from "../../base/errors.ts";
+import { readIfPresent, replaceFile } from "../../base/files.ts";
 import { inTurn } from "../../base/in-turn.ts";
 import { isPast, type StageReport } from "../../boot/server/ticket.ts";
-import { readIfPresent, replaceFile } from "../../state/files.ts";
 import type { StateFolder } from "../../state/folder.ts";
 
 const FILE_NAME = "boot.json";
@@ -32,7 +32,7 @@ export async function openProgress({ directory, clusterId }: StateFolder): Promi
   const machines = new Map(Object.entries(stored?.clusterId === clusterId ? stored.machines : {}));
   const save = inTurn(() => {
     const file: ProgressFile = { version: 1, clusterId, machines: Object.fromEntries(machines) };
-    return replaceFile(path, `${JSON.stringify(file, null, 2)}\n`, 0o644, async () => {});
+    return replaceFile(path, `${JSON.stringify(file, null, 2)}\n`);
   });
   return {
     machines,

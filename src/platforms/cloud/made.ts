@@ -3,7 +3,7 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import * as z from "zod";
 import { BootkeelError, messageOf } from "../../base/errors.ts";
-import { replaceFile } from "../../state/files.ts";
+import { replaceFile } from "../../base/files.ts";
 import { OUTPUT, OUTPUTS_VERSION } from "./files.ts";
 import type { Model, Outputs } from "./model.ts";
 

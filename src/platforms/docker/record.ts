@@ -1,7 +1,7 @@
 import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { BootkeelError } from "../../base/errors.ts";
-import { readIfPresent, replaceFile } from "../../state/files.ts";
+import { readIfPresent, replaceFile } from "../../base/files.ts";
 
 const VERSION = 1;
 
@@ -20,7 +20,7 @@ export async function recordEngine(stateDirectory: string, engine: EngineRecord)
   const file = fileIn(stateDirectory);
   if ((await readIfPresent(file)) !== undefined) return;
   await mkdir(stateDirectory, { recursive: true });
-  await replaceFile(file, `${JSON.stringify({ version: VERSION, ...engine }, null, 2)}\n`, 0o644, async () => {});
+  await replaceFile(file, `${JSON.stringify({ version: VERSION, ...engine }, null, 2)}\n`);
 }
 
 export function forgetEngine(stateDirectory: string): Promise<void> {

@@ -7,9 +7,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import { sha256 } from "../../base/digest.ts";
 import { BootkeelError } from "../../base/errors.ts";
+import { readIfPresent } from "../../base/files.ts";
 import type { QemuSettings } from "../../config/metal-qemu.ts";
 import { runLocal } from "../../host/local.ts";
-import { readIfPresent } from "../../state/files.ts";
 import {
   EMULATED_CPU,
   FW_CFG_NAMES,

@@ -3,7 +3,7 @@ import { mkdir, rm } from "node:fs/promises";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { BootkeelError } from "../../base/errors.ts";
-import { readIfPresent, replaceFile } from "../../state/files.ts";
+import { readIfPresent, replaceFile } from "../../base/files.ts";
 
 const fileIn = (stateDirectory: string): string => join(stateDirectory, "qemu.json");
 
@@ -11,7 +11,7 @@ const fileIn = (stateDirectory: string): string => join(stateDirectory, "qemu.js
 export async function recordFolder(stateDirectory: string, folder: string): Promise<void> {
   await mkdir(stateDirectory, { recursive: true });
   const text = `${JSON.stringify({ version: 1, computer: hostname(), folder })}\n`;
-  await replaceFile(fileIn(stateDirectory), text, 0o644, async () => {});
+  await replaceFile(fileIn(stateDirectory), text);
 }
 
 export function forgetFolder(stateDirectory: string): Promise<void> {

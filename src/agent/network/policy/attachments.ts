@@ -1,9 +1,9 @@
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { hasCode } from "../../../base/errors.ts";
+import { readIfPresent } from "../../../base/files.ts";
 import { tryParseCidr } from "../../../net/cidr.ts";
 import { POD_BRIDGE } from "../../../render/paths.ts";
-import { readIfPresent } from "../../system.ts";
 
 /** A pod that is plugged into this node's bridge. */
 export interface Attachment {

@@ -1,8 +1,9 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { BootkeelError } from "../../../base/errors.ts";
+import { readIfPresent } from "../../../base/files.ts";
 import { CLOSED_RULES_FILE } from "../../../render/network-policy.ts";
-import { readIfPresent, replaceFile } from "../../system.ts";
+import { replaceFile } from "../../system.ts";
 import { transaction } from "./nftables.ts";
 import { EMPTY_WORLD, type World } from "./objects.ts";
 import { type PolicySettings, policyTables } from "./ruleset.ts";

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { link, open, readFile, rename, rm } from "node:fs/promises";
 import { dirname } from "node:path";
-import { hasCode } from "../base/errors.ts";
+import { hasCode } from "./errors.ts";
 
 export async function readIfPresent(path: string): Promise<string | undefined> {
   try {
@@ -26,9 +26,9 @@ export function createFile(path: string, text: string, mode: number): Promise<vo
 }
 
 /** Replaces the file whole or not at all. `check` runs at the last moment, and may throw to stop it. */
-export function replaceFile(path: string, text: string, mode: number, check: () => Promise<void>): Promise<void> {
+export function replaceFile(path: string, text: string, mode = 0o644, check?: () => Promise<void>): Promise<void> {
   return publish(path, text, mode, async (draft) => {
-    await check();
+    await check?.();
     await rename(draft, path);
   });
 }
