@@ -3,11 +3,11 @@ import { mkdirSync, readdirSync, readFileSync, truncateSync, utimesSync, writeFi
 import { writeFile } from "node:fs/promises";
 import { hostname } from "node:os";
 import { join } from "node:path";
-import { beforeEach, expect, test, vi } from "vitest";
+import { beforeEach, expect, onTestFinished, test, vi } from "vitest";
 import { scratchFolder } from "../../test/harness/trust.ts";
 import { sha256 } from "../base/digest.ts";
 import { quietTask } from "../base/events.ts";
-import { cachedAnswer, cachedBlob, cachePath } from "./cache.ts";
+import { cachedAnswer, cachedBlob, cachePath, inScratch } from "./cache.ts";
 
 const { signal } = quietTask;
 const build = vi.fn((path: string) => writeFile(path, "content"));
@@ -39,11 +39,16 @@ test("a failed build leaves nothing, and the next one runs", async () => {
   expect(readFileSync((await cachedBlob("key", signal, build)).path, "utf8")).toBe("content");
 });
 
-test("what a killed run left a day ago is removed", async () => {
-  for (const name of ["old", "recent"]) mkdirSync(cachePath("scratch", name), { recursive: true });
-  utimesSync(cachePath("scratch", "old"), 0, 0);
-  await cachedBlob("key", signal, build);
-  expect(readdirSync(cachePath("scratch"))).toEqual(["recent"]);
+test("what a killed run left is swept in time, but not a folder that tar has just given an old date", async () => {
+  mkdirSync(cachePath("scratch", "unpacking"), { recursive: true });
+  utimesSync(cachePath("scratch", "unpacking"), 0, 0);
+  await cachedBlob("first", signal, build);
+  expect(readdirSync(cachePath("scratch"))).toEqual(["unpacking"]);
+
+  vi.setSystemTime(Date.now() + 30 * 86_400_000);
+  onTestFinished(() => void vi.useRealTimers());
+  await inScratch(async () => {});
+  expect(readdirSync(cachePath("scratch"))).toEqual([]);
 });
 
 test("a blob that was cut short is built again", async () => {

@@ -46,7 +46,8 @@ export async function inScratch<T>(work: (directory: string) => Promise<T>): Pro
 async function sweepScratch(): Promise<void> {
   for (const name of await readdir(cachePath("scratch"))) {
     const path = cachePath("scratch", name);
-    const changed = (await stat(path).catch(() => undefined))?.mtimeMs ?? Date.now();
+    // Not mtime, which tar sets to the archive's own date while the folder is still in use.
+    const changed = (await stat(path).catch(() => undefined))?.ctimeMs ?? Date.now();
     if (Date.now() - changed > SCRATCH_LIFETIME_MS) await rm(path, { recursive: true, force: true });
   }
 }
