@@ -99,9 +99,8 @@ export class Kubeadm implements Installer {
     const version = `v${release.kubernetes}`;
     const options = `--patches ${PATCHES} --certificate-renewal=false`;
     const upgradeNode = (name: string): Promise<void> => run(name, "upgrade node", `kubeadm upgrade node ${options}`);
-    // These judge the Corefile in kubeadm's ConfigMap, which the packaged CoreDNS cannot read and does not use.
-    const waived = "--ignore-preflight-errors CoreDNSUnsupportedPlugins,CoreDNSMigration";
-    await run(first, "upgrade apply", `kubeadm upgrade apply ${version} --yes ${waived} ${options}`);
+    // Its checks want a Corefile that the packaged CoreDNS cannot read, and a pause image with a `-v` flag.
+    await run(first, "upgrade apply", `kubeadm upgrade apply ${version} --yes --skip-phases preflight ${options}`);
     for (const name of controllers) await upgradeNode(name);
     await Promise.all(shape.workers.map(upgradeNode));
     for (const name of names) {
