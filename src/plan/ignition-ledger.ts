@@ -8,14 +8,15 @@ import { LEDGER_PATH } from "./ledger.ts";
 export function ledgerPart({ components }: MachineConfig, etcdDataDir: string): Part {
   const files = components.flatMap((component) => component.files);
   const has = (name: string): boolean => components.some((each) => each.name === name && each.runtime.kind !== "files");
-  const trees = [
+  const folders = [
     ...CLAIMED_FOLDERS,
     ...(has("containerd") ? ["/var/lib/containerd"] : []),
     ...(has("etcd") ? [etcdDataDir] : []),
   ];
   const lines = [
     "version 1",
-    ...trees.map((folder) => `tree ${folder}`),
+    // Emptied, and removed only if that can be done, since a snippet may have mounted a disk on one.
+    ...folders.flatMap((folder) => [`contents ${folder}`, `dir ${folder}`]),
     ...files.flatMap(({ path, content }) => [
       `file ${path}`,
       ...(typeof content === "string" ? [] : [`secret ${path}`]),
