@@ -1,3 +1,4 @@
+import { allOf } from "../../base/promises.ts";
 import { hasStatus, type KubeClient } from "../../kube/client.ts";
 import { newNode, nodePatch } from "../../kube/node-shape.ts";
 import type { KubeObject } from "../../kube/objects.ts";
@@ -34,7 +35,8 @@ export async function applyObjects(context: StepContext, action: ApplyObjects): 
       const isInventory = objectKey(object) === INVENTORY_KEY;
       await client.apply(withRevision(isInventory ? await mergedInventory(context, client, object, action) : object));
     };
-    for (const wave of WAVES.keys()) await Promise.all(objects.filter((object) => waveOf(object) === wave).map(apply));
+    // A retry must not overtake this attempt: two requests to make one Service compete for its address.
+    for (const wave of WAVES.keys()) await allOf(objects.filter((object) => waveOf(object) === wave).map(apply));
   }, context.task.signal);
 }
 
