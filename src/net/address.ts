@@ -11,7 +11,13 @@ export function familyOf(addressOrCidr: string): Family {
 export function canonicalAddress(text: string): string | undefined {
   // ipaddr.js alone would read octal and short IPv4 forms.
   if (isIP(text) === 0 || text.includes("%")) return undefined;
-  return ipaddr.parse(text).toString();
+  return ipaddr.fromByteArray(addressBytes(text)).toString();
+}
+
+export function addressBytes(address: string): number[] {
+  // ipaddr.js misreads `::10.0.0.1` as `::ffff:10.0.0.1`. A URL spells it in hexadecimal.
+  const isMixed = address.includes(".") && isIP(address) === 6;
+  return ipaddr.parse(isMixed ? new URL(`https://[${address}]`).hostname.slice(1, -1) : address).toByteArray();
 }
 
 export function hostPort(host: string, port: number): string {
@@ -26,10 +32,7 @@ export function splitHostPort(text: string): { readonly host: string; readonly p
 }
 
 export function addressToNumber(address: string): bigint {
-  return ipaddr
-    .parse(address)
-    .toByteArray()
-    .reduce((sum, byte) => (sum << 8n) | BigInt(byte), 0n);
+  return addressBytes(address).reduce((sum, byte) => (sum << 8n) | BigInt(byte), 0n);
 }
 
 export function addressFromNumber(value: bigint, family: Family): string {

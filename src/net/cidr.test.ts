@@ -18,6 +18,14 @@ test("an address has one spelling, and ambiguous forms have none", () => {
   }
 });
 
+test("an IPv6 address that ends in dotted form keeps its value", () => {
+  expect(["::10.0.0.1", "::ffff:10.0.0.1", "64:ff9b::10.0.0.1"].map(canonicalAddress)).toEqual([
+    "::a00:1",
+    "::ffff:a00:1",
+    "64:ff9b::a00:1",
+  ]);
+});
+
 test("a host and port survive being joined and split", () => {
   const host = fc.oneof(fc.ipV4(), ipv6, fc.domain());
   fc.assert(

@@ -1,4 +1,4 @@
-// Just enough DER to look inside a certificate request. An X.509 library would double the agent's memory, and
+// Just enough DER to look inside a certificate or request. An X.509 library would double the agent's memory, and
 // would read past what it does not know, which is exactly what an approver must notice.
 
 export const TAG = {

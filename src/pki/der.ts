@@ -57,22 +57,3 @@ export function time(date: Date): Buffer {
   const text = date.toISOString().replace(/[-:T]|\.\d+/g, "");
   return date.getUTCFullYear() < 2050 ? element(0x17, Buffer.from(text.slice(2))) : element(0x18, Buffer.from(text));
 }
-
-export interface Element {
-  readonly tag: number;
-  readonly whole: Buffer;
-  readonly contents: Buffer;
-}
-
-/** Splits a run of elements. Only for bytes that OpenSSL has already parsed. */
-export function split(bytes: Buffer | undefined): Element[] {
-  const elements: Element[] = [];
-  for (let rest = bytes; rest?.length; ) {
-    const first = rest.readUInt8(1);
-    const start = first < 0x80 ? 2 : 2 + (first & 0x7f);
-    const end = start + (first < 0x80 ? first : rest.readUIntBE(2, start - 2));
-    elements.push({ tag: rest.readUInt8(0), whole: rest.subarray(0, end), contents: rest.subarray(start, end) });
-    rest = rest.subarray(end);
-  }
-  return elements;
-}

@@ -9,7 +9,7 @@ import { ADMIN_LEAF, type Leaf, type Trust, trusted } from "./trust.ts";
 import { checkSeparate, firstCertificate } from "./user-authority.ts";
 
 export interface WantedTrust extends TrustSettings {
-  /** The leaf `admin` always names `adminUser(trust)`, whatever its request says. */
+  /** The leaf `admin` always names `trust.adminUser`, whatever its request says. */
   readonly requests: readonly LeafRequest[];
   /** Gives stand-ins for what would be issued, and needs no key. The result cannot be saved. */
   readonly preview?: boolean;

@@ -80,10 +80,6 @@ export function isCaName(name: string): name is CaName {
   return CA_NAMES.some((each) => each === name);
 }
 
-export function adminUser(trust: Trust): string {
-  return trust.adminUser;
-}
-
 export function credentialsOf(trust: Trust): Credentials {
   return {
     authority: (name) => ({
@@ -105,7 +101,7 @@ export function credentialsOf(trust: Trust): Credentials {
         .join(""),
       signingKey: trust.serviceAccount.current.key,
     },
-    adminUser: adminUser(trust),
+    adminUser: trust.adminUser,
     encryptionConfig: trust.encryptionConfig,
     tokens: trust.tokens,
   };

@@ -1,7 +1,8 @@
 import { createHash, createPublicKey, type KeyObject, randomBytes, sign, type X509Certificate } from "node:crypto";
 import { isIP } from "node:net";
-import ipaddr from "ipaddr.js";
+import { addressBytes } from "../net/address.ts";
 import * as der from "./der.ts";
+import { type Element, elementsOf } from "./der-reader.ts";
 
 const OID = {
   commonName: der.objectId("2.5.4.3"),
@@ -104,16 +105,16 @@ export function keyIdOf(publicKey: Buffer): Buffer {
 }
 
 export function issuerOf(certificate: X509Certificate, key: KeyObject): Issuer {
-  const [body] = der.split(der.split(certificate.raw)[0]?.contents);
-  const fields = der.split(body?.contents).filter((field) => field.tag !== TAG.version);
+  const children = (parent: Element | undefined): Element[] => (parent ? elementsOf(parent.content) : []);
+  const [body] = children(elementsOf(certificate.raw)[0]);
+  const fields = children(body).filter((field) => field.tag !== TAG.version);
   const [, , , , subject] = fields;
   if (!subject) throw new TypeError("a certificate has no subject");
-  const [extensions] = der.split(fields.find((field) => field.tag === TAG.extensions)?.contents);
-  const subjectKeyId = der
-    .split(extensions?.contents)
-    .map((entry) => der.split(entry.contents))
-    .find(([type]) => type?.whole.equals(OID.subjectKeyId));
-  return { name: subject.whole, keyId: der.split(subjectKeyId?.at(-1)?.contents)[0]?.contents, key };
+  const [extensions] = children(fields.find((field) => field.tag === TAG.extensions));
+  const subjectKeyId = children(extensions)
+    .map(children)
+    .find(([type]) => type?.encoded.equals(OID.subjectKeyId));
+  return { name: subject.encoded, keyId: children(subjectKeyId?.at(-1))[0]?.content, key };
 }
 
 function extension(type: Buffer, value: Buffer, critical?: "critical"): Buffer {
@@ -127,7 +128,5 @@ function keyUsage(bits: number): Buffer {
 
 function alternativeName(name: string): Buffer {
   if (!isIP(name)) return der.element(TAG.dnsName, Buffer.from(name));
-  // ipaddr.js misreads `::10.0.0.1` as `::ffff:10.0.0.1`. A URL spells it in hexadecimal.
-  const address = isIP(name) === 6 ? new URL(`https://[${name}]`).hostname.slice(1, -1) : name;
-  return der.element(TAG.ipAddress, Buffer.from(ipaddr.parse(address).toByteArray()));
+  return der.element(TAG.ipAddress, Buffer.from(addressBytes(name)));
 }
