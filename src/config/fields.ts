@@ -58,7 +58,7 @@ export function keysOf(field: Field): ReadonlyMap<string, Field> {
   return new Map(formsOf(field).flatMap((form) => Object.entries(form.properties ?? {})));
 }
 
-export function isRequired(parent: Field, key: string): boolean {
+function isRequired(parent: Field, key: string): boolean {
   return formsOf(parent).some((form) => form.required?.includes(key));
 }
 

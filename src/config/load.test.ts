@@ -60,10 +60,41 @@ describe("reading", () => {
     ["code fence", `\`\`\`yaml\n${text}\`\`\`\n`],
     ["no-break space", text.replace("apiVersion: ", "apiVersion:\u00a0")],
     ["comment", `// exported\n${JSON.stringify(clusterOf(""), null, 2)}`],
+    ["curly quotes", completed("components:\n  apiServer:\n    flags:\n      v: “2”")],
+    ["curly quotes", completed("kubernetes:\n  version: ‘1.34’")],
+    ["the comma", completed("components: {apiServer: {flags: {enable-admission-plugins: A,B}}}")],
+    ["backslash", completed('machineDefaults: {ssh: {identityFile: "C:\\Users\\me\\key"}}')],
+    ["not a hyphen", completed("machines:\n  – name: c1\n    role: control-plane")],
     ["not a whole cluster file", "services: {web: {image: nginx}}\n"],
   ])("the cause is named: %s", async (cause, content) => {
     expect(await errorsFrom(() => load(content))).toMatchObject([{ message: expect.stringContaining(cause) }]);
   });
+
+  test("commas and curly quotes are text inside quotes, and keys need no space after a comma", () => {
+    const { flags } = clusterOf('components: {scheduler: {flags: {a: "x,y",b: 1,c: "“z”"}}}').components.scheduler;
+    expect(flags).toEqual({ a: "x,y", b: "1", c: "“z”" });
+  });
+
+  test("anchors and merge keys give what writing it out gives", () => {
+    const shared = "x-base: &base {swap: keep, labels: &labels {a: b}}\n";
+    expect(clusterOf(`${shared}groups: {one: {<<: *base, swap: off}, two: {labels: *labels}}`)).toEqual(
+      clusterOf("groups: {one: {swap: off, labels: {a: b}}, two: {labels: {a: b}}}"),
+    );
+  });
+
+  test("more machines than the limit are refused, however many pools share them", async () => {
+    const pools = Array.from({ length: 200 }, (_, n) => `{name: p${n}, role: worker, count: ${LIMITS.machines}}`);
+    const crowded = completed(`platform: docker\nmachines: [{name: c1, role: control-plane}]\npools: [${pools}]`);
+    expect(await errorsFrom(() => load(crowded))).toContainEqual(expect.objectContaining({ code: "config.limit" }));
+  });
+
+  test.each(["a\nshell", "a || shell", "a ; shell", "a=\u0024{b}", "a b"])(
+    "a kernel argument cannot add to an iPXE script: %j",
+    async (argument) => {
+      const os = `machineDefaults: {os: {kernelArguments: [${JSON.stringify(argument)}]}}`;
+      expect(await errorsFrom(() => clusterOf(os))).toMatchObject([{ code: "config.bad-value" }]);
+    },
+  );
 
   test("a flood of errors is cut short", async () => {
     const errors = await errorsFrom(() => load(completed(`machines: [${"{},".repeat(1000)}]`)));

@@ -63,10 +63,15 @@ function build(node: ParsedNode | null, reading: Reading): Measured {
   return built;
 }
 
-function scalarOf({ value, source }: Scalar.Parsed, at: string, reading: Reading): string | Literal {
+function scalarOf({ value, source, type }: Scalar.Parsed, at: string, reading: Reading): string | Literal {
   if (value === null || typeof value === "number" || typeof value === "boolean") return new Literal(source, value);
   if (source.includes("\ufffd")) {
     reading.errors.push(inputError("config.encoding", at, "this text is not valid UTF-8", "Save the file as UTF-8."));
+  }
+  if (type === "PLAIN" && /^[“„‘].*[”“’]$/.test(source)) {
+    const fix = 'Type straight ones, as in "1.34". If they belong to the text, put straight ones around them.';
+    reading.errors.push(inputError("config.syntax", at, "YAML takes these curly quotes for letters", fix));
+    return source.slice(1, -1);
   }
   return source;
 }
@@ -75,8 +80,13 @@ function buildMapping(node: YAMLMap.Parsed, at: string, reading: Reading): Measu
   const own = new Map<string, Tree>();
   const inherited = new Map<string, Tree>();
   const children: Measured[] = [];
-  for (const pair of node.items) {
+  for (const [index, pair] of node.items.entries()) {
     const key = build(pair.key, reading);
+    if (isCutOff(pair, node.items[index - 1])) {
+      const message = "inside { }, the comma before this ends the value and starts a new key";
+      reading.errors.push(inputError("config.syntax", key.at, message, "Put quotes around a value that holds commas."));
+      continue;
+    }
     const child = build(pair.value, reading);
     children.push(child);
     const name = key.content instanceof Literal ? key.content.text : key.content;
@@ -94,6 +104,14 @@ function buildMapping(node: YAMLMap.Parsed, at: string, reading: Reading): Measu
     } else own.set(name, { at: key.at, content: child.content });
   }
   return measured(at, new Map([...inherited, ...own]), children);
+}
+
+type Entry = YAMLMap.Parsed["items"][number];
+
+/** `{plugins: A,B}` has a key B with no value, which as a flag or a label would pass unnoticed. */
+function isCutOff({ key, value }: Entry, before: Entry | undefined): boolean {
+  if (value !== null || !isScalar(key) || key.source.includes(":") || !isScalar(before?.value)) return false;
+  return before.value.type === "PLAIN" && key.range[0] === before.value.range[1] + 1;
 }
 
 /** YAML's merge key, `<<: *anchor` or `<<: [*first, *second]`. */

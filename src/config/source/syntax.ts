@@ -12,6 +12,10 @@ export interface Syntax {
 const HINTS: Readonly<Record<string, readonly [message: string, fix: string]>> = {
   TAB_AS_INDENT: ["this line is indented with a tab", "YAML allows only spaces there. Replace the tab with spaces."],
   BAD_INDENT: ["this line's indentation does not match its neighbours'", "Line it up, or close the open bracket."],
+  BAD_DQ_ESCAPE: [
+    "in double quotes a backslash starts an escape, and this is not a valid one",
+    "Put a Windows path or a pattern in single quotes.",
+  ],
   BLOCK_AS_IMPLICIT_KEY: [
     "a second key follows this value",
     'Check the indentation here and on the next line, and put quotes around a value that holds ": ".',
@@ -26,6 +30,7 @@ const HINTS: Readonly<Record<string, readonly [message: string, fix: string]>> =
 const STRAY_TEXT: readonly (readonly [RegExp, message: string, fix: string])[] = [
   [/^<{7} /m, "a merge conflict is left in the file", "Resolve it."],
   [/^```/m, "a Markdown code fence was pasted with the file", "Remove the lines that start with ```."],
+  [/^ *[–—•] /m, "this list item starts with a dash or bullet that is not a hyphen", "Type a plain - in its place."],
   [/^ *\/[/*]/m, "this is not how YAML or JSON writes a comment", "Start it with #, or remove it."],
   [/^[\w "-]*:?\u00a0/m, "this line holds a no-break space, which YAML takes for a letter", "Type a plain space."],
 ];
