@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { lstat, mkdtemp, readFile, rm, stat, symlink, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -83,4 +84,15 @@ test("a damaged or locked kubeconfig is left alone", async () => {
   await writeFile(`${file}.lock`, "");
   await expect(mergeKubeconfig(cluster("prod"), "a", [file])).rejects.toMatchObject({ code: "kubeconfig.locked" });
   expect(await readFile(file, "utf8")).toBe("clusters: [");
+});
+
+test("an alias with no anchor is reported as damage", async () => {
+  await writeFile(file, "clusters: *gone\n");
+  await expect(mergeKubeconfig(cluster("prod"), "a", [file])).rejects.toMatchObject({ code: "kubeconfig.unreadable" });
+});
+
+test("what is not a regular file is never replaced", async () => {
+  execFileSync("mkfifo", [file]);
+  await expect(mergeKubeconfig(cluster("prod"), "a", [file])).rejects.toMatchObject({ code: "kubeconfig.unreadable" });
+  expect((await lstat(file)).isFIFO()).toBe(true);
 });

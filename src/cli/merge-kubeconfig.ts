@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { mkdir, realpath, rm, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
@@ -51,6 +51,8 @@ export async function mergeKubeconfig(
 ): Promise<MergedKubeconfig> {
   const ours = kubeconfigShape.parse(kubeconfig);
   const named = paths.find((path) => existsSync(path)) ?? paths[0] ?? "";
+  // KUBECONFIG=/dev/null is a common way to have none, and the new file must not take a device's place.
+  if (existsSync(named) && !statSync(named).isFile()) throw unreadable(named, "is not a regular file");
   await mkdir(dirname(named), { recursive: true, mode: 0o700 });
   return withKubectlLock(named, async () => {
     const others = await Promise.all(paths.filter((path) => path !== named).map(read));
@@ -76,12 +78,25 @@ export async function mergeKubeconfig(
 async function read(path: string): Promise<{ document: Document; content: Kubeconfig }> {
   const options = { compat: "yaml-1.1" };
   const parsed: Document = parseDocument((await readIfPresent(path)) ?? "", options);
-  const isEmpty = parsed.errors.length === 0 && parsed.toJS() === null;
-  const document = isEmpty ? new Document({ apiVersion: "v1", kind: "Config" }, options) : parsed;
-  const content = document.errors.length === 0 ? kubeconfigShape.safeParse(document.toJS()).data : undefined;
+  const value = dataOf(parsed);
+  const document = value === null ? new Document({ apiVersion: "v1", kind: "Config" }, options) : parsed;
+  const content = kubeconfigShape.safeParse(value === null ? {} : value).data;
   if (content) return { document, content };
+  throw unreadable(path, "is not a kubeconfig that can be read");
+}
+
+/** Undefined for a damaged document. An alias with no anchor is found only here. */
+function dataOf(document: Document): unknown {
+  try {
+    return document.errors.length === 0 ? document.toJS() : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function unreadable(where: string, message: string): BootkeelError {
   const fix = "Mend it, or set KUBECONFIG to another file. Nothing was changed.";
-  throw new BootkeelError("kubeconfig.unreadable", "is not a kubeconfig that can be read", { where: path, fix });
+  return new BootkeelError("kubeconfig.unreadable", message, { where, fix });
 }
 
 function put(document: Document, section: string, ours: readonly Named[], existing: readonly Named[]): void {
