@@ -56,18 +56,23 @@ function zsh(program: Command): string {
 _bootkeel() {
   local typed=("\${(@)words[2,CURRENT-1]}")
 ${choosing(program)}
-  if [ -n "$choices" ]; then compadd -- \${=choices}; else _files; fi
+  compadd -- \${=choices} || _files
 }
 if [ "$funcstack[1]" = _bootkeel ]; then _bootkeel "$@"; else compdef _bootkeel bootkeel; fi
 `;
 }
+
+/** bash and zsh offer files when nothing else fits, but fish has to be told where. */
+const FILE_ARGUMENTS = ["archive", "image"];
 
 function fish(program: Command): string {
   const text = (value: string): string => `'${value.replace(/['\\]/g, "\\$&")}'`;
   const linesOf = (command: Command, seen: readonly string[]): string[] => {
     const when = (tests: readonly string[]): string => (tests.length > 0 ? ` -n ${text(tests.join("; and "))}` : "");
     const noneYet = `not __fish_seen_subcommand_from ${command.commands.map((child) => child.name()).join(" ")}`;
+    const takesFile = command.registeredArguments.some((argument) => FILE_ARGUMENTS.includes(argument.name()));
     return [
+      ...(takesFile ? [`complete -c bootkeel${when(seen)} -F`] : []),
       ...command.options.map(({ short, long = "", required, description }) => {
         const names = `${short ? ` -s ${short.slice(1)}` : ""} -l ${long.slice(2)}`;
         return `complete -c bootkeel${when(seen)}${names}${required ? " -r -F" : ""} -d ${text(description)}`;
