@@ -15,7 +15,7 @@ import { errorText } from "./display/errors.ts";
 import { ask, canAsk } from "./prompt.ts";
 import type { Session } from "./session.ts";
 
-interface Given {
+export interface InitOptions {
   readonly platform?: string;
   readonly name?: string;
 }
@@ -28,7 +28,7 @@ export interface WrittenStarter {
   readonly hasPlaceholders: boolean;
 }
 
-export async function writeStarter(session: Session, given: Given): Promise<WrittenStarter> {
+export async function writeStarter(session: Session, given: InitOptions): Promise<WrittenStarter> {
   const [file] = session.files;
   if (existsSync(file)) throw exists(file);
   const isAsking = canAsk() && !session.yes && !session.json;
@@ -63,7 +63,7 @@ function count(least: number): z.ZodType<number> {
   return z.string().refine(fits, { message: "is out of range", params }).transform(Number);
 }
 
-async function interview(session: Session, given: Given, preset: Starter): Promise<Starter> {
+async function interview(session: Session, given: InitOptions, preset: Starter): Promise<Starter> {
   const question = async <T>(text: string, schema: z.ZodType<T>, fallback = ""): Promise<T> => {
     const answer = await ask(fallback === "" ? `${text}:` : `${text} [${fallback}]:`, session.task.signal);
     try {
@@ -78,14 +78,15 @@ async function interview(session: Session, given: Given, preset: Starter): Promi
   const platform = given.platform
     ? preset.platform
     : await question(
-        "Platform: sandbox (hosts on this computer), docker (containers) or ssh (your machines)",
+        "Platform: sandbox (hosts on this computer), docker (containers), ssh (your machines), metal, qemu or a cloud",
         platformType,
         preset.platform,
       );
   if (platform === "metal") return { name, ...STARTERS.metal };
   if (platform !== "ssh") {
-    const controllers = await question("Controllers", count(1), "1");
-    return { name, platform, controllers, workers: await question("Workers", count(0), "0") };
+    const usual = STARTERS[platform];
+    const controllers = await question("Controllers", count(1), String(usual.controllers));
+    return { name, platform, controllers, workers: await question("Workers", count(0), String(usual.workers)) };
   }
   const user = await question("SSH user", sshUser, "root");
   const params = { fix: "A cluster needs at least one controller." };

@@ -1,9 +1,5 @@
 import type { Action } from "../command.ts";
-
-export interface InitOptions {
-  readonly platform?: string;
-  readonly name?: string;
-}
+import type { InitOptions } from "../starter.ts";
 
 export const init: Action<InitOptions> = {
   usage: "init",
