@@ -52,8 +52,8 @@ function isExpression(value: Value | undefined): value is Expression {
 }
 
 function literal(text: string): string {
-  // `$${` is the escape, but only after no other `$`.
-  return text.replace(/([$%])\1*\{/g, (run) => (run.length === 2 ? run.charAt(0) + run : `\${"${run.slice(0, -1)}"}{`));
+  // `$${` is the escape, but only after no other `$` or `%`.
+  return text.replace(/[$%]+\{/g, (run) => (run.length === 2 ? run.charAt(0) + run : `\${"${run.slice(0, -1)}"}{`));
 }
 
 /** OpenTofu's JSON syntax, in which both strings and keys are templates. */
