@@ -15,7 +15,7 @@ export function lostIn(change: Pick<Change, "changes">, names: readonly string[]
 }
 
 /** These machines hold the cluster, so only a drain and etcd's own membership may take one away. */
-export function refuseLosses(change: Pick<Change, "changes">, names: readonly string[]): void {
+function refuseLosses(change: Pick<Change, "changes">, names: readonly string[]): void {
   const doomed = names.flatMap((name) =>
     changesTo(name, change).filter(({ action }) => action === "replace" || action === "delete"),
   );

@@ -29,12 +29,7 @@ export function readMade(directory: string): Made | undefined {
 export async function writeMade(directory: string, made: Made): Promise<void> {
   await mkdir(directory, { recursive: true });
   await writeFile(join(directory, ".gitignore"), "*.backup\n*.lock.info\n");
-  await replaceFile(
-    join(directory, FILE),
-    `${JSON.stringify({ version: VERSION, ...made }, null, 2)}\n`,
-    0o600,
-    async () => {},
-  );
+  await replaceFile(join(directory, FILE), `${JSON.stringify({ version: VERSION, ...made }, null, 2)}\n`, 0o600);
 }
 
 const texts = z.record(z.string(), z.string());

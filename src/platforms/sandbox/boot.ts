@@ -3,6 +3,7 @@ import { connect } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
+import { allOf } from "../../base/promises.ts";
 import { lastLines } from "../../host/checked.ts";
 import { familyOf, hostPort } from "../../net/address.ts";
 import { SSH_PORT } from "../ports.ts";
@@ -64,11 +65,10 @@ export async function bootHost(
       mounts: mountRootScript(sandbox, name, layers, `${bundleOf(sandbox, id)}/rootfs`),
       beforeStart: attachScript(sandbox, layers.tree, subnets, host),
     })}`;
-  const results = await Promise.allSettled([
-    isRunning(sandbox, id) || asRoot(script, `start the host ${name}`),
+  await allOf([
+    ...(isRunning(sandbox, id) ? [] : [asRoot(script, `start the host ${name}`)]),
     publish(sandbox, layers.tree, name, address, ports),
   ]);
-  for (const result of results) if (result.status === "rejected") throw result.reason;
   await awaitSsh(sandbox, name, sshPort, task);
 }
 

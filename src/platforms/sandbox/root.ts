@@ -12,7 +12,7 @@ function isRoot(): boolean {
   return process.getuid?.() === 0;
 }
 
-export const rootShell: Pick<Host, "label" | "run"> = {
+const rootShell: Pick<Host, "label" | "run"> = {
   label: THIS_COMPUTER,
   run: (script, options) => {
     const path = quote(`/usr/sbin:/usr/bin:/sbin:/bin:${process.env.PATH ?? ""}`);

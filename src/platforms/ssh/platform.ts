@@ -1,9 +1,9 @@
 import { rm } from "node:fs/promises";
-import { resolve } from "node:path";
 import { BootkeelError } from "../../base/errors.ts";
 import type { SshHop, SshSettings } from "../../config/cluster.ts";
 import { type DeclaredMachine, type Machine, machineLabel } from "../../config/machine.ts";
-import { type Endpoint, expandHome } from "../../host/ssh/endpoint.ts";
+import { resolvePath } from "../../config/values.ts";
+import type { Endpoint } from "../../host/ssh/endpoint.ts";
 import { forgetKey, knownHostsFile } from "../../host/ssh/known-hosts.ts";
 import { sshHost } from "../../host/ssh/ssh-host.ts";
 import { hostPort, splitHostPort } from "../../net/address.ts";
@@ -54,7 +54,7 @@ function withAddress(machine: DeclaredMachine): Machine {
 }
 
 function endpointOf(machine: Machine, settings: SshSettings, directory: string, file: string): Omit<Endpoint, "label"> {
-  const path = (text: string | undefined): string | undefined => text && resolve(directory, expandHome(text));
+  const path = (text: string | undefined): string | undefined => text && resolvePath({ directory }, text);
   const hop = ({ user, port, identityFile }: SshHop): Partial<Endpoint> => ({
     user,
     port,
