@@ -143,12 +143,19 @@ export class KubeClient {
       if (timeoutMs) stream.setTimeout(timeoutMs, () => stream?.destroy(new Error(`silent for ${timeoutMs / 1000} s`)));
       stream.setEncoding("utf8").end(body === undefined ? undefined : encode(body));
 
-      const status = await statusOf(stream);
+      let status = 0;
+      stream
+        .on("error", () => {})
+        .once("response", (answer) => {
+          status = Number(answer[":status"]);
+        });
+      // Reading must begin before any wait: Node.js 26 takes a stream whose whole answer is already in for a broken one.
       let complaint = "";
       for await (const chunk of stream) {
         if (status < 300) yield chunk;
         else complaint += chunk;
       }
+      if (status === 0) throw new Error("the connection was lost");
       if (status >= 300) throw refusal(request, status, complaint);
       if (stream.rstCode) throw new Error("the connection was lost during the answer");
     } catch (error) {
@@ -178,13 +185,6 @@ export class KubeClient {
       });
     return this.#opening;
   }
-}
-
-function statusOf(stream: ClientHttp2Stream): Promise<number> {
-  return new Promise((resolve, reject) => {
-    stream.once("response", (headers) => resolve(Number(headers[":status"])));
-    stream.on("error", reject).once("close", () => reject(new Error("the connection was lost")));
-  });
 }
 
 /** The server reads an apply's body as YAML, which refuses these characters raw, or takes them for line breaks. */
