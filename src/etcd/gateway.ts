@@ -1,17 +1,12 @@
 import { Agent, type IncomingMessage, request } from "node:http";
-import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
-import { connect } from "node:tls";
 import { BootkeelError, messageOf } from "../base/errors.ts";
 import type { Secret } from "../base/secret.ts";
+import { type TlsPeers, tlsOver } from "../net/tls.ts";
 
-export interface EtcdConnection {
+export interface EtcdConnection extends Omit<TlsPeers, "key"> {
   /** Gives a stream to the member's client port. */
   readonly dial: () => Promise<Duplex>;
-  /** The name or address that the member's certificate must hold. */
-  readonly host: string;
-  readonly ca: string;
-  readonly cert: string;
   readonly key: Secret;
   /** How long the member may stay silent. The default outlasts etcd's own time-out, whose error says more. */
   readonly patienceMs?: number;
@@ -97,20 +92,14 @@ export class Gateway {
   }
 
   async #connect(): Promise<Duplex> {
-    const { dial, host, ca, cert } = this.#connection;
     const key = this.#connection.key.reveal();
-    const stream = await dial();
+    const stream = await this.#connection.dial();
     if (this.#closed) {
       stream.destroy();
       throw new Error("the client was closed");
     }
-    const servername = isIP(host) ? undefined : host;
-    // A user's own CA may be an intermediate, whose parent is deliberately not trusted.
-    const socket = connect({ socket: stream, host, servername, ca, cert, key, allowPartialTrustChain: true });
-    stream.on("error", (error) => socket.destroy(error));
     // An open request reports the error. An idle connection is just dialled again.
-    socket.on("error", () => {}).on("close", () => stream.destroy());
-    return socket;
+    return tlsOver(stream, { ...this.#connection, key }).on("error", () => {});
   }
 
   #refusal(text: string): BootkeelError {

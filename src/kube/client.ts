@@ -1,24 +1,14 @@
-import { type ClientHttp2Session, type ClientHttp2Stream, constants } from "node:http2";
+import type { ClientHttp2Session } from "node:http2";
 import { setTimeout as sleep } from "node:timers/promises";
-import { messageOf } from "../base/errors.ts";
 import type { Json } from "../base/json.ts";
 import { type KubeEndpoint, openSession } from "./connection.ts";
-import { hasStatus, KubeError, refusal } from "./error.ts";
+import { hasStatus, KubeError } from "./error.ts";
+import { exchange, type Method, type RequestOptions } from "./exchange.ts";
 import type { KubeObject } from "./objects.ts";
 import { objectPath, withQuery } from "./paths.ts";
 
-export type { KubeEndpoint };
+export type { KubeEndpoint, Method, RequestOptions };
 export { hasStatus, KubeError };
-
-export type Method = "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
-
-export interface RequestOptions {
-  /** Sent as JSON. */
-  readonly body?: Json;
-  readonly contentType?: string;
-  readonly accept?: string;
-  readonly signal?: AbortSignal;
-}
 
 interface ApplyOptions {
   readonly dryRun?: boolean;
@@ -96,7 +86,7 @@ export class KubeClient {
   /** The lines of an answer with no set end, such as a watch. */
   async *lines(path: string, signal: AbortSignal): AsyncGenerator<string> {
     let partial = "";
-    for await (const chunk of this.#exchange("GET", path, { signal })) {
+    for await (const chunk of exchange(() => this.#session(), "GET", path, { signal })) {
       const lines = (partial + chunk).split("\n");
       partial = lines.pop() ?? "";
       yield* lines;
@@ -114,7 +104,8 @@ export class KubeClient {
     for (let attempt = 0; ; attempt++) {
       try {
         let body = "";
-        for await (const chunk of this.#exchange(method, path, options, REQUEST_TIMEOUT_MS)) body += chunk;
+        for await (const chunk of exchange(() => this.#session(), method, path, options, REQUEST_TIMEOUT_MS))
+          body += chunk;
         return body;
       } catch (error) {
         if (method === "POST") throw error;
@@ -122,49 +113,6 @@ export class KubeClient {
         else if (hasStatus(error, 429) && attempt < BUSY_RETRIES) await sleep(BUSY_DELAY_MS);
         else throw error;
       }
-    }
-  }
-
-  async *#exchange(method: Method, path: string, options: RequestOptions, timeoutMs?: number): AsyncGenerator<string> {
-    const { body, contentType = "application/json", accept = "application/json", signal } = options;
-    const request = `${method} ${path.split("?")[0]}`;
-    let stream: ClientHttp2Stream | undefined;
-    const cancel = (): void => void stream?.destroy(new Error("cancelled"));
-    signal?.addEventListener("abort", cancel);
-    try {
-      const session = await this.#session();
-      signal?.throwIfAborted();
-      const headers = { ":method": method, ":path": path, accept, "user-agent": "bootkeel" };
-      // Node.js would send a DELETE without its body.
-      stream =
-        body === undefined
-          ? session.request(headers)
-          : session.request({ ...headers, "content-type": contentType }, { endStream: false });
-      if (timeoutMs) stream.setTimeout(timeoutMs, () => stream?.destroy(new Error(`silent for ${timeoutMs / 1000} s`)));
-      stream.setEncoding("utf8").end(body === undefined ? undefined : encode(body));
-
-      let status = 0;
-      stream
-        .on("error", () => {})
-        .once("response", (answer) => {
-          status = Number(answer[":status"]);
-        });
-      // Reading must begin before any wait: Node.js 26 takes a stream whose whole answer is already in for a broken one.
-      let complaint = "";
-      for await (const chunk of stream) {
-        if (status < 300) yield chunk;
-        else complaint += chunk;
-      }
-      if (status === 0) throw new Error("the connection was lost");
-      if (status >= 300) throw refusal(request, status, complaint);
-      if (stream.rstCode) throw new Error("the connection was lost during the answer");
-    } catch (error) {
-      signal?.throwIfAborted();
-      if (error instanceof KubeError) throw error;
-      throw new KubeError(0, `no answer from the API server to ${request}: ${messageOf(error)}`, { cause: error });
-    } finally {
-      signal?.removeEventListener("abort", cancel);
-      stream?.close(constants.NGHTTP2_CANCEL);
     }
   }
 
@@ -185,12 +133,4 @@ export class KubeClient {
       });
     return this.#opening;
   }
-}
-
-/** The server reads an apply's body as YAML, which refuses these characters raw, or takes them for line breaks. */
-function encode(body: Json): string {
-  return JSON.stringify(body).replace(
-    /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g,
-    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
-  );
 }

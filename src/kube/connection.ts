@@ -1,17 +1,12 @@
 import { once } from "node:events";
 import { type ClientHttp2Session, connect as connectHttp2 } from "node:http2";
-import { isIP, isIPv6 } from "node:net";
+import { isIPv6 } from "node:net";
 import type { Duplex } from "node:stream";
-import { connect as connectTls } from "node:tls";
+import { type TlsPeers, tlsOver } from "../net/tls.ts";
 
-export interface KubeEndpoint {
+export interface KubeEndpoint extends TlsPeers {
   /** Opens a byte stream to an API server. Called again whenever the connection has to be replaced. */
   readonly dial: () => Promise<Duplex>;
-  /** The name or address that the server's certificate must hold. */
-  readonly host: string;
-  readonly ca: string;
-  readonly cert: string;
-  readonly key: string;
 }
 
 const HANDSHAKE_TIMEOUT_MS = 8000;
@@ -23,22 +18,8 @@ const RECEIVE_WINDOW_BYTES = 4 << 20;
 
 /** One HTTP/2 session, which destroys itself once its peer stops answering pings. */
 export async function openSession(endpoint: KubeEndpoint): Promise<ClientHttp2Session> {
-  const { host, ca, cert, key } = endpoint;
-  const transport = await endpoint.dial();
-  const servername = isIP(host) ? undefined : host;
-  // A user's own CA may be an intermediate, whose parent is deliberately not trusted.
-  const socket = connectTls({
-    socket: transport,
-    host,
-    servername,
-    ca,
-    cert,
-    key,
-    ALPNProtocols: ["h2"],
-    allowPartialTrustChain: true,
-  });
-  transport.on("error", (error) => socket.destroy(error));
-  socket.once("close", () => transport.destroy());
+  const { host } = endpoint;
+  const socket = tlsOver(await endpoint.dial(), endpoint, ["h2"]);
   const timer = setTimeout(
     () => socket.destroy(new Error(`no TLS handshake within ${HANDSHAKE_TIMEOUT_MS / 1000} s`)),
     HANDSHAKE_TIMEOUT_MS,
