@@ -4,10 +4,10 @@ import { finished } from "node:stream/promises";
 import pLimit from "p-limit";
 import { BootkeelError, hasCode } from "../../base/errors.ts";
 import { lastLines } from "../checked.ts";
+import { relay } from "../dial.ts";
 import type { Host, RunOptions, RunResult } from "../host.ts";
 import { hasTerminal } from "../local.ts";
-import { relay } from "../ssh/dial.ts";
-import { type Outcome, runSession } from "../ssh/session.ts";
+import { type Outcome, runSession } from "../session.ts";
 import { connectionProblem, noClient } from "./diagnose.ts";
 import { type Engine, spawnDocker } from "./engine.ts";
 

@@ -7,18 +7,19 @@ import pLimit from "p-limit";
 import type { BootkeelError } from "../../base/errors.ts";
 import type { Secret } from "../../base/secret.ts";
 import { quoteAll } from "../../base/shell.ts";
+import { relay } from "../dial.ts";
 import type { Host, RunOptions, RunResult } from "../host.ts";
 import { hasTerminal } from "../local.ts";
+import { runSession } from "../session.ts";
 import { abortable } from "./abortable.ts";
 import { Connection } from "./connection.ts";
 import { unreachable } from "./diagnose.ts";
-import { forbidsForwarding, forward, relay } from "./dial.ts";
 import { noRootShell, wrongSudoPassword } from "./elevation.ts";
 import type { Endpoint } from "./endpoint.ts";
+import { forbidsForwarding, forward } from "./forward.ts";
 import type { Master } from "./master.ts";
-import { runSession } from "./session.ts";
 
-export interface SshOptions {
+interface SshOptions {
   readonly label: string;
   /** Asked at each login, since a platform may know the port only once the machine is made. */
   readonly endpoint: () => Omit<Endpoint, "label">;

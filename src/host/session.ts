@@ -1,9 +1,9 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import { once } from "node:events";
 import type { Writable } from "node:stream";
-import type { Secret } from "../../base/secret.ts";
-import type { RunOptions, RunResult } from "../host.ts";
+import type { Secret } from "../base/secret.ts";
 import { envelope, Frame } from "./framing.ts";
+import type { RunOptions, RunResult } from "./host.ts";
 
 export type Outcome =
   | { readonly kind: "finished"; readonly result: RunResult }
