@@ -6,7 +6,7 @@ import type { QemuSettings } from "../../config/metal-qemu.ts";
 import { osOf } from "../../config/os.ts";
 import { parseCidr } from "../../net/cidr.ts";
 import { gatewayOf } from "../sandbox/addresses.ts";
-import { uplinkMac } from "./direct.ts";
+import { uplinkMac } from "./cards.ts";
 import type { Vm } from "./vm.ts";
 
 interface Card {

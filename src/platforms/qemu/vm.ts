@@ -37,6 +37,9 @@ export const QEMU_ARCH = { amd64: "x86_64", arm64: "aarch64" } as const;
 /** Both systems need x86-64-v2, and emulating a newer processor is slower. */
 export const EMULATED_CPU = { amd64: "Westmere", arm64: "cortex-a72" } as const;
 
+/** In QEMU's options a comma is written twice. */
+export const escaped = (path: string): string => path.replaceAll(",", ",,");
+
 export function filesOf({ folder }: Vm): Readonly<Record<"disk" | "ignition" | "console" | "pid" | "ports", string>> {
   return {
     disk: join(folder, "disk.qcow2"),
