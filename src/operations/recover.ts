@@ -1,5 +1,6 @@
 import { BootkeelError } from "../base/errors.ts";
 import { tracked } from "../base/events.ts";
+import { allOf } from "../base/promises.ts";
 import type { LoadedCluster } from "../config/loaded.ts";
 import { controllersOf, type Machine } from "../config/machine.ts";
 import { runChecked } from "../host/checked.ts";
@@ -114,7 +115,8 @@ async function runOnAll({ access, task }: Session, controllers: readonly Machine
   const [script, summary] = fromState
     ? [FORCE_STATIC, "put its control plane on static pods"]
     : [RUN_CHECKPOINTS, "run its checkpoints"];
-  await Promise.all(
+  // A script that is cut off may leave its kubelet stopped, so a failure waits for the others.
+  await allOf(
     controllers.map((machine) =>
       tracked(task, { id: `recover:${machine.name}`, machine: machine.name, summary }, () =>
         runChecked(access.host(machine), script, summary, task),
