@@ -1,25 +1,21 @@
-import { createReadStream, createWriteStream } from "node:fs";
-import { open, stat } from "node:fs/promises";
+import { createReadStream } from "node:fs";
 import { join } from "node:path";
-import { pipeline } from "node:stream/promises";
-import { createGunzip } from "node:zlib";
 import pLimit from "p-limit";
-import { BootkeelError, hasCode, messageOf } from "../base/errors.ts";
+import { BootkeelError } from "../base/errors.ts";
 import { type Task, tracked } from "../base/events.ts";
 import type { LoadedCluster } from "../config/loaded.ts";
 import type { Machine } from "../config/machine.ts";
 import { lastLines, runChecked } from "../host/checked.ts";
-import { DEFAULT_ENGINE, refusal, tryDocker } from "../host/docker/engine.ts";
 import type { Host } from "../host/host.ts";
 import { factsOf } from "../plan/observed.ts";
 import { FIND_CTR } from "../plan/scripts.ts";
 import { inScratch } from "../release/cache.ts";
 import { requireInstalled, throwAll } from "./guards.ts";
+import { archiveOf } from "./image-archive.ts";
 import { type CommonOptions, machineNamed, type Session, withSession } from "./session.ts";
 import { surveyMachines } from "./survey.ts";
 
 const UPLOADS_AT_ONCE = 8;
-const GZIP_MAGIC = 0x1f8b;
 
 export interface ImageLoadOptions extends CommonOptions {
   /** Without it, every machine that runs pods. */
@@ -89,49 +85,6 @@ function notLoaded(host: Host, { name }: Machine): BootkeelError {
 interface Archive {
   readonly source: string;
   readonly path: string;
-}
-
-/** The path of a plain tar of `source`, which is written to `spare` unless it is one already. */
-async function archiveOf(source: string, spare: string, task: Task): Promise<string> {
-  if ((await stat(source).catch(() => undefined))?.isFile()) {
-    try {
-      if (!(await isGzip(source))) return source;
-      await pipeline(createReadStream(source), createGunzip(), createWriteStream(spare), { signal: task.signal });
-      return spare;
-    } catch (error) {
-      task.signal.throwIfAborted();
-      const details = { where: source, fix: "Save the image again.", badInput: true };
-      throw new BootkeelError("image.unreadable", `it cannot be read: ${messageOf(error)}`, details);
-    }
-  }
-  if (!/^\w[\w.:/@-]*$/.test(source) || /\.(?:tar|tgz|gz)$/.test(source))
-    throw notFound(source, "there is no such file");
-  await tracked(task, { id: `image/save/${source}`, summary: `read ${source} from docker` }, async () => {
-    const result = await tryDocker(DEFAULT_ENGINE, ["save", "--output", spare, source], task).catch(
-      (error: unknown) => {
-        throw hasCode(error, "docker.no-client")
-          ? notFound(source, "it is no file, and there is no docker to ask")
-          : error;
-      },
-    );
-    if (result.code === 0) return;
-    const isAbsent = /no such image|does not exist|not known|invalid reference/i.test(result.stderr);
-    throw isAbsent
-      ? notFound(source, "it is neither a file nor an image that docker has")
-      : refusal(DEFAULT_ENGINE, `save ${source}`, result);
-  });
-  return spare;
-}
-
-async function isGzip(path: string): Promise<boolean> {
-  const file = await open(path);
-  const { buffer } = await file.read(Buffer.alloc(2), 0, 2, 0).finally(() => file.close());
-  return buffer.readUInt16BE() === GZIP_MAGIC;
-}
-
-function notFound(source: string, message: string): BootkeelError {
-  const fix = "Give a name that `docker images` lists, or the path of an archive from `docker save` or `podman save`.";
-  return new BootkeelError("image.not-found", message, { where: source, fix, badInput: true });
 }
 
 /** Gives the names of the archive's images. */
