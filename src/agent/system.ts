@@ -18,7 +18,10 @@ export const exec: Exec = ([program, ...args], input, timeout = 60_000) =>
     child.stdin?.on("error", () => {}).end(input);
   });
 
-/** After a power cut the file holds the old text or the new, never a part. */
+/**
+ * After a power cut the file holds the old text or the new, never a part. Unlike the one in base/files.ts, it serves a
+ * single writer that may be killed at any moment: its one draft is reused, and the mode holds whatever the umask.
+ */
 export async function replaceFile(path: string, text: string | Buffer, mode = 0o644): Promise<void> {
   await mkdir(dirname(path), { recursive: true });
   // The kubelet ignores names that start with a dot, so it never reads a manifest half written.
@@ -32,4 +35,6 @@ export async function replaceFile(path: string, text: string | Buffer, mode = 0o
     await file.close();
   }
   await rename(draft, path);
+  const folder = await open(dirname(path));
+  await folder.sync().finally(() => folder.close());
 }

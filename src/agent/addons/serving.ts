@@ -1,5 +1,6 @@
 import { X509Certificate } from "node:crypto";
 import { BootkeelError } from "../../base/errors.ts";
+import { allOf } from "../../base/promises.ts";
 import { hasStatus, type KubeClient } from "../../kube/client.ts";
 import { collectionPath, objectPath, withQuery } from "../../kube/paths.ts";
 import type { ConfigMap, Stored } from "../../kube/types.ts";
@@ -7,7 +8,7 @@ import type { KeyPair } from "../../pki/credentials.ts";
 import { BACKDATE_MS, issueLeaf } from "../../pki/issue.ts";
 import type { ServingRole } from "../../render/addons/agent-roles.ts";
 import { SERVING } from "../../render/addons/names.ts";
-import { allOf, type RoleContext, reconciler } from "../reconciler.ts";
+import { type RoleContext, reconciler } from "../reconciler.ts";
 import { watched } from "./watched.ts";
 
 /** Secrets are not watched, since that would hold all of the cluster's in memory. */

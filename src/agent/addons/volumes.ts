@@ -1,9 +1,10 @@
 import type { JsonObject } from "../../base/json.ts";
+import { allOf } from "../../base/promises.ts";
 import { hasStatus, type KubeClient } from "../../kube/client.ts";
 import type { Node, Pod } from "../../kube/types.ts";
 import type { VolumesRole } from "../../render/addons/agent-roles.ts";
 import { LOCAL_VOLUMES } from "../../render/addons/names.ts";
-import { allOf, type RoleContext, reconciler } from "../reconciler.ts";
+import { type RoleContext, reconciler } from "../reconciler.ts";
 import {
   type Chore,
   type Claim,

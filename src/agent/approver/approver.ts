@@ -1,9 +1,10 @@
+import { allOf } from "../../base/promises.ts";
 import { hasStatus, type KubeClient } from "../../kube/client.ts";
 import type { CertificateSigningRequest } from "../../kube/types.ts";
 import { watchList } from "../../kube/watch.ts";
 import type { Inventory } from "../../render/inventory.ts";
 import type { InventoryListener } from "../inventory.ts";
-import { allOf, type RoleContext, reconciler } from "../reconciler.ts";
+import { type RoleContext, reconciler } from "../reconciler.ts";
 import { judge } from "./verdict.ts";
 
 export const REQUESTS = "/apis/certificates.k8s.io/v1/certificatesigningrequests";

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
-import { mkdir, open, readdir, rm } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { mkdir, readdir, rm } from "node:fs/promises";
+import { join } from "node:path";
 import { sha256 } from "../../base/digest.ts";
 import { BootkeelError } from "../../base/errors.ts";
 import { readIfPresent } from "../../base/files.ts";
@@ -64,14 +64,14 @@ export class Store {
     for (const { name, files } of volumes) {
       await mkdir(join(folder, digest, name), { recursive: true });
       for (const { path, base64, mode } of files) {
-        await writeDurably(join(folder, digest, name, path), Buffer.from(base64, "base64"), mode);
+        await replaceFile(join(folder, digest, name, path), Buffer.from(base64, "base64"), mode);
       }
     }
     const [namespace, workload] = key.split("_");
     // It has none of its parent's labels, so that no Service or controller takes it for one of theirs.
     const annotations = { [FORMAT]: "1", [PARENT]: parent, [DIGEST]: digest };
     const metadata = { name: `checkpoint-${workload}`, namespace, annotations };
-    await writeDurably(saved, JSON.stringify({ apiVersion: "v1", kind: "Pod", metadata, spec }), 0o600);
+    await replaceFile(saved, JSON.stringify({ apiVersion: "v1", kind: "Pod", metadata, spec }), 0o600);
     for (const name of await readdir(folder)) {
       const path = join(folder, name);
       if (name !== digest && path !== saved) await rm(path, { recursive: true, force: true });
@@ -124,12 +124,6 @@ function parsed(text: string | undefined): Manifest | undefined {
 async function copy(from: string, to: string): Promise<boolean> {
   const text = await readIfPresent(from);
   if (text === undefined || text === (await readIfPresent(to))) return false;
-  await writeDurably(to, text, 0o600);
+  await replaceFile(to, text, 0o600);
   return true;
-}
-
-async function writeDurably(path: string, content: string | Buffer, mode: number): Promise<void> {
-  await replaceFile(path, content, mode);
-  const folder = await open(dirname(path));
-  await folder.sync().finally(() => folder.close());
 }

@@ -2,6 +2,7 @@ import { isJsonObject, type Json, type JsonObject } from "../../base/json.ts";
 import type { Arch } from "../../release/release.ts";
 import type { Offer } from "../../render/boot/setup.ts";
 import type { StockItem } from "../../render/boot/stock.ts";
+import { dataUrl } from "../ignition/resource.ts";
 import { Refusal } from "./http.ts";
 import { withToken } from "./pointer.ts";
 import type { Caller } from "./routes.ts";
@@ -60,7 +61,7 @@ export function firstStage(caller: Caller, { offer, ca, servers, runtime, code }
     ...(claims.kind === "machine" ? { address: offer.config.machine.address } : { generation }),
   };
   const stored = (path: string, contents: JsonObject): JsonObject => ({ path, mode: 0o600, overwrite: true, contents });
-  const inline = (text: string): JsonObject => ({ source: `data:;base64,${Buffer.from(text).toString("base64")}` });
+  const inline = (text: string): JsonObject => ({ source: dataUrl(text) });
   const fetched = (digest: string): JsonObject => ({
     ...withToken(`https://${server}/blobs/sha256:${digest}`, token),
     verification: { hash: `sha256-${digest}` },

@@ -1,5 +1,6 @@
 import type { JsonObject } from "../../base/json.ts";
 import type { DeclaredMachine } from "../../config/machine.ts";
+import { dataUrl } from "../ignition/resource.ts";
 import type { Subject } from "../tokens/token.ts";
 
 export interface Pointer {
@@ -36,7 +37,7 @@ export function pointerConfig({ server, ca, token, subject, pool, generation }: 
     ignition: {
       version: "3.3.0",
       config: { merge: [withToken(url.href, token)] },
-      security: { tls: { certificateAuthorities: [{ source: `data:;base64,${btoa(ca)}` }] } },
+      security: { tls: { certificateAuthorities: [{ source: dataUrl(ca) }] } },
     },
   };
 }

@@ -30,7 +30,7 @@ export interface Ticket {
 }
 
 /** In order, each with what the machine is then doing. */
-export const STAGES = {
+const STAGES = {
   ignition: "running Ignition",
   setup: "fetching its configuration",
   certificates: "waiting for its certificates",

@@ -69,7 +69,7 @@ export async function propose(session: CloudSession, options: AssessOptions): Pr
   const { renewed, warnings } = options.only ? { renewed: [], warnings: [] } : sortOut(session, stale);
 
   const differences = await differencesOf(infrastructure, change, task);
-  const first = differences.length > 0 ? [step(INFRASTRUCTURE_STEP, "run OpenTofu", [], { differences })] : [];
+  const first = differences.length > 0 ? [step(INFRASTRUCTURE_STEP, "run OpenTofu", { differences })] : [];
   const own = cluster.steps.map((each) =>
     each.after.length > 0 ? each : { ...each, after: first.map(({ id }) => id) },
   );
@@ -146,13 +146,13 @@ function poolSteps(
       step(`pool:${pool.name}`, `make a group of ${pool.count} for ${pool.name}, and wait for its Nodes`),
     ),
     ...renewed.map((name) =>
-      step(`renew:${name}`, `drain it and make it anew (${stale.get(name)?.join("; ")})`, [], {
+      step(`renew:${name}`, `drain it and make it anew (${stale.get(name)?.join("; ")})`, {
         machine: name,
         disrupts,
       }),
     ),
     ...going.map((group) =>
-      step(`retire:${groupName(group)}`, `drain and delete the group ${groupName(group)}`, [], { disrupts }),
+      step(`retire:${groupName(group)}`, `drain and delete the group ${groupName(group)}`, { disrupts }),
     ),
   ];
   return steps.map((each, index) => ({
@@ -162,8 +162,8 @@ function poolSteps(
 }
 
 /** These are shown, and then carried out by `convergeOnCloud` and not by the runner. */
-function step(id: string, summary: string, after: readonly string[] = [], more: Partial<Step> = {}): Step {
-  return { id, summary, after, action: { kind: "startMachines", names: [] }, ...more };
+function step(id: string, summary: string, more: Partial<Step> = {}): Step {
+  return { id, summary, after: [], action: { kind: "startMachines", names: [] }, ...more };
 }
 
 export function requireOutputs({ infrastructure, machines }: CloudSession, only?: string): void {

@@ -56,7 +56,7 @@ function replaceableAuthorities(trust: Trust, { loaded, values, task }: Context)
   });
 }
 
-export function keysText(keys: readonly KeyName[]): string {
+function keysText(keys: readonly KeyName[]): string {
   const authorities = keys.filter(isCaName);
   const list = new Intl.ListFormat("en-GB");
   const some = authorities.length > 0 ? [`the ${list.format(authorities)} CA${authorities.length > 1 ? "s" : ""}`] : [];

@@ -48,7 +48,7 @@ export function mtusOf(facts: Facts): Map<string, number> {
   return new Map(links.flatMap((match) => (match ? [[String(match[1]), Number(match[2])]] : [])));
 }
 
-export function parseSections(output: string): Map<string, string[]> {
+function parseSections(output: string): Map<string, string[]> {
   const sections = new Map<string, string[]>();
   let current: string[] = [];
   for (const line of output.split("\n").map((text) => text.trim())) {

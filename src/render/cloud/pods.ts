@@ -4,6 +4,7 @@ import type { JsonObject } from "../../base/json.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import { roleLabel } from "../node.ts";
 import { systemObject } from "../objects.ts";
+import { variables } from "../pod.ts";
 import { CONFIG_FOLDER, type Login, TOKEN_FILE } from "./components.ts";
 
 export const LEASES = rule("coordination.k8s.io", "leases", ["get", "create", "update"]);
@@ -30,7 +31,7 @@ export function accessOf(
   token: string | undefined,
 ): Access {
   const settings = {
-    env: Object.entries(env).map(([variable, value]) => ({ name: variable, value })),
+    env: variables(env),
     volume: { name: "config", configMap: { name } },
     mount: { name: "config", mountPath: CONFIG_FOLDER, readOnly: true },
   };
