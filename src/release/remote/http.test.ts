@@ -8,7 +8,7 @@ import { sha256 } from "../../base/digest.ts";
 import { quietTask } from "../../base/events.ts";
 import { Secret } from "../../base/secret.ts";
 import { download } from "./download.ts";
-import { documentOf, followed, openHttp } from "./http.ts";
+import { credentialsIn, documentOf, followed, openHttp } from "./http.ts";
 import { authorizationFor, parseChallenge } from "./registry-auth.ts";
 import { openRepository } from "./repository.ts";
 
@@ -117,4 +117,8 @@ test("a challenge's values may hold commas", () => {
       Object.entries({ realm: "https://a.test/token", service: "hub", scope: "repository:a:pull,push" }),
     ),
   });
+});
+
+test("a bare % in a URL's password stands for itself", () => {
+  expect(credentialsIn(new URL("http://me:100%sure%40@proxy.example.test"))).toBe(`Basic ${btoa("me:100%sure@")}`);
 });

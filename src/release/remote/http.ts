@@ -1,5 +1,6 @@
 import { setMaxListeners } from "node:events";
 import { readFileSync } from "node:fs";
+import { unescape as percentDecoded } from "node:querystring";
 import type { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createSecureContext, rootCertificates } from "node:tls";
@@ -99,7 +100,7 @@ export function basicAuthorization(user: string, password: string): string {
 }
 
 export function credentialsIn({ username, password }: URL): string | undefined {
-  return username ? basicAuthorization(decodeURIComponent(username), decodeURIComponent(password)) : undefined;
+  return username ? basicAuthorization(percentDecoded(username), percentDecoded(password)) : undefined;
 }
 
 /** The address that a server sent the client on to. It may not drop TLS. */
