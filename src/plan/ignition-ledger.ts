@@ -1,18 +1,14 @@
 import type { Part } from "../boot/ignition/merge.ts";
 import { inlineFile } from "../boot/ignition/resource.ts";
 import type { MachineConfig } from "../render/machine-config.ts";
-import { CLAIMED_FOLDERS } from "./actions/claim.ts";
+import { claimedFolders } from "./claimed-folders.ts";
 import { LEDGER_PATH } from "./ledger.ts";
 
 /** The ledger of a machine whose files Ignition wrote, so that `apply` compares them and `destroy` removes them. */
-export function ledgerPart({ components }: MachineConfig, etcdDataDir: string): Part {
+export function ledgerPart({ machine, components }: MachineConfig, etcdDataDir: string): Part {
   const files = components.flatMap((component) => component.files);
-  const has = (name: string): boolean => components.some((each) => each.name === name && each.runtime.kind !== "files");
-  const folders = [
-    ...CLAIMED_FOLDERS,
-    ...(has("containerd") ? ["/var/lib/containerd"] : []),
-    ...(has("etcd") ? [etcdDataDir] : []),
-  ];
+  const runsEtcd = components.some(({ name }) => name === "etcd");
+  const folders = claimedFolders(machine, runsEtcd ? etcdDataDir : undefined);
   const lines = [
     "version 1",
     // Emptied, and removed only if that can be done, since a snippet may have mounted a disk on one.

@@ -3,6 +3,7 @@ import { quote } from "../../base/shell.ts";
 import { BOOTKEEL_VERSION } from "../../base/version.ts";
 import { etcdMachinesOf } from "../../config/machine.ts";
 import { runChecked } from "../../host/checked.ts";
+import { claimedFolders } from "../claimed-folders.ts";
 import {
   HOOK_PENDING_PATH,
   LEDGER_FUNCTIONS,
@@ -11,20 +12,8 @@ import {
   RECORD_PATH,
   STATE_COPY_PATH,
 } from "../ledger.ts";
-import { PROGRAMS_HOME, TAKE_TURN } from "../scripts.ts";
+import { TAKE_TURN } from "../scripts.ts";
 import type { MachineContext } from "./context.ts";
-
-/** Folders that Kubernetes fills by itself. Each is ours to empty again only if it held nothing beforehand. */
-export const CLAIMED_FOLDERS = [
-  PROGRAMS_HOME,
-  "/etc/bootkeel",
-  "/etc/kubernetes",
-  "/var/lib/cni",
-  "/var/lib/kubelet",
-  "/var/log/containers",
-  "/var/log/kubernetes",
-  "/var/log/pods",
-];
 
 /** Writes which cluster the machine belongs to, and on a controller the state's encrypted copy. */
 export async function record(context: MachineContext): Promise<void> {
@@ -48,13 +37,11 @@ put ${RECORD_PATH} ${quote(`${JSON.stringify(machineRecord)}\n`)}`;
   await runChecked(context.host, script, "record the cluster on it", { signal: context.task.signal });
 }
 
+/** Each is ours to empty again only if it held nothing beforehand. */
 function claimFolders({ desired, machine }: MachineContext): string {
   const machines = desired.configs.map((config) => config.machine);
-  const folders = [
-    ...CLAIMED_FOLDERS,
-    ...(machine.settings.containerd?.use === "existing" ? [] : ["/var/lib/containerd", "/opt/containerd"]),
-    ...(etcdMachinesOf(desired.cluster, machines).includes(machine) ? [desired.cluster.etcd.dataDir] : []),
-  ];
+  const runsEtcd = etcdMachinesOf(desired.cluster, machines).includes(machine);
+  const folders = claimedFolders(machine, runsEtcd ? desired.cluster.etcd.dataDir : undefined);
   return `own() {
   if [ ! -e "$1" ]; then note tree "$1"; return; fi
   for entry in "$1"/* "$1"/.[!.]*; do
