@@ -1,10 +1,11 @@
+import { allOf } from "../base/promises.ts";
 import { hasStatus, type KubeClient } from "../kube/client.ts";
 import { nodePatch } from "../kube/node-shape.ts";
 import type { Node } from "../kube/types.ts";
 import { watchList } from "../kube/watch.ts";
 import type { InventoryEntry } from "../render/inventory.ts";
 import type { InventoryListener } from "./inventory.ts";
-import { allOf, type RoleContext, reconciler } from "./reconciler.ts";
+import { type RoleContext, reconciler } from "./reconciler.ts";
 
 const NODES = "/api/v1/nodes";
 

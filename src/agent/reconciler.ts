@@ -10,7 +10,7 @@ export interface RoleContext {
  * Returns a function that asks for `work` to be run. Runs never overlap, requests made during one are served by a
  * single further run, and a failed run is retried. With `repeatMs`, it also runs unasked after that long.
  */
-export function reconciler({ log, signal }: RoleContext, work: () => Promise<void>, repeatMs?: number): () => void {
+export function reconciler({ log, signal }: RoleContext, work: () => Promise<unknown>, repeatMs?: number): () => void {
   let running = false;
   let asked = false;
   let failingSince: number | undefined;
@@ -40,10 +40,4 @@ export function reconciler({ log, signal }: RoleContext, work: () => Promise<voi
     if (!running) void run();
   }
   return ask;
-}
-
-/** Like `Promise.all`, but one failure does not leave the others running behind the next attempt. */
-export async function allOf(work: readonly Promise<void>[]): Promise<void> {
-  const failed = (await Promise.allSettled(work)).find((result) => result.status === "rejected");
-  if (failed) throw failed.reason;
 }

@@ -34,12 +34,3 @@ export interface Source {
 export function byName<Name extends string, T>(names: readonly Name[], make: (name: Name) => T): Record<Name, T> {
   return Object.fromEntries(names.map((name) => [name, make(name)])) as Record<Name, T>;
 }
-
-/** Like `Promise.all`, but the same failures always give the same error, and nothing is left running. */
-export async function allInOrder<T extends readonly unknown[] | []>(
-  work: T,
-): Promise<{ -readonly [K in keyof T]: Awaited<T[K]> }> {
-  for (const result of await Promise.allSettled<readonly unknown[]>(work))
-    if (result.status === "rejected") throw result.reason;
-  return Promise.all(work);
-}

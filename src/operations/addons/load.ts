@@ -1,4 +1,5 @@
 import { BootkeelError } from "../../base/errors.ts";
+import { allOf } from "../../base/promises.ts";
 import type { Secret } from "../../base/secret.ts";
 import type { Addon, Chart } from "../../config/addons.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
@@ -9,7 +10,6 @@ import { type SuppliedImage, supplyImage } from "../../release/addons/images.ts"
 import type { AddonSource } from "../../release/addons/supply.ts";
 import { cachedAnswer } from "../../release/cache.ts";
 import { shownUrl } from "../../release/remote/route.ts";
-import { allInOrder } from "../../release/source.ts";
 import type { AddonContext, BuiltinAddon, ManifestUrl } from "../../render/addons/addon.ts";
 import { combined, type Draft, fitted, refusal } from "../../render/addons/combine.ts";
 import { builtinAddons } from "../../render/addons/index.ts";
@@ -45,7 +45,7 @@ export async function loadAddons(
   const builtins = builtinAddons(loaded.cluster);
   const custom = loaded.cluster.addons.custom ?? {};
   const drafts = (
-    await allInOrder([
+    await allOf([
       ...builtins.map((addon) => unlessOffline(source, addon.name, builtinDraft(loading, addon))),
       ...Object.entries(custom).map(([name, addon]) => unlessOffline(source, name, customDraft(loading, name, addon))),
     ])
@@ -88,7 +88,7 @@ async function builtinDraft(loading: Loading, addon: BuiltinAddon): Promise<Draf
   const { context } = loading;
   const key = addon.name.replace(/-(.)/g, (_, letter: string) => letter.toUpperCase());
   const head = { ...addon, where: loading.loaded.locate(["addons", key]), secret: false };
-  const fetched = (await allInOrder(addon.manifests?.(context).map((url) => objectsFrom(loading, url)) ?? [])).flat();
+  const fetched = (await allOf(addon.manifests?.(context).map((url) => objectsFrom(loading, url)) ?? [])).flat();
   const chart = addon.chart?.(context);
   const [first, second] = chart ? await chartObjects(loading, head, chart, chart) : [[]];
   return {
@@ -114,7 +114,7 @@ async function customDraft(loading: Loading, name: string, addon: Addon): Promis
   const manifests = (addon.manifests ?? []).map((place) =>
     place.includes("://") ? objectsFrom(loading, { url: place }) : objectsAt(resolvePath(loaded, place)),
   );
-  const objects = [...(await allInOrder(manifests)).flat(), ...objectsOf(addon.objects ?? [], head.where)];
+  const objects = [...(await allOf(manifests)).flat(), ...objectsOf(addon.objects ?? [], head.where)];
   if (!addon.chart) return { ...head, objects };
   const [first, second] = await chartObjects(loading, head, addon.chart, await valuesOf(loaded, context.values, addon));
   return { ...head, objects: [...objects, ...first], again: second && [...objects, ...second] };

@@ -1,5 +1,6 @@
 import pLimit from "p-limit";
 import { BootkeelError } from "../../base/errors.ts";
+import { allOf } from "../../base/promises.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import { withQuery } from "../../kube/paths.ts";
 import { isReady, type Node } from "../../kube/types.ts";
@@ -25,8 +26,7 @@ export function settleAll<T>(
   const pending = new Set(items);
   const round = async (resources: Resources): Promise<string | undefined> => {
     const limit = pLimit(REQUESTS_AT_ONCE);
-    // All are let finish, so that a failure leaves no request running.
-    const results = await Promise.allSettled(
+    const lacks = await allOf(
       [...pending].map((item) =>
         limit(async () => {
           const lack = await attempt(resources, item);
@@ -35,10 +35,6 @@ export function settleAll<T>(
         }),
       ),
     );
-    const lacks = results.map((result) => {
-      if (result.status === "rejected") throw result.reason;
-      return result.value;
-    });
     const lack = lacks.find(Boolean);
     return lack && (pending.size > 1 ? `${lack} (and ${pending.size - 1} more)` : lack);
   };

@@ -21,7 +21,7 @@ export function withCustomMachines(ssh: Platform, custom: CustomPlatform, cluste
     const found = await call("list its machines", task, (context) => custom.list(context));
     return new Map(found.map(({ name, running }) => [name, running]));
   };
-  const removeAll = (names: readonly string[], task: Task): Promise<void> =>
+  const removeAll = (names: readonly string[], task: Task): Promise<unknown> =>
     allOf(names.map((name) => call(`remove ${name}`, task, (context) => custom.remove(name, context))));
 
   return {

@@ -1,10 +1,10 @@
 import { BootkeelError } from "../../base/errors.ts";
 import { type Task, tracked } from "../../base/events.ts";
+import { allOf } from "../../base/promises.ts";
 import { type Assembly, IMAGE_RECIPES, PROGRAM_RECIPES } from "../assemble/recipes.ts";
 import { cachedAnswer } from "../cache.ts";
 import type { Lock } from "../lock.ts";
 import type { Arch } from "../release.ts";
-import { allInOrder } from "../source.ts";
 import { isExact, PACKAGED, seriesOf } from "../table.ts";
 
 /** New projects on one computer share answers for this long, so that they start without apt or conda. */
@@ -62,7 +62,7 @@ export async function pinPackages(pinning: Pinning, version: string, task: Task)
     return exact;
   };
 
-  const [exact] = await allInOrder([allFromConda(), pinDebian(pinning, DEBIAN_PACKAGES, DEBIAN_PACKAGES, task)]);
+  const [exact] = await allOf([allFromConda(), pinDebian(pinning, DEBIAN_PACKAGES, DEBIAN_PACKAGES, task)]);
   lock.pin("choices", "architecture", arch);
   if (!isExact(version)) lock.pin("versions", `packages/${version}`, exact);
   return exact;

@@ -1,11 +1,12 @@
 import { hasCode } from "../../base/errors.ts";
 import { type Task, tracked } from "../../base/events.ts";
+import { allOf } from "../../base/promises.ts";
 import type { Cluster } from "../../config/cluster.ts";
 import type { UserValues } from "../../config/loaded.ts";
 import { cachedBlob } from "../cache.ts";
 import type { Lock } from "../lock.ts";
 import type { Release, Supply } from "../release.ts";
-import { ARCHITECTURES, allInOrder, imagesNeededBy, type Source } from "../source.ts";
+import { ARCHITECTURES, imagesNeededBy, type Source } from "../source.ts";
 import { COMPONENT_NAMES, isExact } from "../table.ts";
 import { type Download, OFFICIAL_IMAGES, OFFICIAL_PROGRAMS, type OfficialProgram, type Versions } from "./catalogue.ts";
 import { describeUpstream, taggedName, versionsOf } from "./describe.ts";
@@ -62,7 +63,7 @@ async function pinRelease(context: Context, cluster: Cluster, versions: Versions
     lock.expectChange(what);
     const { findImageDigest, remote } = await online();
     await tracked(task, { id: `release:${what}`, summary: `pin ${what}` }, () =>
-      allInOrder([
+      allOf([
         ...programs.map((program) => pinProgram(context, program, versions, task)),
         ...images.map(async (image) => {
           const digest = await findImageDigest(remote, image.name, image.tag(versions[image.component]), task.signal);
@@ -80,9 +81,7 @@ async function pinRelease(context: Context, cluster: Cluster, versions: Versions
 /** Pins every architecture that is there: a mirror may hold only one. */
 async function pinProgram(context: Context, program: OfficialProgram, versions: Versions, task: Task): Promise<void> {
   const results = await Promise.allSettled(
-    ARCHITECTURES.map((arch) =>
-      allInOrder(program.downloads(versions, arch).map((file) => pinFile(context, file, task))),
-    ),
+    ARCHITECTURES.map((arch) => allOf(program.downloads(versions, arch).map((file) => pinFile(context, file, task)))),
   );
   const failures = results.flatMap((result) => (result.status === "rejected" ? [result.reason] : []));
   const serious = failures.find((error) => !hasCode(error, "release.not-found"));
@@ -105,7 +104,7 @@ function supply(context: Context, release: Release): Supply {
   return {
     async program(name, arch, task) {
       const { directory, version } = release.programs[name];
-      const files = await allInOrder(
+      const files = await allOf(
         OFFICIAL_PROGRAMS[name].downloads(versions, arch).map((file) => pinFile(context, file, task)),
       );
       const id = `release:${directory}:${arch}`;
@@ -113,7 +112,7 @@ function supply(context: Context, release: Release): Supply {
         tracked(task, { id, summary: `download ${name} ${version} for ${arch}` }, async () => {
           const { fetchPinned, packProgram, remote } = await online();
           const fetched = files.map(async (file) => ({ ...file, file: await fetchPinned(remote, file, id, task) }));
-          await packProgram(path, await allInOrder(fetched));
+          await packProgram(path, await allOf(fetched));
         }),
       );
     },
