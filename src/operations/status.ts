@@ -144,7 +144,7 @@ function aboutState(
     mismatch && `${mismatch.where}: ${mismatch.message}. ${mismatch.fix}`,
     lock && `The cluster is locked by ${describeHolder(lock.holder)}.`,
     upgradingTo && `The upgrade to ${upgradingTo} has not finished; \`bootkeel apply\` resumes it.`,
-    rotation && `The rotation of ${rotation.keys.join(", ")} has not finished; \`bootkeel rotate\` resumes it.`,
+    rotation && `The rotation of ${rotation.keys.join(", ")} has not finished; \`bootkeel rotate resume\` finishes it.`,
   ].flatMap((text) => text || []);
 }
 
