@@ -29,7 +29,11 @@ const results = await Promise.all([
     chunkNames: "part-[hash]",
     minifySyntax: true,
   }),
-  build({ ...shared, entryPoints: { agent: "src/agent/main.ts", boot: "src/agent/boot/main.ts" }, minify: true }),
+  build({
+    ...shared,
+    entryPoints: { agent: "src/agent/main.ts", boot: "src/agent/boot/main.ts", operator: "src/agent/operator/main.ts" },
+    minify: true,
+  }),
 ]).catch(() => process.exit(1));
 
 // By renaming, so that a command that starts meanwhile never reads half a file.

@@ -64,6 +64,10 @@ export async function runAgent(
     const client = await clientFor(config.configServer.client);
     listeners.push(await startConfigServer(role("config-server"), config.configServer, client));
   }
+  if (config.nodeController) {
+    const { startRelay } = await import("./node-controller/relay.ts");
+    await startRelay(role("node-controller"), reader, machine);
+  }
   if (config.backup) void runSchedule(role("backup"), config.backup.everyMs, stateDirectory, attemptBackup);
 
   await followInventory(role("inventory"), reader, stateDirectory, (inventory) => {

@@ -1,9 +1,8 @@
-import { readFile } from "node:fs/promises";
 import { hasStatus, type KubeClient } from "../kube/client.ts";
 import { drainNode, uncordonNode } from "../kube/drain.ts";
 import { withQuery } from "../kube/paths.ts";
 import { isReady, type Node, type Pod, type Stored } from "../kube/types.ts";
-import { LOCK_PATH, parseLockRecord } from "../plan/lock-record.ts";
+import { isLockedHere } from "../plan/lock-record.ts";
 import { REBOOT_ANNOTATIONS, REBOOT_LEASE } from "../render/os-updates.ts";
 import { type RoleContext, reconciler } from "./reconciler.ts";
 
@@ -53,14 +52,9 @@ function wantsReboot({ metadata, status }: Node): boolean {
 async function nextInTurn(client: KubeClient): Promise<Node | undefined> {
   const nodes = await client.list<Node>(NODES);
   const next = nodes.find(wantsReboot);
-  if (!next || !nodes.every(isReady) || (await operatorIsAtWork())) return undefined;
+  if (!next || !nodes.every(isReady) || (await isLockedHere())) return undefined;
   const pods = await client.list<Pod>(CONTROL_PLANE_PODS);
   return pods.every(isReady) ? next : undefined;
-}
-
-async function operatorIsAtWork(): Promise<boolean> {
-  const record = parseLockRecord(await readFile(LOCK_PATH, "utf8").catch(() => ""), Date.now() / 1000);
-  return record !== undefined && record.secondsLeft > 0;
 }
 
 async function grant(

@@ -10,6 +10,7 @@ import { Decrypter, Encrypter, type Identity } from "age-encryption";
 import { extract, pack } from "tar-stream";
 import { sha256 } from "../base/digest.ts";
 import { BootkeelError, hasCode, messageOf } from "../base/errors.ts";
+import type { UpdateSummary } from "../plan/updates.ts";
 
 // A backup is age(gzip(tar)), so `age -d | tar xz` opens it without Bootkeel.
 const FORMAT = 1;
@@ -31,9 +32,11 @@ export interface Backup {
   readonly state: string;
   readonly clusterFile: string;
   readonly lock: string;
+  /** The versions that the data is from, where the release operator has gone past the state's. */
+  readonly updated?: UpdateSummary;
 }
 
-interface Manifest extends Pick<Backup, "cluster" | "clusterId" | "takenAt"> {
+interface Manifest extends Pick<Backup, "cluster" | "clusterId" | "takenAt" | "updated"> {
   readonly version: number;
   /** By member. */
   readonly sha256: Readonly<Record<string, string>>;
@@ -75,11 +78,18 @@ export async function writeBackup(
 }
 
 async function addMembers(tar: ReturnType<typeof pack>, backup: Backup, snapshotPath: string): Promise<void> {
-  const { cluster, clusterId, takenAt, state, clusterFile, lock } = backup;
+  const { cluster, clusterId, takenAt, state, clusterFile, lock, updated } = backup;
   const texts = Object.entries({ [MEMBERS.state]: state, [MEMBERS.clusterFile]: clusterFile, [MEMBERS.lock]: lock });
   const digests = texts.map(([name, text]) => [name, sha256(text)]);
   digests.push([MEMBERS.snapshot, await copyHashing(createReadStream(snapshotPath), discard())]);
-  const manifest: Manifest = { version: FORMAT, cluster, clusterId, takenAt, sha256: Object.fromEntries(digests) };
+  const manifest: Manifest = {
+    version: FORMAT,
+    cluster,
+    clusterId,
+    takenAt,
+    updated,
+    sha256: Object.fromEntries(digests),
+  };
 
   const header = { mode: 0o600, mtime: new Date(takenAt) };
   tar.entry({ ...header, name: MEMBERS.manifest }, `${JSON.stringify(manifest, null, 2)}\n`);
@@ -132,7 +142,7 @@ async function readMembers(tar: ReturnType<typeof extract>, path: string, snapsh
     if (name === MEMBERS.manifest) manifest = parseManifest(text, path);
   }
   if (!manifest) throw new Error(`it has no ${MEMBERS.manifest}`);
-  const { cluster, clusterId, takenAt, sha256: expected } = manifest;
+  const { cluster, clusterId, takenAt, updated, sha256: expected } = manifest;
   const checked = (name: string): string => {
     if (!digests.has(name) || digests.get(name) !== expected[name]) throw new Error(`${name} is missing or changed`);
     return texts.get(name) ?? "";
@@ -145,6 +155,7 @@ async function readMembers(tar: ReturnType<typeof extract>, path: string, snapsh
     state: checked(MEMBERS.state),
     clusterFile: checked(MEMBERS.clusterFile),
     lock: checked(MEMBERS.lock),
+    ...(updated && { updated }),
   };
 }
 

@@ -13,7 +13,7 @@ export interface ScheduledBackups {
   readonly directory: string;
   readonly bucket?: Bucket;
   readonly recipients: readonly string[];
-  readonly files: Pick<Backup, "state" | "clusterFile" | "lock">;
+  readonly files: Pick<Backup, "state" | "clusterFile" | "lock" | "updated">;
   readonly snapshot: (to: Writable) => Promise<void>;
 }
 

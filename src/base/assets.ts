@@ -11,6 +11,11 @@ export function bootCode(): Promise<string> {
   return bundled("boot.js");
 }
 
+/** The release operator, and the part of the node controller that runs as root. */
+export function operatorCode(): Promise<string> {
+  return bundled("operator.js");
+}
+
 async function bundled(name: string): Promise<string> {
   const isSource = import.meta.url.endsWith(".ts");
   try {

@@ -4,6 +4,7 @@ import type { BootSettings, PoolJoin } from "./boot.ts";
 import type { CloudPlatformSettings, InstanceSettings } from "./cloud.ts";
 import type { DockerSettings } from "./docker.ts";
 import type { MetalOrQemu } from "./metal-qemu.ts";
+import type { OperatorSettings } from "./operator.ts";
 import type { FirstBootSettings } from "./os.ts";
 
 /** The cluster file with defaults filled in and spellings made canonical: what `validate --json` prints. */
@@ -41,6 +42,7 @@ export interface Cluster {
   readonly preflight: { readonly waive: readonly string[] };
   readonly backup?: BackupSchedule;
   readonly boot?: BootSettings;
+  readonly operator?: OperatorSettings;
   /** Settings for every machine. A group's, and then a machine's or pool's own, are merged over them. */
   readonly machineDefaults: MachineSettings;
   readonly groups: Readonly<Record<string, MachineSettings>>;

@@ -12,8 +12,9 @@ import { etcdMachinesOf, type Machine } from "../config/machine.ts";
 import { EtcdClient } from "../etcd/client.ts";
 import { splitHostPort } from "../net/address.ts";
 import { factsOf } from "../plan/observed.ts";
+import { latestUpdate, withUpdates } from "../plan/updates.ts";
 import { type CommonOptions, knownMachines, type Session, withSession } from "./session.ts";
-import { surveyMachines } from "./survey.ts";
+import { type MachineSurvey, surveyMachines } from "./survey.ts";
 
 export interface CreateBackupOptions extends CommonOptions {
   /** A new file, or a folder. Defaults to the working folder. */
@@ -39,15 +40,27 @@ export async function saveBackup(session: Session, out: string): Promise<Created
   const series = { cluster: state.name, clusterId: state.clusterId };
   const now = new Date();
   const path = await destination(out, backupName(series, now));
+  const servers = knownMachines(session).filter(
+    ({ name, role }) => role !== "worker" && state.record.machines.some((each) => each.name === name),
+  );
+  // This also refuses a stale state folder, whose keys might not fit the snapshot.
+  const survey = await surveyMachines(session, servers, []);
+  const seen = servers.map(({ name }) => factsOf(survey, name)?.update);
+  // The archive's file must name the version that its data is from.
+  const moved = loaded.cluster.operator && withUpdates(state.record, seen).installed?.kubernetes;
+  const kubernetes = { ...loaded.cluster.kubernetes, ...(moved && { version: moved }) };
   const backup = {
     ...series,
     takenAt: now.toISOString(),
     state: state.exportCopy(),
-    clusterFile: toYaml(loaded.cluster),
+    clusterFile: toYaml({ ...loaded.cluster, kubernetes }),
     lock: releases.lockText(),
+    updated: latestUpdate(state.record, seen),
   };
   await withSnapshotPath(async (snapshot) => {
-    await tracked(task, { id: "snapshot", summary: "take a snapshot of etcd" }, () => takeSnapshot(session, snapshot));
+    await tracked(task, { id: "snapshot", summary: "take a snapshot of etcd" }, () =>
+      takeSnapshot(session, servers, survey, snapshot),
+    );
     await tracked(task, { id: "archive", summary: "encrypt the archive and read it back" }, () =>
       writeBackup(path, backup, snapshot, state.recipients),
     );
@@ -82,11 +95,12 @@ async function destination(out: string, defaultName: string): Promise<string> {
   return path;
 }
 
-async function takeSnapshot(session: Session, path: string): Promise<void> {
-  const recorded = new Set(session.state.record.machines.map(({ name }) => name));
-  const servers = knownMachines(session).filter(({ name, role }) => recorded.has(name) && role !== "worker");
-  // This also refuses a stale state folder, whose keys might not fit the snapshot.
-  const survey = await surveyMachines(session, servers, []);
+async function takeSnapshot(
+  session: Session,
+  servers: readonly Machine[],
+  survey: MachineSurvey,
+  path: string,
+): Promise<void> {
   const clients = await etcdClients(session, servers, (machine) => factsOf(survey, machine.name)?.record !== undefined);
   try {
     await (await bestMember(session, clients)).snapshot(createWriteStream(path, { signal: session.task.signal }));

@@ -12,6 +12,7 @@ import { refuseIfHeld } from "../plan/lock.ts";
 import { factsOf } from "../plan/observed.ts";
 import { planRestore } from "../plan/planner/restore.ts";
 import { resetMachine } from "../plan/reset.ts";
+import { installedOf, withUpdates } from "../plan/updates.ts";
 import type { Blob } from "../release/release.ts";
 import { readIdentities } from "../state/identity.ts";
 import { type OpenedState, openState } from "../state/opened.ts";
@@ -62,7 +63,7 @@ export function restoreBackup(
       async () => readBackup(archive, await readIdentities(), snapshotPath),
     );
     const saved = await openState(backup.state, archive);
-    refuseMisfit(loaded, saved.file);
+    refuseMisfit(loaded, { ...saved.file, record: withUpdates(saved.file.record, [backup.updated]) });
     await restoreLock(loaded.directory, backup);
     await restoreState(stateDirectoryOf(loaded, options), backup);
 
@@ -93,6 +94,7 @@ export function restoreBackup(
       await converge(session, {
         command,
         asInstalled: true,
+        forgetUpdates: true,
         planWith: (desired, observed) => planRestore(desired, observed, restore),
       });
       await converge(session, { command });
@@ -192,12 +194,11 @@ async function adoptFile(
   { state, loaded, machines, releases, access, task }: Session,
   trust: Trust | undefined,
 ): Promise<void> {
-  const { kubernetes, origin, images } = await releases.resolve(undefined, task);
   const record = {
     ...state.record,
     machines,
     fixed: fixedSettings(loaded.cluster, machines),
-    installed: { kubernetes, origin, etcd: images.etcd.version },
+    installed: installedOf(await releases.resolve(undefined, task)),
     upgradingTo: undefined,
   };
   await state.save({ trust, record }, task);

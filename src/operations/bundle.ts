@@ -37,9 +37,7 @@ export function defaultBundlePath(loaded: LoadedCluster): string {
 
 /** Writes one archive of every program, image and addon that the file needs, and pins their digests in the lock file. */
 export async function createBundle(loaded: LoadedCluster, options: BundleOptions, task: Task): Promise<BundleSummary> {
-  const architectures = [...new Set(options.architectures ?? ["amd64"])].map((arch) =>
-    oneOf(ARCHITECTURES, arch, "--arch"),
-  );
+  const architectures = architecturesOf(options.architectures);
   const { cluster } = loaded;
   const lock = await readLock(loaded, options.locked ?? false);
   const fromFile = isNamedSource(cluster.kubernetes.source) ? cluster.kubernetes.source : lock.get("choices", "bundle");
@@ -124,6 +122,10 @@ function fetchParts(
 
 function summaryOf(path: string, { lock: _, ...index }: BundleIndex): BundleSummary {
   return { path, ...index };
+}
+
+export function architecturesOf(given: readonly string[] = ["amd64"]): Arch[] {
+  return [...new Set(given)].map((arch) => oneOf(ARCHITECTURES, arch, "--arch"));
 }
 
 function oneOf<T extends string>(choices: readonly T[], value: string, flag: string): T {

@@ -6,8 +6,9 @@ import type { ClusterLock } from "../plan/lock.ts";
 import { factsOf } from "../plan/observed.ts";
 import { runSteps, type Timing } from "../plan/runner.ts";
 import type { Plan, Step } from "../plan/step.ts";
-import type { ClusterRecord } from "../state/record.ts";
-import { type Assessment, type AssessOptions, assess, sameRecord } from "./assess.ts";
+import { installedOf } from "../plan/updates.ts";
+import { type ClusterRecord, sameRecord } from "../state/record.ts";
+import { type Assessment, type AssessOptions, assess } from "./assess.ts";
 import { convergeOnCloud } from "./cloud/converge.ts";
 import { onCloud } from "./cloud/session.ts";
 import { withFileDiffs } from "./file-diffs.ts";
@@ -135,7 +136,6 @@ function recordAfter(
   const { record } = state;
   const ran = (kind: Step["action"]["kind"]): Step[] => plan.steps.filter((step) => step.action.kind === kind);
   const removed = new Set(ran("deleteNode").map((step) => step.machine));
-  const { kubernetes, origin, images } = desired.release;
   const whole =
     options.only === undefined &&
     (ran("awaitCluster").length > 0 || (observed.api !== undefined && !options.prepareOnly));
@@ -143,7 +143,7 @@ function recordAfter(
     ...record,
     machines: record.machines.filter(({ name }) => !removed.has(name)),
     podRanges: Object.fromEntries(Object.entries(record.podRanges).filter(([name]) => !removed.has(name))),
-    ...(whole && { installed: { kubernetes, origin, etcd: images.etcd.version }, upgradingTo: undefined }),
+    ...(whole && { installed: installedOf(desired.release), upgradingTo: undefined }),
   };
 }
 

@@ -1,21 +1,18 @@
-import { BootkeelError } from "../base/errors.ts";
 import type { JsonObject } from "../base/json.ts";
 import type { LoadedCluster } from "../config/loaded.ts";
 import { controllersOf, type Machine } from "../config/machine.ts";
 import { hostPort, splitHostPort } from "../net/address.ts";
 import type { Credentials } from "../pki/credentials.ts";
-import { ADMIN_LEAF } from "../pki/trust.ts";
+import { ADMIN_LEAF, credentialsOf } from "../pki/trust.ts";
 import { type KubeconfigInput, kubeconfigFor } from "../render/kubeconfig.ts";
 import { PORTS } from "../render/ports.ts";
-import { type CommonOptions, type Session, withSession } from "./session.ts";
+import { type CommonOptions, type Session, trustOf, withSession } from "./session.ts";
 
 /** The administrator's kubeconfig. */
 export function kubeconfig(loaded: LoadedCluster, options: CommonOptions = {}): Promise<JsonObject> {
   return withSession(loaded, options, { state: true }, async (session) => {
     session.state.requireUnlocked();
-    const { credentials } = session.access;
-    if (!credentials)
-      throw new BootkeelError("state.missing", "the cluster has no keys yet", { fix: "Run `bootkeel apply`." });
+    const credentials = credentialsOf(trustOf(session));
     const servers = await serversOf(session, (controller) => session.platform.apiAddress(controller));
     return adminKubeconfig(loaded.cluster.name, servers, credentials);
   });

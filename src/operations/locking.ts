@@ -1,6 +1,6 @@
 import { controllersOf, etcdMachinesOf, type Machine } from "../config/machine.ts";
 import { peerURLOf } from "../plan/desired.ts";
-import { ClusterLock } from "../plan/lock.ts";
+import { ClusterLock, pollOverHosts } from "../plan/lock.ts";
 import { observeMembers } from "../plan/observe/index.ts";
 import { factsOf, type Observed } from "../plan/observed.ts";
 import { knownMachines, type Session } from "./session.ts";
@@ -26,7 +26,7 @@ export async function takeLock(
   const gone = await withoutVote(session, leaving, controllers);
   const absent = silent.filter((machine) => !gone.includes(machine));
   const seen = Object.fromEntries(controllers.map(({ name }) => [name, factsOf(observed, name)?.lock]));
-  return ClusterLock.take(session.access, controllers, { command, seen, absent });
+  return ClusterLock.take(pollOverHosts(session.access), controllers, { command, seen, absent });
 }
 
 /**

@@ -1,4 +1,4 @@
-import { agentCode } from "../base/assets.ts";
+import { agentCode, operatorCode } from "../base/assets.ts";
 import { joinPoolsOf, placesOf, usesTokens } from "../config/boot.ts";
 import type { Machine } from "../config/machine.ts";
 import { reconcileTrust, type TrustChange } from "../pki/reconcile.ts";
@@ -6,8 +6,9 @@ import { withTokenKey } from "../pki/token-key.ts";
 import { credentialsOf, type Trust } from "../pki/trust.ts";
 import { allocatePodRanges, type PodRanges } from "../plan/pod-ranges.ts";
 import type { Release } from "../release/release.ts";
-import { leafRequests } from "../render/index.ts";
+import { leafRequests, renderMachines } from "../render/index.ts";
 import type { RenderInput } from "../render/machine-config.ts";
+import { atRelease, recordValues } from "../render/operator/brief.ts";
 import { bootInputFor } from "./boot/input.ts";
 import type { Session } from "./session.ts";
 
@@ -51,7 +52,7 @@ export async function renderInputFor(
 ): Promise<RenderInput> {
   const { machines, release, trust } = parts;
   const { cluster } = loaded;
-  return {
+  const input: RenderInput = {
     cluster,
     values,
     machines,
@@ -64,4 +65,7 @@ export async function renderInputFor(
     agentCode: await agentCode(),
     boot: await bootInputFor({ loaded, values, state }, machines),
   };
+  if (!cluster.operator) return input;
+  const recorded = recordValues(values, (watched) => renderMachines({ ...input, values: watched }));
+  return { ...atRelease(input, release), operator: { code: await operatorCode(), values: recorded } };
 }

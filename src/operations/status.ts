@@ -6,6 +6,7 @@ import { conditionOf, isReady, type Node } from "../kube/types.ts";
 import { describeHolder, isHeld } from "../plan/lock.ts";
 import { FAN_OUT, observeMachines } from "../plan/observe/index.ts";
 import { factsOf, type ObservedMachine } from "../plan/observed.ts";
+import { withUpdates } from "../plan/updates.ts";
 import { CHECKPOINT_REVISION } from "../render/hosting.ts";
 import { bootStages, poolInstances } from "./boot/status.ts";
 import { identityProblem } from "./guards.ts";
@@ -129,7 +130,10 @@ function aboutState(
   machines: Readonly<Record<string, ObservedMachine>>,
 ): string[] {
   const { rotation } = session.state.trust ?? {};
-  const { upgradingTo } = session.state.record;
+  const { upgradingTo } = withUpdates(
+    session.state.record,
+    ours.map(({ name }) => factsOf({ machines }, name)?.update),
+  );
   const lock = ours.map(({ name }) => factsOf({ machines }, name)?.lock).find(isHeld);
   const [mismatch] = ours.flatMap((machine) => {
     const facts = factsOf({ machines }, machine.name);

@@ -2,7 +2,9 @@ import { BootkeelError } from "../base/errors.ts";
 import type { Machine } from "../config/machine.ts";
 import { factsOf } from "../plan/observed.ts";
 import type { Release } from "../release/release.ts";
+import { compareVersions } from "../release/table.ts";
 import { etcdUpgradeProblem, hopsBetween, newest, refuseDowngrade, removedApisIn } from "../release/upgrades.ts";
+import type { ClusterRecord } from "../state/record.ts";
 import type { Session } from "./session.ts";
 import type { MachineSurvey, ServerSurvey } from "./survey.ts";
 
@@ -11,21 +13,22 @@ export interface NextRelease {
   readonly release: Release;
   /** The upgrades that follow it. */
   readonly later: readonly string[];
+  /** Why the file's version is passed over. */
+  readonly warning?: string;
 }
+
+type Surveyed = MachineSurvey &
+  ServerSurvey & { readonly all: readonly Machine[]; readonly settled: boolean; readonly record: ClusterRecord };
 
 /**
  * The control plane moves one minor version at a time, and only from a cluster that is whole: joins, removals and
  * repairs are done first at the version that it runs. With `hold`, no upgrade begins.
  */
-export async function nextRelease(
-  session: Session,
-  cluster: MachineSurvey & ServerSurvey & { readonly all: readonly Machine[]; readonly settled: boolean },
-  hold: boolean,
-): Promise<NextRelease> {
+export async function nextRelease(session: Session, cluster: Surveyed, hold: boolean): Promise<NextRelease> {
   const { releases, state, loaded, task } = session;
-  const target = await releases.resolve(undefined, task);
-  const { installed, upgradingTo } = state.record;
-  if (!installed) return { release: target, later: [] };
+  const asked = await releases.resolve(undefined, task);
+  const { installed, upgradingTo } = cluster.record;
+  if (!installed) return { release: asked, later: [] };
   if (hold) return { release: await releases.resolve(upgradingTo ?? installed.kubernetes, task), later: [] };
 
   const servers = cluster.all.filter(({ role }) => role !== "worker");
@@ -34,14 +37,22 @@ export async function nextRelease(
   );
   // An API server that does not answer may already be on the version that an interrupted upgrade was going to.
   const running = newest([installed.kubernetes, ...cluster.serving.values(), (silent.length > 0 && upgradingTo) || ""]);
-  refuseDowngrade(running, target.kubernetes, loaded.locate(["kubernetes", "version"]));
+  const where = loaded.locate(["kubernetes", "version"]);
+  const updatesItself =
+    loaded.cluster.operator !== undefined || cluster.record.updateSerial !== state.record.updateSerial;
+  const isAhead = updatesItself && compareVersions(running, asked.kubernetes) > 0;
+  const target = isAhead ? await releases.resolve(running, task) : asked;
+  const warning = isAhead
+    ? `The cluster has moved ahead of the file: it runs ${running}, and ${where} gives ${asked.kubernetes}. It stays at ${running}; set kubernetes.version to that.`
+    : undefined;
+  refuseDowngrade(running, target.kubernetes, where);
 
   const hops = await Promise.all(
     hopsBetween(installed.kubernetes, target.kubernetes).map((hop) => releases.resolve(hop, task)),
   );
   const path = [...hops, target];
   refuseEtcdJumps(session, installed.etcd, path);
-  if (target.kubernetes === installed.kubernetes) return { release: target, later: [] };
+  if (target.kubernetes === installed.kubernetes) return { release: target, later: [], warning };
 
   const announce = (some: readonly Release[]): string[] => some.map(({ kubernetes }) => `upgrade to ${kubernetes}`);
   const [next = target, ...rest] = path;
@@ -56,8 +67,8 @@ export async function nextRelease(
     });
   }
   if (upgradingTo !== undefined || (cluster.settled && silent.length === 0))
-    return { release: next, later: announce(rest) };
-  return { release: await releases.resolve(installed.kubernetes, task), later: announce(path) };
+    return { release: next, later: announce(rest), warning };
+  return { release: await releases.resolve(installed.kubernetes, task), later: announce(path), warning };
 }
 
 function refuseEtcdJumps({ loaded }: Session, installed: string, path: readonly Release[]): void {

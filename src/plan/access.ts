@@ -12,6 +12,7 @@ import type { Platform } from "../platforms/platform.ts";
 import { ETCD_HEALTHCHECK_PAIR, INSTALLER_PAIR, PATHS, type PairPaths } from "../render/paths.ts";
 import { PORTS } from "../render/ports.ts";
 
+type AccessCredentials = Pick<Credentials, "authority" | "leaf">;
 type Identity = KeyPair & { readonly ca: string };
 
 const FAILOVER_ATTEMPTS = 40;
@@ -26,14 +27,14 @@ export class Access {
   /** The controllers to choose from for `withApi`. */
   controllers: readonly Machine[] = [];
   /** Undefined without the state's key: the controllers' own copies are then read as root. */
-  credentials: Credentials | undefined;
-  readonly #platform: Platform;
+  credentials: AccessCredentials | undefined;
+  readonly #platform: Pick<Platform, "connect">;
   readonly #hosts = new Map<string, Host>();
   readonly #apis = new Map<string, Promise<KubeClient>>();
   readonly #etcds = new Map<string, Promise<EtcdClient>>();
   #chosen: Machine | undefined;
 
-  constructor(platform: Platform) {
+  constructor(platform: Pick<Platform, "connect">) {
     this.#platform = platform;
   }
 

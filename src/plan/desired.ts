@@ -1,4 +1,3 @@
-import { sha256 } from "../base/digest.ts";
 import type { Cluster } from "../config/cluster.ts";
 import type { Machine } from "../config/machine.ts";
 import type { KubeObject } from "../kube/objects.ts";
@@ -6,8 +5,10 @@ import type { Release } from "../release/release.ts";
 import type { ResolvedAddons } from "../render/addons/resolved.ts";
 import { etcdPeerUrl } from "../render/etcd.ts";
 import type { Inventory } from "../render/inventory.ts";
-import type { Component, ComponentName, MachineConfig, MachineFile } from "../render/machine-config.ts";
+import type { Component, ComponentName, MachineConfig } from "../render/machine-config.ts";
 import type { ObjectReference } from "./step.ts";
+
+export { digestOf } from "../render/component.ts";
 
 /** What the cluster should be. */
 export interface Desired {
@@ -36,16 +37,6 @@ export function peerURLOf(machine: Machine): string {
 
 export function componentOf(config: MachineConfig, name: ComponentName): Component | undefined {
   return config.components.find((component) => component.name === name);
-}
-
-// The agent's code is the same large text on every machine.
-const digests = new WeakMap<MachineFile, string>();
-
-export function digestOf(file: MachineFile): string {
-  if (typeof file.content !== "string") return file.content.digest;
-  const digest = digests.get(file) ?? sha256(file.content);
-  digests.set(file, digest);
-  return digest;
 }
 
 export function objectKey({ kind, metadata }: ObjectReference): string {

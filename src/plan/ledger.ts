@@ -1,5 +1,6 @@
 import { posix } from "node:path";
 import { quote } from "../base/shell.ts";
+import { PATHS } from "../render/paths.ts";
 
 /** Bootkeel's own folder on a machine. */
 export const MACHINE_HOME = "/var/lib/bootkeel";
@@ -14,7 +15,7 @@ export const PREVIOUS = `${MACHINE_HOME}/previous`;
 /** Exists from a machine's `before` hook until its `after` hook. */
 export const HOOK_PENDING_PATH = `${MACHINE_HOME}/hook-pending`;
 /** Gone after a reboot: the lock, and when each component was last started. */
-export const RUN_DIRECTORY = "/run/bootkeel";
+export const RUN_DIRECTORY = PATHS.run;
 
 /**
  * What Bootkeel made on a machine, one `KIND VALUE` a line, each written before the thing itself is made, so a

@@ -1,3 +1,4 @@
+import { readIfPresent } from "../base/files.ts";
 import { RUN_DIRECTORY } from "./ledger.ts";
 
 export const LOCK_PATH = `${RUN_DIRECTORY}/lock`;
@@ -19,6 +20,12 @@ export interface LockRecord {
   /** By the machine's own clock, so the operators' clocks do not matter. */
   readonly secondsLeft: number;
   readonly holder: LockHolder;
+}
+
+/** On a controller itself. */
+export async function isLockedHere(): Promise<boolean> {
+  const record = parseLockRecord((await readIfPresent(LOCK_PATH)) ?? "", Date.now() / 1000);
+  return record !== undefined && record.secondsLeft > 0;
 }
 
 /** Reads `TOKEN EXPIRY HOLDER_JSON`. A damaged record holds nothing. */

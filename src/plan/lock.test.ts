@@ -8,8 +8,9 @@ import type { Host } from "../host/host.ts";
 import type { Platform } from "../platforms/platform.ts";
 import { Access } from "./access.ts";
 import { RUN_DIRECTORY } from "./ledger.ts";
-import { breakLockScript, ClusterLock } from "./lock.ts";
+import { ClusterLock, pollOverHosts } from "./lock.ts";
 import { type LockHolder, type LockRecord, parseLockRecord } from "./lock-record.ts";
+import { breakLockScript } from "./lock-scripts.ts";
 
 const MACHINES = ["c1", "c2", "c3"].map((name) => ({ name, address: name }) as Machine);
 
@@ -29,7 +30,7 @@ class Controllers {
   }
 
   async take(command: string): Promise<ClusterLock> {
-    return (await ClusterLock.take(this.#access, MACHINES, { command, absent: [] })).lock;
+    return (await ClusterLock.take(pollOverHosts(this.#access), MACHINES, { command, absent: [] })).lock;
   }
 
   record(name: string): LockRecord {

@@ -2,21 +2,26 @@ import { randomBytes } from "node:crypto";
 import { readFileSync, readlinkSync } from "node:fs";
 import { hostname, userInfo } from "node:os";
 import { BootkeelError, hasCode } from "../base/errors.ts";
-import { quote } from "../base/shell.ts";
 import type { Machine } from "../config/machine.ts";
 import type { Access } from "./access.ts";
-import { RUN_DIRECTORY } from "./ledger.ts";
-import { LOCK_PATH, type LockHolder, type LockRecord, parseLockRecord } from "./lock-record.ts";
+import { type LockHolder, type LockRecord, parseLockRecord } from "./lock-record.ts";
+import { type Ballot, ballotScript } from "./lock-scripts.ts";
 
-const LIFETIME_SECONDS = 90;
 const RENEW_EVERY_MS = 20_000;
 
 /** What one controller said: it took the record, it holds someone else's, or it did not answer. */
 type Vote = "taken" | LockRecord | undefined;
 
+/** Puts a ballot to a controller, and gives what its script printed. */
+export type Poll = (controller: Machine, ballot: Ballot) => Promise<string>;
+
+export function pollOverHosts(access: Access): Poll {
+  return async (controller, ballot) => (await access.host(controller).run(ballotScript(ballot))).stdout;
+}
+
 /** One writer at a time: an expiring record on a majority of the controllers. */
 export class ClusterLock {
-  readonly #access: Access;
+  readonly #poll: Poll;
   readonly #token = randomBytes(12).toString("hex");
   readonly #holder: LockHolder;
   #controllers: readonly Machine[];
@@ -25,8 +30,8 @@ export class ClusterLock {
   #timer: NodeJS.Timeout | undefined;
   #renewal: Promise<unknown> = Promise.resolve();
 
-  private constructor(access: Access, controllers: readonly Machine[], command: string) {
-    this.#access = access;
+  private constructor(poll: Poll, controllers: readonly Machine[], command: string) {
+    this.#poll = poll;
     this.#controllers = controllers;
     const identity = { user: userName(), computer: hostname(), processSpace: processSpace(), pid: process.pid };
     this.#holder = { version: 1, ...identity, command, since: new Date().toISOString() };
@@ -37,7 +42,7 @@ export class ClusterLock {
    * someone has been at work since, and `undisturbed` is false. `absent` controllers are known not to answer.
    */
   static async take(
-    access: Access,
+    poll: Poll,
     controllers: readonly Machine[],
     options: {
       readonly command: string;
@@ -45,7 +50,7 @@ export class ClusterLock {
       readonly seen?: Readonly<Record<string, LockRecord | undefined>>;
     },
   ): Promise<{ lock: ClusterLock; undisturbed: boolean }> {
-    const lock = new ClusterLock(access, controllers, options.command);
+    const lock = new ClusterLock(poll, controllers, options.command);
     lock.#absent = options.absent;
     const seen = (controller: Machine): string => options.seen?.[controller.name]?.token ?? "";
     for (const record of Object.values(options.seen ?? {})) refuseIfHeld(record);
@@ -84,24 +89,15 @@ export class ClusterLock {
   async release(): Promise<void> {
     clearInterval(this.#timer);
     await this.#renewal;
-    const script = guarded(`[ "$token" != ${this.#token} ] || printf '%s 0 %s\\n' "$token" "$holder" > ${LOCK_PATH}`);
     // One that cannot be told lets it expire.
-    await Promise.allSettled(this.#answering.map((controller) => this.#access.host(controller).run(script)));
+    await Promise.allSettled(this.#answering.map((controller) => this.#poll(controller, { token: this.#token })));
   }
 
   async #write(replaces: (controller: Machine) => string): Promise<Vote[]> {
     const controllers = this.#controllers;
     const vote = async (controller: Machine): Promise<Vote> => {
-      const script = guarded(`now=$(date +%s)
-if [ -z "$token" ] || [ "$token" = ${this.#token} ] || [ "$token" = ${quote(replaces(controller))} ]; then
-  printf '%s %s %s\\n' ${this.#token} $((now + ${LIFETIME_SECONDS})) ${quote(JSON.stringify(this.#holder))} > ${LOCK_PATH}
-  echo taken
-else printf '%s\\n%s %s %s\\n' "$now" "$token" "$expiry" "$holder"; fi`);
-      const result = await this.#access
-        .host(controller)
-        .run(script)
-        .catch(() => undefined);
-      const [first = "", record = ""] = result?.stdout.split("\n") ?? [];
+      const ballot = { token: this.#token, take: { holder: this.#holder, replaces: replaces(controller) } };
+      const [first = "", record = ""] = (await this.#poll(controller, ballot).catch(() => "")).split("\n");
       return first === "taken" ? "taken" : parseLockRecord(record, Number(first));
     };
     const votes = await Promise.all(controllers.map(vote));
@@ -129,12 +125,6 @@ else printf '%s\\n%s %s %s\\n' "$now" "$token" "$expiry" "$holder"; fi`);
   }
 }
 
-/** Ends this lock, and none that has replaced it. A new token tells its holder, if it lives, that it has lost it. */
-export function breakLockScript({ token }: LockRecord): string {
-  const next = randomBytes(12).toString("hex");
-  return guarded(`[ "$token" != ${quote(token)} ] || printf '%s 0 %s\\n' ${next} "$holder" > ${LOCK_PATH}`);
-}
-
 export function describeHolder({ user, computer, pid, command, since }: LockHolder): string {
   return `${user} on ${computer} (\`${command}\`, process ${pid}, since ${since})`;
 }
@@ -149,12 +139,6 @@ export function refuseIfHeld(record: LockRecord | undefined): void {
   throw new BootkeelError("lock.held", `the cluster is locked by ${describeHolder(record.holder)}`, {
     fix: `Wait for that run. If it is dead, the lock expires in ${record.secondsLeft} s, or \`bootkeel unlock\` breaks it now.`,
   });
-}
-
-function guarded(body: string): string {
-  return `set -e; mkdir -p ${RUN_DIRECTORY}; exec 8> ${LOCK_PATH}.guard; flock 8
-token=; [ ! -s ${LOCK_PATH} ] || read -r token expiry holder < ${LOCK_PATH}
-${body}`;
 }
 
 function isAlive(pid: number): boolean {

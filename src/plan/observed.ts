@@ -6,6 +6,7 @@ import type { EtcdBootstrap } from "../render/etcd.ts";
 import type { ObservedAddons } from "./addons/observe.ts";
 import type { MachineRecord } from "./ledger.ts";
 import type { LockRecord } from "./lock-record.ts";
+import type { UpdateSummary } from "./updates.ts";
 
 export interface ObservedFile {
   readonly sha256: string;
@@ -36,6 +37,7 @@ export interface MachineFacts {
   readonly sharesKernel: boolean;
   readonly hasEtcdData: boolean;
   readonly stateCopyDigest?: string;
+  readonly update?: UpdateSummary;
   /** A `before` hook ran and its `after` did not. */
   readonly hookPending: boolean;
 }
@@ -97,4 +99,14 @@ export const BLANK_FACTS: MachineFacts = {
 export function factsOf(observed: Pick<Observed, "machines">, name: string): MachineFacts | undefined {
   const machine = observed.machines[name];
   return machine?.reachable ? machine.facts : undefined;
+}
+
+/** The kubelets' versions, by Node, on machines that did not answer or are not Bootkeel's to ask. */
+export function silentKubelets({ machines, api }: Observed): Record<string, string> {
+  const silent = api?.nodes.filter(({ metadata }) => !factsOf({ machines }, metadata.name)) ?? [];
+  return Object.fromEntries(
+    silent.flatMap(({ metadata, status }) =>
+      status?.nodeInfo?.kubeletVersion ? [[metadata.name, status.nodeInfo.kubeletVersion]] : [],
+    ),
+  );
 }

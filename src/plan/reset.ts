@@ -5,6 +5,7 @@ import { BOOT_UNIT } from "../boot/server/ticket.ts";
 import { runChecked } from "../host/checked.ts";
 import type { Host } from "../host/host.ts";
 import { RUNNING_CHECKPOINTS_GLOB } from "../render/hosting.ts";
+import { NODE_UNIT } from "../render/operator/names.ts";
 import { PATHS, UNITS } from "../render/paths.ts";
 import { LEDGER_PATH, MACHINE_HOME, ORIGINALS, RUN_DIRECTORY } from "./ledger.ts";
 
@@ -24,7 +25,7 @@ mounts() { cut -d' ' -f5 /proc/self/mountinfo | tac; }
 unescape() { printf %b "$(printf %s "$1" | sed 's/\\/\\0/g')"; }`;
 
 const STOP = `systemctl stop ${BOOT_UNIT} 2>/dev/null || true
-for unit in ${UNITS.agent} ${UNITS.kubelet}; do
+for unit in ${UNITS.operator} ${UNITS.agent} ${NODE_UNIT} ${UNITS.kubelet}; do
   if ours $unit; then systemctl stop $unit; fi
 done
 if ours ${UNITS.kubelet}; then

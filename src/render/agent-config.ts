@@ -29,6 +29,8 @@ export interface AgentConfig extends AddonRoles {
   readonly backup?: AgentBackup;
   /** Controllers only: serves workers that join with a token. */
   readonly configServer?: AgentConfigServer;
+  /** Carries out the release operator's orders for this machine. */
+  readonly nodeController?: boolean;
 }
 
 export interface AgentBackup {

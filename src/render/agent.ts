@@ -5,20 +5,20 @@ import { addonRoles } from "./addons/agent-roles.ts";
 import { AGENT_CONFIG_PATH, type AgentConfig } from "./agent-config.ts";
 import { backupRole } from "./backup.ts";
 import { joinRole } from "./boot/role.ts";
+import { STAND_IN } from "./boot/stand-in.ts";
 import { checkpointerRole } from "./checkpointer.ts";
 import { file, pairFiles, toJson } from "./component.ts";
 import { type Context, podMtu } from "./context.ts";
 import type { Component } from "./machine-config.ts";
+import { nodeControllerFiles } from "./operator/units.ts";
 import { rollsUpdates } from "./os-updates.ts";
 import { PATHS, pairAt, UNITS } from "./paths.ts";
 import { BALANCER_URL } from "./ports.ts";
-import { commandLine, unitComponent } from "./unit.ts";
+import { nodeCommand, unitComponent } from "./unit.ts";
 
 const READER = pairAt(`${PATHS.agentPki}/agent`);
 const APPROVER = pairAt(`${PATHS.agentPki}/approver`);
 const NODES = pairAt(`${PATHS.agentPki}/nodes`);
-/** The agent mostly waits, so memory matters more than speed. */
-const SMALL_NODE = ["--max-semi-space-size=1", "--v8-pool-size=1", "--no-opt"];
 
 export function agent(context: Context, machine: Machine): Component {
   const { credentials, release } = context;
@@ -27,6 +27,8 @@ export function agent(context: Context, machine: Machine): Component {
   const checkpointer = checkpointerRole(context, machine);
   const addons = addonRoles(context, machine);
   const join = joinRole(context, machine, READER);
+  // A pool's instance has no object of its own, and takes no update.
+  const obeys = machine.name === STAND_IN.name ? [] : nodeControllerFiles(context, machine);
   return unitComponent({
     name: "agent",
     unit: {
@@ -36,7 +38,7 @@ export function agent(context: Context, machine: Machine): Component {
       StartLimitIntervalSec: 0,
     },
     service: {
-      ExecStart: commandLine([`${release.programs.node.directory}/bin/node`, ...SMALL_NODE, PATHS.agentCode]),
+      ExecStart: nodeCommand(release, [PATHS.agentCode]),
       Restart: "always",
       RestartSec: 2,
       // Routes and firewall rules; finding the balancer's process and telling it to reload.
@@ -46,6 +48,7 @@ export function agent(context: Context, machine: Machine): Component {
       ReadWritePaths: [
         PATHS.balancer,
         ...(checkpointer?.writes ?? []),
+        ...(controls && obeys.length > 0 ? [`-${PATHS.run}`] : []),
         ...(backup ? [`-${backup.settings.directory}`] : []),
       ],
       EnvironmentFile: backup?.environmentFile,
@@ -71,12 +74,14 @@ export function agent(context: Context, machine: Machine): Component {
           backup: backup?.settings,
           checkpointer: checkpointer?.identity,
           ...join.settings,
+          nodeController: obeys.length > 0 || undefined,
         }),
       ),
       ...(backup?.files ?? []),
       ...(checkpointer?.files ?? []),
       ...addons.files,
       ...join.files,
+      ...obeys,
       ...pairFiles(credentials, `agent/${machine.name}`, READER),
       ...(controls ? pairFiles(credentials, `approver/${machine.name}`, APPROVER) : []),
       ...(controls ? pairFiles(credentials, `nodes/${machine.name}`, NODES) : []),

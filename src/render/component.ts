@@ -24,7 +24,7 @@ export function toJson(value: unknown): string {
 // Machines share their large files, which are then hashed once.
 const digests = new WeakMap<MachineFile, string>();
 
-function digestOf(entry: MachineFile): string {
+export function digestOf(entry: MachineFile): string {
   const digest =
     digests.get(entry) ?? (typeof entry.content === "string" ? sha256(entry.content) : entry.content.digest);
   digests.set(entry, digest);

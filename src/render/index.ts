@@ -21,6 +21,8 @@ import type { Component, MachineConfig, Manifest, RenderInput } from "./machine-
 import { policyGrant } from "./network-policy.ts";
 import { labelsOf, taintsOf } from "./node.ts";
 import { systemObject } from "./objects.ts";
+import { withOperator } from "./operator/manifest.ts";
+import { operatorComponent } from "./operator/units.ts";
 import { osUpdateObjects } from "./os-updates.ts";
 import { rbac } from "./rbac.ts";
 import { scheduler } from "./scheduler.ts";
@@ -52,6 +54,7 @@ function componentsOf(context: Context, machine: Machine): Component[] {
     ...(controls ? [apiServer, controllerManager, scheduler].map((render) => render(context, machine)) : []),
     ...(controls && vip ? [keepalived(context, machine, vip)] : []),
     agent(context, machine),
+    ...(controls && context.operator ? [operatorComponent(context, machine)] : []),
   ];
 }
 
@@ -73,7 +76,7 @@ function refuseClashes(machine: Machine, components: readonly Component[]): void
 export function renderManifests(input: RenderInput): Manifest[] {
   const context = contextOf(input);
   const data = { [INVENTORY.key]: JSON.stringify(inventoryOf(input)) };
-  return sharedWithNodes(input.cluster, SUBJECTS.agents, [
+  const manifests = sharedWithNodes(input.cluster, SUBJECTS.agents, [
     {
       name: "rbac",
       objects: [...rbac(context), ...osUpdateObjects(context), ...policyGrant(input.cluster), ...joinRbac(context)],
@@ -83,6 +86,7 @@ export function renderManifests(input: RenderInput): Manifest[] {
     ...(input.cluster.network.kubeProxyReplacement ? [] : [{ name: "kube-proxy", objects: kubeProxy(context) }]),
     { name: "coredns", objects: coreDns(context) },
   ]);
+  return withOperator(context, manifests);
 }
 
 export function inventoryOf(input: RenderInput): Inventory {

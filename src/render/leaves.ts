@@ -16,6 +16,10 @@ export const SUBJECTS = {
   frontProxy: "front-proxy-client",
 } as const;
 
+export function agentUser(machine: string): string {
+  return `bootkeel:agent:${machine}`;
+}
+
 const LOOPBACK = ["localhost", "127.0.0.1", "::1"];
 
 /** Every certificate that the cluster needs. None of a machine's depends on which other machines there are. */
@@ -35,7 +39,7 @@ export function leafRequests(input: {
     ...controllersOf(machines).flatMap((machine) => controllerLeaves(cluster, machine)),
     ...machines.flatMap(({ name }) => [
       client(`kubelet/${name}`, "kubernetes", `system:node:${name}`, "system:nodes"),
-      client(`agent/${name}`, "kubernetes", `bootkeel:agent:${name}`, SUBJECTS.agents),
+      client(`agent/${name}`, "kubernetes", agentUser(name), SUBJECTS.agents),
     ]),
   ];
 }

@@ -7,6 +7,7 @@ import type { Credentials } from "../pki/credentials.ts";
 import type { ImageName, ProgramName, Release } from "../release/release.ts";
 import type { BootInput } from "./boot/setup.ts";
 import type { StockItem } from "./boot/stock.ts";
+import type { OperatorInput } from "./operator/brief.ts";
 
 export interface RenderInput {
   readonly cluster: Cluster;
@@ -24,6 +25,7 @@ export interface RenderInput {
   /** The lock file, for scheduled backups. */
   readonly lockText?: string;
   readonly boot?: BootInput;
+  readonly operator?: OperatorInput;
 }
 
 export interface MachineFile {
@@ -49,6 +51,7 @@ export const COMPONENT_NAMES = [
   "kube-scheduler",
   "keepalived",
   "agent",
+  "operator",
 ] as const;
 export type ComponentName = (typeof COMPONENT_NAMES)[number];
 

@@ -37,6 +37,8 @@ export const PATHS = {
   agentCode: "/opt/bootkeel/agent.js",
   agentPki: "/etc/bootkeel/pki",
   prepareHost: "/opt/bootkeel/prepare-host",
+  /** Gone after a reboot. */
+  run: "/run/bootkeel",
   units: "/etc/systemd/system",
 } as const;
 
@@ -45,6 +47,7 @@ export const UNITS = {
   containerd: "containerd.service",
   kubelet: "kubelet.service",
   agent: "bootkeel-agent.service",
+  operator: "bootkeel-operator.service",
 } as const;
 
 /** The pods' bridge. Every link that Bootkeel makes has a name that starts with `bootkeel`. */

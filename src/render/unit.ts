@@ -1,9 +1,9 @@
-import type { ImageName, ProgramName } from "../release/release.ts";
+import type { ImageName, ProgramName, Release } from "../release/release.ts";
 import { file, revisionOf } from "./component.ts";
 import { type Component, type MachineFile, REVISION_VARIABLE } from "./machine-config.ts";
 import { PATHS, UNITS } from "./paths.ts";
 
-type Section = Readonly<Record<string, string | number | readonly string[] | undefined>>;
+export type Section = Readonly<Record<string, string | number | readonly string[] | undefined>>;
 
 export interface UnitDefinition {
   readonly name: keyof typeof UNITS;
@@ -32,7 +32,7 @@ export function unitComponent(definition: UnitDefinition): Component {
   };
 }
 
-function section(title: string, settings: Section): string {
+export function section(title: string, settings: Section): string {
   const lines = Object.entries(settings).flatMap(([key, value]) =>
     [value ?? []].flat().map((one) => `${key}=${one}\n`),
   );
@@ -42,6 +42,12 @@ function section(title: string, settings: Section): string {
 /** A command line in which systemd expands nothing. */
 export function commandLine(words: readonly string[]): string {
   return words.map(unitWord).join(" \\\n  ");
+}
+
+/** Bootkeel's own programs mostly wait, so memory matters more than speed. */
+export function nodeCommand({ programs }: Release, words: readonly string[]): string {
+  const small = ["--max-semi-space-size=1", "--v8-pool-size=1", "--no-opt"];
+  return commandLine([`${programs.node.directory}/bin/node`, ...small, ...words]);
 }
 
 function unitWord(word: string): string {

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { JsonObject } from "../base/json.ts";
 import type { Machine } from "../config/machine.ts";
 
@@ -14,6 +15,8 @@ export interface ClusterRecord {
   readonly fixed?: JsonObject;
   /** The version of an upgrade that has begun and not finished. */
   readonly upgradingTo?: string;
+  /** The last of the release operator's records that `installed` and `upgradingTo` take account of. */
+  readonly updateSerial?: number;
   readonly installed?: {
     readonly kubernetes: string;
     readonly etcd: string;
@@ -30,4 +33,8 @@ export function storedRecord(record: ClusterRecord): ClusterRecord {
     settings: machine.settings.ssh ? { ssh: machine.settings.ssh } : {},
   }));
   return { ...record, machines };
+}
+
+export function sameRecord(a: ClusterRecord, b: ClusterRecord): boolean {
+  return isDeepStrictEqual(JSON.parse(JSON.stringify(storedRecord(a))), JSON.parse(JSON.stringify(storedRecord(b))));
 }

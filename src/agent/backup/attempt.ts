@@ -1,12 +1,14 @@
 import { readFile } from "node:fs/promises";
 import { connect } from "node:net";
 import type { Writable } from "node:stream";
+import type { Backup } from "../../backup/archive.ts";
 import { Bucket } from "../../backup/s3.ts";
 import { keepSchedule } from "../../backup/scheduled.ts";
 import { BootkeelError } from "../../base/errors.ts";
 import { Secret } from "../../base/secret.ts";
 import { EtcdClient } from "../../etcd/client.ts";
 import { splitHostPort } from "../../net/address.ts";
+import { latestUpdate, readUpdateRecord, summaryOf } from "../../plan/updates.ts";
 import type { AgentBackup } from "../../render/agent-config.ts";
 import type { StateFile } from "../../state/format.ts";
 
@@ -14,9 +16,18 @@ const read = (path: string): Promise<string> => readFile(path, "utf8");
 
 /** One round of the schedule. Gives the time of the newest backup. */
 export async function attemptBackup(machine: string, settings: AgentBackup): Promise<string> {
-  const { everyMs, keep, directory, files, etcd, s3 } = settings;
-  const state = await read(files.state);
-  const { name: cluster, clusterId, recipients } = JSON.parse(state) as StateFile;
+  const { files } = settings;
+  const [state, clusterFile, lock] = [await read(files.state), await read(files.clusterFile), await read(files.lock)];
+  return backUpIfDue(machine, settings, { state, clusterFile, lock });
+}
+
+export async function backUpIfDue(
+  machine: string,
+  { everyMs, keep, directory, etcd, s3 }: Omit<AgentBackup, "files">,
+  files: Pick<Backup, "state" | "clusterFile" | "lock">,
+): Promise<string> {
+  const { name: cluster, clusterId, recipients, record } = JSON.parse(files.state) as StateFile;
+  const update = await readUpdateRecord();
   const bucket = s3 === undefined ? undefined : new Bucket(JSON.parse(await read(s3)));
   try {
     const schedule = {
@@ -26,7 +37,7 @@ export async function attemptBackup(machine: string, settings: AgentBackup): Pro
       directory,
       bucket,
       recipients,
-      files: { state, clusterFile: await read(files.clusterFile), lock: await read(files.lock) },
+      files: { ...files, updated: latestUpdate(record, [update && summaryOf(update)]) },
       snapshot: (to: Writable) => snapshotOfHealthyMember(etcd, to),
     };
     // Names hold whole seconds.

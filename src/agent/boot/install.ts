@@ -8,7 +8,6 @@ import { machineLabel } from "../../config/machine.ts";
 import { hasStatus } from "../../kube/client.ts";
 import type { Credentials } from "../../pki/credentials.ts";
 import { Access } from "../../plan/access.ts";
-import type { Run } from "../../plan/actions/context.ts";
 import { perform } from "../../plan/actions/index.ts";
 import type { Desired } from "../../plan/desired.ts";
 import { gatherFacts } from "../../plan/observe/facts.ts";
@@ -16,12 +15,12 @@ import type { MachineFacts } from "../../plan/observed.ts";
 import { planSteps } from "../../plan/planner/index.ts";
 import { runSteps } from "../../plan/runner.ts";
 import type { Step } from "../../plan/step.ts";
-import type { Platform } from "../../platforms/platform.ts";
 import type { Setup } from "../../render/boot/setup.ts";
 import { CLIENT_SIGNER } from "../../render/controller-manager.ts";
 import type { MachineConfig } from "../../render/machine-config.ts";
 import { ETCD_HEALTHCHECK_PAIR, INSTALLER_PAIR, PATHS, type PairPaths } from "../../render/paths.ts";
-import { localHost } from "./local-host.ts";
+import { localHost } from "../local-host.ts";
+import { runOnMachine } from "../local-run.ts";
 import { suppliesOf } from "./supplies.ts";
 
 const LOST_RACE_MS = 2000;
@@ -53,21 +52,9 @@ export async function install(
   const { supply, addons } = suppliesOf(setup, client);
   const desired = { ...desiredOf(setup, config), addons };
   const observed = { machines: { [machine.name]: { reachable: true, facts } } } as const;
-  // A first install makes and removes no machine, and so asks a platform for nothing else.
-  const platform = { connect: () => host } as Pick<Platform, "connect"> as Platform;
-  const access = new Access(platform);
+  const access = new Access({ connect: () => host });
   if (control) Object.assign(access, { controllers: [machine], credentials: credentialsIn(config) });
-  const run: Run = {
-    loaded: { cluster, directory: "/", warnings: [], locate: () => "the cluster file" },
-    desired,
-    observed,
-    access,
-    platform,
-    supply,
-    lock: { confirm: async () => {}, forget: () => {} },
-    stateCopy: control?.stateCopy ?? { text: "", generation: 0 },
-    backUp: () => Promise.reject(new TypeError("a first install makes no backup")),
-  };
+  const run = runOnMachine({ desired, observed, access, supply, ...(control && { stateCopy: control.stateCopy }) });
   const runsEtcd = components.some(({ name }) => name === "etcd");
 
   async function performHere(step: Step, stepTask: Task): Promise<void> {

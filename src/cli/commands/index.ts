@@ -2,6 +2,7 @@ import type { Action, Group } from "../command.ts";
 import { apply } from "./apply.ts";
 import { backup } from "./backup.ts";
 import { bundle } from "./bundle.ts";
+import { channel } from "./channel.ts";
 import { check } from "./check.ts";
 import { completion } from "./completion.ts";
 import { controlPlane } from "./control-plane.ts";
@@ -51,6 +52,7 @@ export const COMMANDS: readonly (Action | Group)[] = [
   destroy,
   lock,
   bundle,
+  channel,
   explain,
   schema,
   completion,

@@ -8,6 +8,7 @@ import { duration, localPath, secret, simpleName } from "./common.ts";
 import { backup, components, controlPlane, etcd } from "./control-plane.ts";
 import { machine, machineSettings, pool } from "./machines.ts";
 import { network, proxy, registries } from "./network.ts";
+import { operator } from "./operator.ts";
 import { platform } from "./platform.ts";
 import { choice, form, matching, refuse, text, wholeNumber, yesOrNo } from "./scalars.ts";
 import { security } from "./security.ts";
@@ -94,6 +95,9 @@ export const clusterFile = mapping({
   preflight: preflight.prefault({}).describe("The checks made on machines before they change."),
   backup: backup.optional().describe("Backups that controllers make by themselves. `{}` turns them on."),
   boot: boot.optional().describe("How machines that start from Ignition get their credentials."),
+  operator: operator
+    .optional()
+    .describe("The release operator, which repairs drift and updates the cluster with no SSH. `{}` turns it on."),
   machineDefaults: machineSettings
     .prefault({})
     .describe("Settings for every machine. A group's, and then a machine's or pool's own, are merged over them."),

@@ -6,6 +6,7 @@ import type { Machine } from "../../config/machine.ts";
 import type { Host } from "../../host/host.ts";
 import { LEDGER_PATH, RECORD_PATH } from "../../plan/ledger.ts";
 import { FIND_CTR } from "../../plan/scripts.ts";
+import { NODE_UNIT, OPERATOR_PATHS } from "../../render/operator/names.ts";
 import { PATHS, UNITS } from "../../render/paths.ts";
 
 export type Entries = readonly (readonly [path: string, text: string])[];
@@ -21,7 +22,7 @@ const COMMANDS = {
   "containerd.txt": `${FIND_CTR}; for what in images containers tasks; do timeout 3 "$ctr" -n k8s.io $what list; done`,
   "journal/warnings.log": "journalctl --no-pager -b -p warning -n 1000 -o short-iso",
   ...Object.fromEntries(
-    [...Object.values(UNITS), BOOT_UNIT].map((unit) => [
+    [...Object.values(UNITS), BOOT_UNIT, NODE_UNIT].map((unit) => [
       `journal/${unit}.log`,
       `journalctl --no-pager -u ${unit} -n 5000 -o short-iso-precise`,
     ]),
@@ -34,7 +35,7 @@ const COMMANDS = {
  */
 export async function gatherMachine(host: Host, machine: Machine, signal: AbortSignal): Promise<Entries> {
   const marker = randomUUID();
-  const skipped = [PATHS.agentCode, ...(machine.settings.files ?? []).map(({ path }) => path)];
+  const skipped = [PATHS.agentCode, OPERATOR_PATHS.code, ...(machine.settings.files ?? []).map(({ path }) => path)];
   const script = `part() { printf '\\n${marker} %s\\n' "$1"; tail -c ${MAX_BYTES}; }
 ${Object.entries(COMMANDS)
   .map(([name, command]) => `(${command}) </dev/null 2>&1 | part ${name}`)

@@ -6,6 +6,8 @@ import type { KubeObject } from "../../kube/objects.ts";
 import { objectPath } from "../../kube/paths.ts";
 import { isReady, type Node, type Pod } from "../../kube/types.ts";
 import { familyOf } from "../../net/address.ts";
+import { CLUSTER_VERSION, STAMP } from "../../render/operator/names.ts";
+import { UNITS } from "../../render/paths.ts";
 import { rolloutGap } from "../workloads.ts";
 import { type MachineContext, onMachine, type StepContext } from "./context.ts";
 import { kubeletGap, nodeGap } from "./nodes.ts";
@@ -59,13 +61,20 @@ export async function awaitCluster(context: StepContext, names: readonly string[
       fix: `\`bootkeel gather\` collects every machine's logs. ${MORE_PATIENCE}`,
     });
 
-  for (const lack of [nodesLack, workloadsLack, kubeletsLack]) {
+  for (const lack of [nodesLack, workloadsLack, kubeletsLack, ...(desired.cluster.operator ? [operatorLack] : [])]) {
     await waitUntil(context, () => access.withApi(lack, task.signal), giveUp);
   }
   if (!hasNetwork) return;
   const workers = desired.configs.filter(({ machine }) => machine.role === "worker" && names.includes(machine.name));
   const asker = onMachine(context, workers[0]?.machine.name ?? names[0]);
   await waitUntil(context, () => dnsLack(asker), giveUp);
+}
+
+/** So that `kubectl patch` has its object once `apply` has returned. */
+async function operatorLack(client: KubeClient): Promise<string | undefined> {
+  if (!(await client.get(objectPath(STAMP)))) return undefined;
+  if ((await client.get<KubeObject>(objectPath(CLUSTER_VERSION)))?.status) return undefined;
+  return `the release operator has not reported; see the log of ${UNITS.operator} on a controller`;
 }
 
 async function dnsLack({ desired, host, machine, task }: MachineContext): Promise<string | undefined> {

@@ -8,7 +8,7 @@ import { addLearner, promoteLearner, removeMember } from "./etcd.ts";
 import { passGate } from "./gate.ts";
 import { performHosting } from "./hosting.ts";
 import { awaitNode, deleteNode, drain, removeMachine, uncordon } from "./nodes.ts";
-import { applyObjects, deleteObjects, shapeNodes } from "./objects.ts";
+import { applyObjects, deleteObjects, replacesProxy, shapeNodes, sweepProxyChains } from "./objects.ts";
 import { reboot, runCommand } from "./reboot.ts";
 import { adoptSnapshot, forgetOldMachines, halt, stageSnapshot } from "./restore.ts";
 import { awaitStarted, roll } from "./roll.ts";
@@ -75,6 +75,7 @@ export async function perform(run: Run, step: Step, task: Task): Promise<void> {
     case "backUp":
       return task.emit({ type: "notice", message: `Saved a backup as ${await run.backUp()}.` });
     case "applyObjects":
+      if (replacesProxy(action.objects)) await sweepProxyChains(context);
       return applyObjects(context, action);
     case "deleteObjects":
       return deleteObjects(context, action.objects);

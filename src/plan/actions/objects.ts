@@ -18,6 +18,17 @@ type ApplyObjects = Extract<Action, { kind: "applyObjects" }>;
 /** Workloads go last, so that their first pods find their accounts, rights and configuration and never back off. */
 const WAVES = [["Namespace", "PriorityClass"], undefined, ["DaemonSet", "Deployment"]] as const;
 
+/** If so, `deleteEmptyProxyChains` must come first. */
+export function replacesProxy(objects: readonly ObjectReference[]): boolean {
+  return objects.some(({ kind, metadata }) => kind === "DaemonSet" && metadata.name === "kube-proxy");
+}
+
+export function sweepProxyChains({ desired, observed, access, task }: StepContext): Promise<void> {
+  const machines = desired.configs.map(({ machine }) => machine);
+  const running = machines.filter(({ name }) => factsOf(observed, name)?.running.kubelet);
+  return deleteEmptyProxyChains(access, running, task);
+}
+
 export async function applyObjects(context: StepContext, action: ApplyObjects): Promise<void> {
   const keys = new Set(action.objects.map(objectKey));
   const objects = context.desired.objects.filter((object) => keys.has(objectKey(object)));
@@ -25,11 +36,6 @@ export async function applyObjects(context: StepContext, action: ApplyObjects): 
     const named = WAVES.findIndex((kinds) => kinds?.some((each) => each === kind));
     return named < 0 ? WAVES.indexOf(undefined) : named;
   };
-  if (objects.some(({ kind, metadata }) => kind === "DaemonSet" && metadata.name === "kube-proxy")) {
-    const machines = context.desired.configs.map(({ machine }) => machine);
-    const running = machines.filter(({ name }) => factsOf(context.observed, name)?.running.kubelet);
-    await deleteEmptyProxyChains(context.access, running, context.task);
-  }
   await context.access.withApi(async (client) => {
     const apply = async (object: KubeObject): Promise<void> => {
       const isInventory = objectKey(object) === INVENTORY_KEY;

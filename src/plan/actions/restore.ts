@@ -6,6 +6,7 @@ import type { KubeClient } from "../../kube/client.ts";
 import { objectPath, withQuery } from "../../kube/paths.ts";
 import type { Node, Pod } from "../../kube/types.ts";
 import type { ComponentName } from "../../render/machine-config.ts";
+import { CLUSTER_VERSION } from "../../render/operator/names.ts";
 import { objectKey, peerURLOf } from "../desired.ts";
 import { withRevision } from "../observe/objects.ts";
 import { INVENTORY_KEY } from "../planner/objects.ts";
@@ -96,6 +97,8 @@ export function forgetOldMachines({ access, desired, task }: StepContext): Promi
     await Promise.all([
       ...inventory.map((object) => client.apply(withRevision(object))),
       ...stale.map((node) => deleteWithPods(client, node.metadata.name)),
+      // It may name a later version, which the operator would set off for at once. The operator makes it anew.
+      client.delete(objectPath(CLUSTER_VERSION)),
       // Their successors would otherwise wait for holders that no longer exist.
       ...["kube-controller-manager", "kube-scheduler"].map((name) => client.delete(`${LEASES}/${name}`)),
     ]);

@@ -11,6 +11,7 @@ import { HOOK_PENDING_PATH, LEDGER_PATH, type MachineRecord, RECORD_PATH, STATE_
 import { LOCK_PATH, parseLockRecord } from "../lock-record.ts";
 import type { MachineFacts, ObservedFile } from "../observed.ts";
 import { FIND_CTR, IMAGE_LABEL, MARKED_FUNCTION, PROGRAMS_HOME } from "../scripts.ts";
+import { summaryOf, UPDATE_PATH, type UpdateRecord } from "../updates.ts";
 
 const ARCHITECTURES: Readonly<Record<string, Arch>> = { x86_64: "amd64", aarch64: "arm64" };
 
@@ -35,6 +36,7 @@ for bin in ${PROGRAMS_HOME}/*/*/bin; do [ ! -d "$bin" ] || echo "\${bin%/bin}"; 
 [ -f ${LEDGER_PATH} ] || exit 0
 echo '@stock'; for link in ${STOCK_DIRECTORY}/*-*; do [ ! -e "$link" ] || echo "\${link##*/}"; done
 echo '@bootstrap'; show ${PATHS.etcdBootstrap}
+[ ! -f ${UPDATE_PATH} ] || { echo '@update'; cat ${UPDATE_PATH}; echo; }
 echo '@ledger'
 set --
 while read -r kind path; do
@@ -65,7 +67,11 @@ export function parseFacts(output: string, label: string): MachineFacts {
   const lines = (name: string): string[] => text(name).split("\n").filter(Boolean);
 
   const record = parseJson<MachineRecord>(text("record"), RECORD_PATH, label);
-  if ((record && record.version !== 1) || lines("ledger").some((line) => /^version (?!1$)/.test(line))) {
+  const update = parseJson<UpdateRecord>(text("update"), UPDATE_PATH, label);
+  if (
+    [record, update].some((each) => each && each.version !== 1) ||
+    lines("ledger").some((line) => /^version (?!1$)/.test(line))
+  ) {
     throw new BootkeelError("machine.newer-format", "a newer Bootkeel set it up", {
       where: label,
       fix: "Upgrade Bootkeel on this computer.",
@@ -89,6 +95,7 @@ export function parseFacts(output: string, label: string): MachineFacts {
     sharesKernel: lines("flags").includes("shared-kernel"),
     hasEtcdData: lines("flags").includes("etcd-data"),
     stateCopyDigest: digests.get(STATE_COPY_PATH),
+    ...(update && { update: summaryOf(update) }),
     hookPending: lines("flags").includes("hook-pending"),
   };
 }

@@ -11,6 +11,9 @@ const MANAGED = { labelSelector: "app.kubernetes.io/managed-by=bootkeel" };
 /** A digest of the object as rendered. Comparing fields alone would miss those that are no longer rendered. */
 const REVISION = "bootkeel/revision";
 
+/** Kinds that only some clusters are given, which must be found in order to be pruned. */
+const SOMETIMES = [{ apiVersion: "apiextensions.k8s.io/v1", kind: "CustomResourceDefinition" }];
+
 /** The same for addons' objects, which their records keep track of. */
 export const ADDON_REVISION = "bootkeel/addon-revision";
 
@@ -22,7 +25,7 @@ export function withRevision(object: KubeObject): KubeObject {
 /** One request a kind. The label alone is not proof: Kubernetes copies labels to objects that it derives. */
 export async function listOurObjects(client: KubeClient, desired: readonly KubeObject[]): Promise<KubeObject[]> {
   const kinds = new Map(
-    desired.map(({ apiVersion, kind }) => [collectionPath(apiVersion, kind), { apiVersion, kind }]),
+    [...desired, ...SOMETIMES].map(({ apiVersion, kind }) => [collectionPath(apiVersion, kind), { apiVersion, kind }]),
   );
   const lists = await Promise.all(
     [...kinds].map(async ([path, type]) =>

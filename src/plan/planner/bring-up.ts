@@ -8,7 +8,13 @@ import type { Join } from "./membership.ts";
 /** What runs with no API, and what the API needs. */
 const FOUNDATION: readonly ComponentName[] = ["balancer", "etcd", "kube-apiserver", "kubelet"];
 /** Started only once the API answers, since each would otherwise back off for longer than the API takes. */
-const CONTROL_LOOPS: readonly ComponentName[] = ["kube-controller-manager", "kube-scheduler", "keepalived", "agent"];
+const CONTROL_LOOPS: readonly ComponentName[] = [
+  "kube-controller-manager",
+  "kube-scheduler",
+  "keepalived",
+  "agent",
+  "operator",
+];
 const NODE: readonly ComponentName[] = ["balancer", "kubelet", "agent"];
 
 /** Starts etcd and the API server on a controller or an etcd machine, and waits for etcd. */

@@ -11,6 +11,7 @@ import { MachineSteps } from "./machine-steps.ts";
 
 /** What holds or serves the old data, and what would start it again. */
 const HALTED: readonly ComponentName[] = [
+  "operator",
   "agent",
   "kubelet",
   "keepalived",

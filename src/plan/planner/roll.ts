@@ -6,7 +6,7 @@ import type { Step } from "../step.ts";
 import type { After } from "./graph.ts";
 import type { MachineSteps } from "./machine-steps.ts";
 
-const NODE_PARTS = ["host", "containerd", "kubelet", "balancer", "agent"] as const;
+const NODE_PARTS = ["host", "containerd", "kubelet", "balancer", "agent", "operator"] as const;
 
 /**
  * One machine after another, and on each etcd and the API server, then what depends on them. Those that are not
@@ -108,7 +108,7 @@ export function restartEverything(machines: readonly MachineSteps[], upgrading: 
     after,
   );
   const api = each("roll-api", ["kube-apiserver"], each("roll-etcd", ["etcd"], runtime));
-  return each("roll-loops", ["kube-controller-manager", "kube-scheduler", "keepalived", "agent"], api);
+  return each("roll-loops", ["kube-controller-manager", "kube-scheduler", "keepalived", "agent", "operator"], api);
 }
 
 /** For steps that take a whole machine out. Its drain is gated too, so that a refusal leaves it untouched. */

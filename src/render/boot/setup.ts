@@ -1,10 +1,10 @@
-import { sha256 } from "../../base/digest.ts";
 import type { Secret } from "../../base/secret.ts";
 import type { Cluster, Role } from "../../config/cluster.ts";
 import type { Machine } from "../../config/machine.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import type { Arch, Release } from "../../release/release.ts";
 import type { ResolvedAddon, ResolvedAddons } from "../addons/resolved.ts";
+import { digestOf } from "../component.ts";
 import type { Inventory } from "../inventory.ts";
 import type { Component, MachineConfig, MachineFile, RenderInput } from "../machine-config.ts";
 import { type AddonImage, needsOf, type StockItem } from "./stock.ts";
@@ -86,20 +86,19 @@ export interface Catalog extends Common {
 
 export type Contents = Map<string, string | Secret>;
 
-// Machines share their large files, which are then hashed once.
-const digests = new WeakMap<MachineFile, string>();
-
 /** Adds the files' contents to `contents`, by digest. */
 export function offerOf(common: Common, config: MachineConfig, system: System, contents: Contents): Offer {
+  for (const file of config.components.flatMap(({ files }) => files)) contents.set(digestOf(file), file.content);
+  return { ...system, config: packedConfig(config), needs: needsOf(common, config, system.arch) };
+}
+
+export function packedConfig(config: MachineConfig): PackedConfig {
   const pack = (file: MachineFile): PackedFile => {
     const { content, ...rest } = file;
-    const digest = digests.get(file) ?? (typeof content === "string" ? sha256(content) : content.digest);
-    digests.set(file, digest);
-    contents.set(digest, content);
-    return { ...rest, sha256: digest, ...(typeof content !== "string" && { secret: true }) };
+    return { ...rest, sha256: digestOf(file), ...(typeof content !== "string" && { secret: true }) };
   };
   const components = config.components.map((component) => ({ ...component, files: component.files.map(pack) }));
-  return { ...system, config: { ...config, components }, needs: needsOf(common, config, system.arch) };
+  return { ...config, components };
 }
 
 /** Programs, which every machine has alike. */

@@ -5,7 +5,7 @@ import { connect } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
-import type { Host, RunOptions, RunResult } from "../../host/host.ts";
+import type { Host, RunOptions, RunResult } from "../host/host.ts";
 
 /** The machine that this runs on, as root. */
 export function localHost(label: string): Host {

@@ -1,0 +1,93 @@
+import { readFile, rm } from "node:fs/promises";
+import pLimit from "p-limit";
+import { BootkeelError } from "../../base/errors.ts";
+import { quietTask, type Task } from "../../base/events.ts";
+import { replaceFile } from "../../base/files.ts";
+import { machineLabel } from "../../config/machine.ts";
+import { Access } from "../../plan/access.ts";
+import { perform } from "../../plan/actions/index.ts";
+import type { Desired } from "../../plan/desired.ts";
+import { gatherFacts } from "../../plan/observe/facts.ts";
+import { DELETE_EMPTY_CHAINS } from "../../plan/proxy-chains.ts";
+import type { Step } from "../../plan/step.ts";
+import { UPDATE_PATH } from "../../plan/updates.ts";
+import { OPERATOR_PATHS } from "../../render/operator/names.ts";
+import { localHost } from "../local-host.ts";
+import { runOnMachine } from "../local-run.ts";
+import { roleLog } from "../log.ts";
+import { failureText, type Job, MACHINE_ACTIONS, type Outcome, WORK_FILES } from "./objects.ts";
+import { ownConfig } from "./own-config.ts";
+import { channelSupply } from "./supply.ts";
+
+/** Carries out the order that the agent has left, as root. It needs no API, so a restart's rollback works without one. */
+export async function obey(): Promise<void> {
+  const job = JSON.parse(await readFile(WORK_FILES.job, "utf8")) as Job;
+  const log = roleLog("node-controller");
+  const inTurn = pLimit(1);
+  const note = (outcome: Outcome): Promise<void> =>
+    inTurn(() => replaceFile(WORK_FILES.outcome, JSON.stringify({ ...outcome, id: job.id }), 0o600));
+  const emit: Task["emit"] = (event) => {
+    if (event.type === "progress" && inTurn.activeCount === 0)
+      note({ running: true, detail: event.detail }).catch(log.failure);
+  };
+  try {
+    await note({ result: JSON.stringify((await carryOut(job, { ...quietTask, emit })) ?? null) });
+  } catch (error) {
+    log.failure(error);
+    await note({ failure: failureText(error) });
+  }
+}
+
+async function carryOut(job: Job, task: Task): Promise<unknown> {
+  const { order, machine, pool } = job;
+  const host = localHost(machineLabel(machine.config.machine));
+  switch (order.kind) {
+    case "observe":
+      return gatherFacts(host, pool.cluster.etcd.dataDir, task.signal);
+    case "sweepProxyChains":
+      return void (await host.run(DELETE_EMPTY_CHAINS));
+    case "noteUpdate":
+      return replaceFile(UPDATE_PATH, JSON.stringify(order.record));
+    case "step": {
+      const isCurrent = [machine.kubernetes, pool.release.kubernetes].every((each) => each === order.kubernetes);
+      if (isCurrent && MACHINE_ACTIONS.includes(order.step.action.kind)) return performStep(job, order.step, task);
+    }
+  }
+  throw new BootkeelError("node.bad-order", "its order does not fit its MachineConfig, or is not one that it takes", {
+    fix: "Nothing was changed. Leave MachineConfigs and MachinePools to the release operator.",
+  });
+}
+
+async function performStep(job: Job, step: Step, task: Task): Promise<void> {
+  const { cluster, release } = job.pool;
+  const config = await ownConfig(job, step);
+  const { machine } = config;
+  const host = localHost(machineLabel(machine));
+  const facts = await gatherFacts(host, cluster.etcd.dataDir, task.signal);
+  const desired: Desired = {
+    cluster,
+    clusterId: facts.record?.clusterId ?? "",
+    release,
+    configs: [config],
+    objects: [],
+    inventory: { version: 1, machines: [] },
+    leaving: [],
+    reissued: {},
+  };
+  // The operator gives orders only while the API answers.
+  const api = { differing: {}, surplus: [], nodes: [], settled: true, serving: [], version: release.kubernetes };
+  const observed = { machines: { [machine.name]: { reachable: true, facts } }, api } as const;
+  const access = new Access({ connect: () => host });
+  if (machine.role === "control-plane") access.controllers = [machine];
+  try {
+    // The operator has passed the gate, since only it can ask the other machines.
+    await perform(
+      runOnMachine({ desired, observed, access, supply: channelSupply(job.pool) }),
+      { ...step, disrupts: undefined },
+      task,
+    );
+  } finally {
+    await access.close();
+  }
+  await rm(OPERATOR_PATHS.downloads, { recursive: true, force: true });
+}

@@ -1,0 +1,54 @@
+import { sha256 } from "../../base/digest.ts";
+import { BootkeelError } from "../../base/errors.ts";
+import { readIfPresent } from "../../base/files.ts";
+import { Secret } from "../../base/secret.ts";
+import type { MachineSettings } from "../../config/cluster.ts";
+import { digestOf } from "../../plan/desired.ts";
+import type { Step } from "../../plan/step.ts";
+import { type PackedFile, packedFiles } from "../../render/boot/setup.ts";
+import type { MachineConfig, MachineFile } from "../../render/machine-config.ts";
+import { OPERATOR_PATHS } from "../../render/operator/names.ts";
+import { readHoldings } from "../operator/holdings.ts";
+import type { Job } from "./objects.ts";
+
+/** The published configuration, made whole with what is kept out of the cluster: hooks, and the files that `step` writes. */
+export async function ownConfig(job: Job, { action }: Step): Promise<MachineConfig> {
+  const { config } = job.machine;
+  const texts = new Map(Object.entries({ ...job.pool.texts, ...job.machine.texts }));
+  const paths =
+    action.kind === "start" || action.kind === "roll" ? action.components.flatMap((each) => each.paths) : [];
+  for (const file of packedFiles(config).filter(({ path }) => paths.includes(path))) {
+    if (!texts.has(file.sha256)) texts.set(file.sha256, await unpublishedText(job, file));
+  }
+  const unpack = ({ sha256: digest, secret, ...file }: PackedFile): MachineFile => {
+    const text = texts.get(digest);
+    if (text !== undefined) return { ...file, content: secret ? Secret.of(text) : text };
+    const read = (): string => {
+      throw notHeld(file.path);
+    };
+    return { ...file, content: new Secret(digest, read) };
+  };
+  const { hooks } = JSON.parse((await readIfPresent(OPERATOR_PATHS.hooks)) ?? "{}") as Pick<MachineSettings, "hooks">;
+  return {
+    ...config,
+    machine: { ...config.machine, settings: { hooks } },
+    components: config.components.map((component) => ({ ...component, files: component.files.map(unpack) })),
+  };
+}
+
+/** Only controllers have private files that name the release, such as the one for backups, and they render those. */
+async function unpublishedText({ machine: { config }, pool }: Job, file: PackedFile): Promise<string> {
+  const present = await readIfPresent(file.path);
+  if (present !== undefined && sha256(present) === file.sha256) return present;
+  if (config.machine.role !== "control-plane") throw notHeld(file.path);
+  const own = (await readHoldings()).render(pool).configs.find(({ machine }) => machine.name === config.machine.name);
+  const content = own?.components.flatMap(({ files }) => files).find((each) => digestOf(each) === file.sha256)?.content;
+  if (content === undefined) throw notHeld(file.path);
+  return typeof content === "string" ? content : content.reveal();
+}
+
+function notHeld(path: string): BootkeelError {
+  return new BootkeelError("operator.needs-apply", `${path} must be written, and the cluster does not hold its text`, {
+    fix: "Run `bootkeel apply`.",
+  });
+}

@@ -1,0 +1,102 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { BootkeelError } from "../../base/errors.ts";
+import { readIfPresent, replaceFile } from "../../base/files.ts";
+import type { KubeClient } from "../../kube/client.ts";
+import { withQuery } from "../../kube/paths.ts";
+import { watchList } from "../../kube/watch.ts";
+import { ballotScript } from "../../plan/lock-scripts.ts";
+import { MACHINE_CONFIGS, MACHINE_POOLS, NODE_UNIT } from "../../render/operator/names.ts";
+import { type RoleContext, reconciler } from "../reconciler.ts";
+import { exec } from "../system.ts";
+import { type Notify, OrderLane } from "./lane.ts";
+import {
+  type Job,
+  LANES,
+  type MachineConfigObject,
+  type MachineSpec,
+  type Outcome,
+  type PoolSpec,
+  type Request,
+  WORK_FILES,
+} from "./objects.ts";
+
+const LOOK_EVERY_MS = 100;
+const BEAT_EVERY_MS = 4000;
+/** A merge patch keeps what it does not name. */
+const BLANK = { id: null, running: null, detail: null, beat: null, result: null, failure: null };
+
+/** The agent's part of the node controller: it takes orders from its MachineConfig, and reports there. */
+export async function startRelay(context: RoleContext, client: KubeClient, machine: string): Promise<void> {
+  const { log, signal } = context;
+  let live: MachineConfigObject | undefined;
+
+  const sync = reconciler(context, async () => {
+    for (const name of LANES) {
+      const report = { ...BLANK, ...lanes[name].report };
+      const said: typeof report | undefined = live?.status?.[name] && { ...BLANK, ...live.status[name] };
+      const same = said && Object.entries(report).every(([key, value]) => (value ?? null) === said[key as "id"]);
+      if (!live || same) continue;
+      const status = { [name]: Object.fromEntries(Object.entries(report).map(([key, value]) => [key, value ?? null])) };
+      await client.mergePatch(`${MACHINE_CONFIGS}/${machine}/status`, { status });
+    }
+  });
+  const lanes = { work: new OrderLane(sync), lock: new OrderLane(sync) };
+
+  async function work({ id, order }: Request, spec: MachineSpec, notify: Notify): Promise<Outcome> {
+    const pool = await client.request<{ spec: PoolSpec }>("GET", `${MACHINE_POOLS}/${spec.pool}`);
+    const job: Job = { version: 1, id, order: JSON.parse(order), machine: spec, pool: pool.spec };
+    if (job.order.kind === "step") log.info(job.order.step.summary);
+    await replaceFile(WORK_FILES.job, JSON.stringify(job), 0o600);
+    await exec(["systemctl", "restart", NODE_UNIT]);
+    return outcomeOf(id, notify);
+  }
+  const vote = async ({ order }: Request): Promise<Outcome> => ({
+    result: JSON.stringify(await exec(["sh"], ballotScript(JSON.parse(order)))),
+  });
+
+  const earlier = await readJson<Job>(WORK_FILES.job);
+  if (earlier) lanes.work.follow(earlier.id, (notify) => outcomeOf(earlier.id, notify));
+
+  function onChange([object]: readonly MachineConfigObject[]): void {
+    live = object;
+    if (!object) return;
+    lanes.work.offer(object.spec.work, (request, notify) => work(request, object.spec, notify));
+    lanes.lock.offer(object.spec.lock, vote);
+    sync();
+  }
+  function onFailure(error: unknown): void {
+    live = undefined;
+    for (const name of LANES) lanes[name].expire();
+    log.failure(error);
+  }
+  const own = withQuery(MACHINE_CONFIGS, { fieldSelector: `metadata.name=${machine}` });
+  void watchList(client, own, onChange, signal, onFailure);
+}
+
+/** Follows the node unit to its end. */
+async function outcomeOf(id: string, notify: Notify): Promise<Outcome> {
+  const read = async (): Promise<Outcome | undefined> => {
+    const outcome = await readJson<Outcome>(WORK_FILES.outcome);
+    return outcome?.id === id ? outcome : undefined;
+  };
+  let beatAt = performance.now() + BEAT_EVERY_MS;
+  for (let beat = 1; ; await sleep(LOOK_EVERY_MS)) {
+    const isDue = performance.now() > beatAt;
+    // Asked first, so that a unit that ends in between is not taken for one that died.
+    const lives = !isDue || (await exec(["systemctl", "show", "--value", "-p", "MainPID", NODE_UNIT])).trim() !== "0";
+    const outcome = await read();
+    if (outcome && !outcome.running) return outcome;
+    if (!lives) {
+      const fix = `The operator plans again. \`journalctl -u ${NODE_UNIT}\` on the machine may say why.`;
+      throw new BootkeelError("node.interrupted", "its node controller ended in the middle of an order", { fix });
+    }
+    if (!isDue) continue;
+    notify({ detail: outcome?.detail, beat: beat++ });
+    beatAt = performance.now() + BEAT_EVERY_MS;
+  }
+}
+
+async function readJson<T>(path: string): Promise<T | undefined> {
+  const text = await readIfPresent(path);
+  return text === undefined ? undefined : (JSON.parse(text) as T);
+}

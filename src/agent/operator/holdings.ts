@@ -1,0 +1,125 @@
+import { readFile, stat } from "node:fs/promises";
+import { BootkeelError } from "../../base/errors.ts";
+import type { JsonObject } from "../../base/json.ts";
+import { credentialsOf } from "../../pki/trust.ts";
+import { type Desired, objectKey } from "../../plan/desired.ts";
+import { type Payload, readUpdateRecord, UPDATE_PATH, type UpdateRecord } from "../../plan/updates.ts";
+import { renderMachines, renderManifests } from "../../render/index.ts";
+import type { Manifest, RenderInput } from "../../render/machine-config.ts";
+import { atRelease, type Brief, replayValues } from "../../render/operator/brief.ts";
+import { OPERATOR_PATHS, STAMP, STAMP_KEY } from "../../render/operator/names.ts";
+import { PATHS } from "../../render/paths.ts";
+import { joinTrust, parseStateFile } from "../../state/format.ts";
+import type { ClusterRecord } from "../../state/record.ts";
+
+/** The cluster as it should be at one release. */
+export interface Rendered extends Desired {
+  readonly payload: Payload;
+  readonly input: RenderInput;
+  /** By run level. */
+  readonly manifests: readonly Manifest[];
+  readonly stamp: string;
+}
+
+/** What a controller knows of the cluster from its own disk. */
+export interface Holdings {
+  readonly brief: Brief;
+  readonly stateText: string;
+  readonly record: ClusterRecord;
+  readonly installed: Payload;
+  /** The operator's own update, begun and not finished. */
+  readonly upgradingTo?: Payload;
+  /** A command has left the cluster between two versions or with other machines, and only a command can go on. */
+  readonly isMidway: boolean;
+  render(payload: Payload): Rendered;
+}
+
+export interface Sources {
+  readonly brief: string;
+  readonly state: string;
+  readonly agentCode: string;
+  readonly operatorCode: string;
+  readonly update?: UpdateRecord;
+}
+
+const FILES = [OPERATOR_PATHS.brief, PATHS.stateCopy, PATHS.agentCode, OPERATOR_PATHS.code] as const;
+
+export async function readHoldings(): Promise<Holdings> {
+  const [brief = "", state = "", agentCode = "", operatorCode = ""] = await Promise.all(
+    FILES.map((path) => readFile(path, "utf8")),
+  );
+  return holdingsOf({ brief, state, agentCode, operatorCode, update: await readUpdateRecord() });
+}
+
+/** Gives the same object for as long as none of the files has changed. */
+export function followHoldings(): () => Promise<Holdings> {
+  let latest: { readonly stamp: string; readonly holdings: Holdings } | undefined;
+  return async () => {
+    const found = await Promise.all([...FILES, UPDATE_PATH].map((path) => stat(path).catch(() => undefined)));
+    const stamp = found.map((each) => `${each?.ino} ${each?.mtimeMs}`).join();
+    if (latest?.stamp !== stamp) latest = { stamp, holdings: await readHoldings() };
+    return latest.holdings;
+  };
+}
+
+export function holdingsOf(sources: Sources): Holdings {
+  const brief = JSON.parse(sources.brief) as Brief;
+  const { record, trust, clusterId } = parseStateFile(sources.state, PATHS.stateCopy);
+  if (brief.version !== 1 || !trust) {
+    throw needsApply(`${OPERATOR_PATHS.brief} or the copy of the state is not one that this operator reads`);
+  }
+  const credentials = credentialsOf(
+    joinTrust(trust, () => {
+      throw needsApply("a key must be written, and only the state folder has it");
+    }),
+  );
+  const update = sources.update && sources.update.serial > (record.updateSerial ?? 0) ? sources.update : undefined;
+  const installed = update?.installed ?? { release: brief.release, lockText: brief.lockText ?? "", blobs: {} };
+  const recorded = [record.upgradingTo, record.installed?.kubernetes];
+  const isMidway =
+    (!update && recorded.some((version) => version && version !== brief.release.kubernetes)) ||
+    (!update && record.upgradingTo !== undefined) ||
+    record.machines.some(({ name }) => !brief.machines.some((each) => each.name === name));
+
+  const made = new Map<string, Rendered>();
+  function render(payload: Payload): Rendered {
+    const { release, lockText, blobs } = payload;
+    const key = JSON.stringify([release, lockText, blobs]);
+    const known = made.get(key);
+    if (known) return known;
+    const input: RenderInput = {
+      ...atRelease(brief, release),
+      lockText,
+      credentials,
+      values: replayValues(brief.values),
+      agentCode: sources.agentCode,
+      operator: { code: sources.operatorCode, values: brief.values },
+    };
+    const manifests = renderManifests(input);
+    const objects = manifests.flatMap((manifest) => manifest.objects);
+    const data = objects.find((object) => objectKey(object) === objectKey(STAMP))?.data as JsonObject;
+    const rendered: Rendered = {
+      payload: { release, lockText, blobs },
+      input,
+      manifests,
+      stamp: String(data[STAMP_KEY]),
+      cluster: input.cluster,
+      clusterId,
+      release,
+      configs: renderMachines(input),
+      objects,
+      // Nodes' labels and taints are the agents' to keep.
+      inventory: { version: 1, machines: [] },
+      leaving: [],
+      installed: installed.release.kubernetes,
+      reissued: {},
+    };
+    made.set(key, rendered);
+    return rendered;
+  }
+  return { brief, stateText: sources.state, record, installed, upgradingTo: update?.upgradingTo, isMidway, render };
+}
+
+export function needsApply(message: string, evidence?: readonly string[]): BootkeelError {
+  return new BootkeelError("operator.needs-apply", message, { evidence, fix: "Run `bootkeel apply`." });
+}

@@ -1,0 +1,111 @@
+import { BootkeelError } from "../../base/errors.ts";
+import { type Desired, objectKey } from "../../plan/desired.ts";
+import { factsOf, type MachineFacts, type Observed, silentKubelets } from "../../plan/observed.ts";
+import { asStaticPods } from "../../plan/planner/hosted-facts.ts";
+import { withHosting } from "../../plan/planner/hosting.ts";
+import { planSteps } from "../../plan/planner/index.ts";
+import { diffMachine } from "../../plan/planner/machine-diff.ts";
+import type { Action, Step } from "../../plan/step.ts";
+import { refuseKubeletSkew } from "../../release/upgrades.ts";
+import { MACHINE_ACTIONS } from "../node-controller/objects.ts";
+import { needsApply } from "./holdings.ts";
+import { isKept } from "./objects.ts";
+
+/** With `MACHINE_ACTIONS`, all that an update takes. A plan with any other step is one for `apply`. */
+const OPERATOR_ACTIONS: readonly Action["kind"][] = [
+  "backUp",
+  "applyObjects",
+  "deleteObjects",
+  "drain",
+  "uncordon",
+  "awaitNode",
+  "awaitCluster",
+  "awaitRequiredPods",
+];
+
+export interface UpdatePlan {
+  readonly steps: readonly Step[];
+  readonly observed: Observed;
+}
+
+/** `apply`'s own plan from one release to the next, as long as the release is all that differs. */
+export function planUpdate(from: Desired, to: Desired, seen: Observed): UpdatePlan {
+  refuseSilentServers(to, seen);
+  refuseKubeletSkew(silentKubelets(seen), to.release.kubernetes);
+  const { observed, controllers } = asStaticPods(to, ownShare(from, to, seen));
+  const strays = strayFiles(from, to, observed);
+  if (strays.length > 0) {
+    throw needsApply(
+      "some files are not as the controllers know them, and an update would undo that",
+      strays.slice(0, 10),
+    );
+  }
+  // The operator cannot write the state, and needs no copy of it changed.
+  const desired = { ...to, stateCopyDigest: "" };
+  const planned = withHosting(desired, observed, controllers, planSteps(desired, observed, { withoutAddons: true }), {
+    pivots: true,
+  });
+  const foreign = planned.steps.filter(
+    ({ action }) => ![...MACHINE_ACTIONS, ...OPERATOR_ACTIONS].includes(action.kind),
+  );
+  const evidence = [...foreign.map(({ machine, summary }) => `${machine ?? "cluster"}: ${summary}`), ...planned.later];
+  if (evidence.length > 0) throw needsApply("the cluster needs more than an update", evidence);
+  return { steps: planned.steps, observed };
+}
+
+function refuseSilentServers({ configs }: Desired, seen: Observed): void {
+  const down = configs.flatMap(({ machine }) =>
+    machine.role === "worker" || factsOf(seen, machine.name) ? [] : machine.name,
+  );
+  if (down.length === 0) return;
+  throw new BootkeelError("upgrade.machine-down", `an update needs ${down.join(", ")} to answer`, {
+    evidence: down.flatMap((name) => {
+      const machine = seen.machines[name];
+      return machine && !machine.reachable ? `${name}: ${machine.error.message}` : [];
+    }),
+    fix: "Bring it back, or replace it with `bootkeel machine replace`. The operator tries again.",
+  });
+}
+
+/** Hides from the planner what belongs to neither release, such as addons' images, so that it is left alone. */
+function ownShare(from: Desired, to: Desired, { machines, members, api }: Observed): Observed {
+  const images = [from, to].flatMap(({ release }) => Object.values(release.images).map(({ storeName }) => storeName));
+  const own = (facts: MachineFacts): MachineFacts => ({
+    ...facts,
+    images: facts.images.filter((name) => images.includes(name)),
+    stateCopyDigest: "",
+  });
+  const former = new Set(from.objects.map(objectKey));
+  return {
+    members,
+    machines: Object.fromEntries(
+      Object.entries(machines).map(([name, each]) => [
+        name,
+        each.reachable ? { ...each, facts: own(each.facts) } : each,
+      ]),
+    ),
+    api: api && {
+      ...api,
+      addons: undefined,
+      differing: Object.fromEntries(Object.entries(api.differing).filter(([key]) => isKept(key))),
+      surplus: api.surplus.filter((object) => former.has(objectKey(object))),
+    },
+  };
+}
+
+/** Files that fit neither release: a hand has changed them, or an `apply` that did not reach the controllers. */
+function strayFiles(from: Desired, to: Desired, observed: Observed): string[] {
+  const misfits = (desired: Desired): string[] =>
+    desired.configs.flatMap((config) => {
+      const facts = factsOf(observed, config.machine.name);
+      if (!facts) return [];
+      const { components, surplus } = diffMachine(desired, config, facts);
+      const passive = config.components.flatMap(({ files }) =>
+        files.flatMap((file) => (file.passive ? file.path : [])),
+      );
+      const paths = [...components.flatMap(({ change }) => change.paths), ...surplus.files];
+      return paths.filter((path) => !passive.includes(path)).map((path) => `${config.machine.name}: ${path}`);
+    });
+  const earlier = new Set(misfits(from));
+  return [...new Set(misfits(to))].filter((misfit) => earlier.has(misfit));
+}

@@ -1,0 +1,45 @@
+import { readFileSync } from "node:fs";
+import { connect } from "node:net";
+import { Secret } from "../../base/secret.ts";
+import { type Machine, machineLabel } from "../../config/machine.ts";
+import type { Host } from "../../host/host.ts";
+import { runLocal } from "../../host/local.ts";
+import type { KeyPair } from "../../pki/credentials.ts";
+import { Access } from "../../plan/access.ts";
+import { ETCD_CLIENT } from "../../render/apiserver.ts";
+import { INSTALLER_PAIR, PATHS } from "../../render/paths.ts";
+import { needsApply } from "./holdings.ts";
+
+const read = (path: string): string => readFileSync(path, "utf8");
+
+/** Each API server and etcd member at its own address, with this controller's certificates as they are on disk. */
+export function directAccess(own: string): Access {
+  const access = new Access({ connect: (machine) => directHost(machine, machine.name === own) });
+  access.credentials = {
+    leaf(id) {
+      const { cert, key } = id === "installer" ? INSTALLER_PAIR : ETCD_CLIENT;
+      return { cert: read(cert), key: Secret.of(read(key)) };
+    },
+    authority(name) {
+      // Whoever removed the installer's binding meant it, so the operator never breaks the glass.
+      const signer = {
+        get cert(): string {
+          throw needsApply("the user bootkeel:installer has lost its rights");
+        },
+      };
+      return { bundle: read(name === "etcd" ? PATHS.etcdCa : PATHS.ca), signer: signer as KeyPair };
+    },
+  };
+  return access;
+}
+
+function directHost(machine: Machine, isOwn: boolean): Host {
+  const refuse = (): Promise<never> => Promise.reject(new TypeError(`the operator runs nothing on ${machine.name}`));
+  return {
+    label: machineLabel(machine),
+    run: (script, options) => (isOwn ? runLocal("sh", [], { stdin: script, signal: options?.signal }) : refuse()),
+    dial: async (_loopback, port) => connect({ host: machine.address, port, noDelay: true }),
+    interactive: refuse,
+    close: async () => {},
+  };
+}

@@ -1,0 +1,123 @@
+import pLimit from "p-limit";
+import { BootkeelError, hasCode } from "../../base/errors.ts";
+import type { Task } from "../../base/events.ts";
+import type { KubeObject } from "../../kube/objects.ts";
+import { objectPath } from "../../kube/paths.ts";
+import { isReady, type Node } from "../../kube/types.ts";
+import { awaitCluster } from "../../plan/actions/await-cluster.ts";
+import { onMachine, type Run, type StepContext } from "../../plan/actions/context.ts";
+import { passGate } from "../../plan/actions/gate.ts";
+import { perform } from "../../plan/actions/index.ts";
+import { applyObjects, replacesProxy } from "../../plan/actions/objects.ts";
+import { MORE_PATIENCE, waitUntil } from "../../plan/actions/waiting.ts";
+import { objectKey } from "../../plan/desired.ts";
+import { FAN_OUT } from "../../plan/observe/index.ts";
+import { factsOf } from "../../plan/observed.ts";
+import type { Action, Step } from "../../plan/step.ts";
+import { rolloutGap } from "../../plan/workloads.ts";
+import { MACHINE_ACTIONS } from "../node-controller/objects.ts";
+import type { Courier } from "./courier.ts";
+import type { Rendered } from "./holdings.ts";
+import { type Term, withApi } from "./term.ts";
+
+/** Steps that disrupt nothing share one look at the lock for this long. */
+const CONFIRMED_FOR_MS = 5000;
+
+export interface Updating {
+  readonly term: Term;
+  readonly courier: Courier;
+  /** Throws if the update is to stop here. */
+  beforeStep(): Promise<void>;
+  /** A machine tried a change and it failed, so trying again unasked could only disrupt again. */
+  onHarm(): void;
+}
+
+/** The one executor, with each machine's own steps handed to its node controller. */
+export function performer(updating: Updating, run: Run, to: Rendered): (step: Step, task: Task) => Promise<void> {
+  const { term, courier } = updating;
+  let confirmed: { readonly at: number; readonly done: Promise<void> } | undefined;
+  async function admit(context: StepContext): Promise<void> {
+    await updating.beforeStep();
+    if (context.step.disrupts) return passGate(context);
+    // The API may have been away for so long that `apply` has been at work meanwhile.
+    if (!confirmed || performance.now() - confirmed.at > CONFIRMED_FOR_MS) {
+      confirmed = { at: performance.now(), done: run.lock.confirm() };
+    }
+    return confirmed.done;
+  }
+
+  return async (step, task) => {
+    const context = { ...run, step, task };
+    const { action } = step;
+    if (MACHINE_ACTIONS.includes(action.kind)) {
+      let admitted = false;
+      const sending = {
+        first: async () => {
+          await admit(context);
+          admitted = true;
+        },
+        onDetail: (detail: string) => task.emit({ type: "progress", id: step.id, detail }),
+      };
+      const order = {
+        kind: "step",
+        kubernetes: to.release.kubernetes,
+        step: { ...step, differences: undefined },
+      } as const;
+      await courier.send(onMachine(context).machine, "work", order, sending).catch((error: unknown) => {
+        const tried =
+          admitted && !term.signal.aborted && !hasCode(error, "node.no-answer", "node.interrupted", "api.unreachable");
+        if (tried && (step.disrupts || action.kind === "hook")) updating.onHarm();
+        throw error;
+      });
+      return;
+    }
+    await admit(context);
+    if (action.kind === "applyObjects") return applyByRunLevel(updating, context, action, to);
+    if (action.kind !== "awaitCluster") return perform(run, { ...step, disrupts: undefined }, task);
+    // Cluster DNS is asked from the first machine named, where that has no worker, and only this one can be.
+    const names = [term.machine, ...action.names.filter((name) => name !== term.machine)];
+    const configs = to.configs.filter(({ machine }) => machine.name === term.machine);
+    return awaitCluster({ ...context, desired: { ...to, configs } }, names);
+  };
+}
+
+/** No manifest is applied until the workloads of the one before it have rolled out. */
+async function applyByRunLevel(
+  { term, courier }: Updating,
+  context: StepContext,
+  action: Extract<Action, { kind: "applyObjects" }>,
+  to: Rendered,
+): Promise<void> {
+  const keys = new Set(action.objects.map(objectKey));
+  for (const { name, objects: all } of to.manifests) {
+    const objects = all.filter((object) => keys.has(objectKey(object)));
+    if (objects.length > 0) context.task.emit({ type: "progress", id: context.step.id, detail: name });
+    if (replacesProxy(objects)) {
+      const answering = to.configs.map(({ machine }) => machine).filter((each) => factsOf(context.observed, each.name));
+      await pLimit(FAN_OUT).map(answering, (machine) => courier.send(machine, "work", { kind: "sweepProxyChains" }));
+    }
+    await applyObjects(context, { ...action, objects });
+    // Without a pod network, a Deployment has nowhere to run.
+    const hasNetwork = to.cluster.network.provider !== "none";
+    await awaitRollout(
+      term,
+      context,
+      all.filter(({ kind }) => kind === "DaemonSet" || (kind === "Deployment" && hasNetwork)),
+    );
+  }
+}
+
+function awaitRollout(term: Term, context: StepContext, workloads: readonly KubeObject[]): Promise<void> {
+  const lacking = (): Promise<string | undefined> =>
+    withApi(term, async (client) => {
+      if (workloads.length === 0) return undefined;
+      const absent = (await client.list<Node>("/api/v1/nodes")).filter((node) => !isReady(node)).length;
+      const live = await Promise.all(workloads.map((object) => client.get<KubeObject>(objectPath(object))));
+      return live.map((object) => object && rolloutGap(object, absent)).find(Boolean);
+    });
+  const giveUp = (lack: string, patience: string): BootkeelError =>
+    new BootkeelError("cluster.not-ready", `the cluster made no progress in ${patience}: ${lack}`, {
+      fix: `See \`kubectl -n kube-system get pods\`. ${MORE_PATIENCE}`,
+    });
+  return waitUntil(context, lacking, giveUp, 500);
+}

@@ -1,0 +1,145 @@
+import pLimit from "p-limit";
+import { BootkeelError } from "../../base/errors.ts";
+import type { Task } from "../../base/events.ts";
+import { allOf } from "../../base/promises.ts";
+import { toYaml } from "../../base/yaml.ts";
+import { controllersOf, etcdMachinesOf, type Machine } from "../../config/machine.ts";
+import { ClusterLock, type Poll } from "../../plan/lock.ts";
+import { FAN_OUT, observeApi, observeApiServers, observeMembers } from "../../plan/observe/index.ts";
+import { factsOf, type MachineFacts, type Observed, type ObservedMachine } from "../../plan/observed.ts";
+import { runSteps } from "../../plan/runner.ts";
+import type { Step } from "../../plan/step.ts";
+import type { Payload, UpdateRecord } from "../../plan/updates.ts";
+import { ETCD_CLIENT, etcdServers } from "../../render/apiserver.ts";
+import { contextOf } from "../../render/context.ts";
+import { OPERATOR_PATHS } from "../../render/operator/names.ts";
+import { PATHS } from "../../render/paths.ts";
+import { backUpIfDue } from "../backup/attempt.ts";
+import { runOnMachine } from "../local-run.ts";
+import { type Holdings, needsApply, type Rendered } from "./holdings.ts";
+import { publish } from "./objects.ts";
+import { planUpdate, type UpdatePlan } from "./plan.ts";
+import { performer, type Updating } from "./steps.ts";
+import { askAppliedRelease } from "./term.ts";
+
+/** Shown to whoever finds the cluster locked. */
+const COMMAND = "release operator";
+const BACKUPS_KEPT = 3;
+
+/** Takes the cluster to the next release, from wherever an earlier leader left it. */
+export async function update(updating: Updating, held: Holdings, payload: Payload, task: Task): Promise<void> {
+  const { term, courier } = updating;
+  if (held.isMidway) throw needsApply("a command that changes the version or the machines has not finished");
+  const [from, to] = [held.render(held.installed), held.render(payload)];
+  const controllers = controllersOf(to.input.machines);
+  await publish(term, to);
+  const seen = await observe(updating, to, task);
+  let plan = planUpdate(from, to, seen);
+  if (!held.upgradingTo) refuseUnhealthy(controllers, seen);
+
+  const { lock, undisturbed } = await takeLock(updating, controllers, seen);
+  try {
+    if (!undisturbed || (await term.holdings()) !== held || !(await askAppliedRelease(term, held))) {
+      throw new BootkeelError("plan.stale", "the cluster changed while the update was planned");
+    }
+    const serials = controllers.map(({ name }) => factsOf(seen, name)?.update?.updateSerial ?? 0);
+    let serial = Math.max(held.record.updateSerial ?? 0, ...serials);
+    const note = async (versions: Pick<UpdateRecord, "installed" | "upgradingTo">): Promise<void> => {
+      await lock.confirm();
+      const record = { version: 1, serial: ++serial, ...versions } as const;
+      await allOf(controllers.map((machine) => courier.send(machine, "work", { kind: "noteUpdate", record })));
+    };
+    const run = async ({ observed }: UpdatePlan, steps: readonly Step[]): Promise<void> => {
+      const parts = {
+        desired: to,
+        observed,
+        access: term.access,
+        lock,
+        backUp: () => backUp(term.machine, held, from),
+      };
+      await runSteps(steps, performer(updating, runOnMachine(parts), to), task);
+    };
+
+    if (!held.upgradingTo) {
+      // Until every machine has the release nothing has changed, and the update can be called off.
+      await run(
+        plan,
+        plan.steps.filter(isFetch).map((step) => ({ ...step, after: [] })),
+      );
+      plan = planUpdate(from, to, await observe(updating, to, task));
+      await updating.beforeStep();
+    }
+    await note({ installed: held.installed, upgradingTo: payload });
+    await run(plan, plan.steps);
+    refuseAbsent(plan.observed);
+    await note({ installed: payload });
+  } finally {
+    await lock.release();
+  }
+}
+
+function isFetch({ action }: Step): boolean {
+  return action.kind === "installPrograms" || action.kind === "importImages";
+}
+
+async function observe({ term: { access }, courier }: Updating, to: Rendered, task: Task): Promise<Observed> {
+  const { machines: all } = to.input;
+  const ask = async (machine: Machine): Promise<[string, ObservedMachine]> => {
+    try {
+      const facts = await courier.send<MachineFacts, "work">(machine, "work", { kind: "observe" });
+      return [machine.name, { reachable: true, facts }];
+    } catch (error) {
+      if (!(error instanceof BootkeelError)) throw error;
+      return [machine.name, { reachable: false, error }];
+    }
+  };
+  const machines = Object.fromEntries(await pLimit(FAN_OUT).map(all, ask));
+  const members = await observeMembers(access, etcdMachinesOf(to.cluster, all));
+  const serving = await observeApiServers(access, controllersOf(all), task);
+  const absent = all.filter(({ name }) => !factsOf({ machines }, name)).length;
+  if (serving.size === 0) throw new BootkeelError("api.unreachable", "no API server is ready");
+  return { machines, members, api: await observeApi(access, serving, { objects: to.objects, absent }, task) };
+}
+
+function refuseUnhealthy(controllers: readonly Machine[], { api }: Observed): void {
+  const names = controllers.map(({ name }) => name).filter((name) => !api?.serving.includes(name));
+  if (names.length === 0) return;
+  throw new BootkeelError("upgrade.machine-down", `an update waits for the API server of ${names.join(", ")}`, {
+    fix: "`bootkeel status` shows why it is not ready, and `bootkeel apply` repairs it.",
+  });
+}
+
+/** Every machine is so at one of two releases, which is what lets a stray file be told from an old one. */
+function refuseAbsent(observed: Observed): void {
+  const names = Object.keys(observed.machines).filter((name) => !factsOf(observed, name));
+  if (names.length === 0) return;
+  throw new BootkeelError("node.no-answer", `the update is done but for ${names.join(", ")}, which did not answer`, {
+    fix: "Bring it back, and the operator finishes. Or take it out with `bootkeel machine remove`.",
+  });
+}
+
+/** The same records on the same controllers as `apply` takes. One of an earlier leader holds nothing: it has lost the Lease. */
+function takeLock(
+  { courier }: Updating,
+  controllers: readonly Machine[],
+  observed: Observed,
+): ReturnType<typeof ClusterLock.take> {
+  const poll: Poll = (controller, ballot) => courier.send(controller, "lock", ballot);
+  const records = controllers.map(({ name }) => {
+    const record = factsOf(observed, name)?.lock;
+    return [name, record?.holder.command === COMMAND ? { ...record, secondsLeft: 0 } : record];
+  });
+  return ClusterLock.take(poll, controllers, { command: COMMAND, absent: [], seen: Object.fromEntries(records) });
+}
+
+async function backUp(name: string, held: Holdings, { input, payload }: Rendered): Promise<string> {
+  const own = input.machines.filter((machine) => machine.name === name);
+  const endpoints = own.flatMap((machine) => etcdServers(contextOf(input), machine));
+  const directory = OPERATOR_PATHS.backups;
+  await backUpIfDue(
+    name,
+    { everyMs: 0, keep: BACKUPS_KEPT, directory, etcd: { ...ETCD_CLIENT, ca: PATHS.etcdCa, endpoints } },
+    { state: held.stateText, clusterFile: toYaml(input.cluster), lock: payload.lockText },
+  );
+  return `the newest file in ${directory} on ${name}`;
+}

@@ -1,0 +1,70 @@
+import { Secret } from "../../base/secret.ts";
+import type { TextOrSecret } from "../../config/cluster.ts";
+import type { UserValues } from "../../config/loaded.ts";
+import type { Release } from "../../release/release.ts";
+import type { RenderInput } from "../machine-config.ts";
+
+/** By the JSON of an `{env}` or `{file}` reference. A secret that render only passes on is there as its digest. */
+export type RecordedValues = Readonly<Record<string, string | { readonly sha256: string }>>;
+
+/** Render's further input where the release operator is on. */
+export interface OperatorInput {
+  /** The bundled JavaScript of the operator and the node controller. */
+  readonly code: string;
+  readonly values: RecordedValues;
+}
+
+/**
+ * What a controller keeps so that it can render the cluster for another release. With the public part of its copy of
+ * the state, that is all of render's input but the secrets, which an update never changes.
+ */
+export interface Brief extends Omit<RenderInput, "values" | "credentials" | "agentCode" | "operator"> {
+  readonly version: 1;
+  readonly values: RecordedValues;
+}
+
+export function briefOf(input: RenderInput): Brief {
+  const { cluster, machines, release, podRanges, linkMtu, sharesKernel, lockText, boot, operator } = input;
+  const values = operator?.values ?? {};
+  return { version: 1, cluster, machines, release, podRanges, linkMtu, sharesKernel, lockText, boot, values };
+}
+
+/** The file's own spelling of the version goes, so that `apply` and the operator render the same for one release. */
+export function atRelease<Input extends Pick<RenderInput, "cluster">>(
+  input: Input,
+  release: Release,
+): Input & Pick<RenderInput, "release"> {
+  const kubernetes = { ...input.cluster.kubernetes, version: release.kubernetes };
+  return { ...input, release, cluster: { ...input.cluster, kubernetes } };
+}
+
+/** What `work` asks of `values`. Values that it does not ask for, such as a CA's key, are left out. */
+export function recordValues(values: UserValues, work: (values: UserValues) => void): RecordedValues {
+  const recorded = new Map<string, RecordedValues[string]>();
+  const text = (value: TextOrSecret): string => {
+    if (typeof value !== "string") recorded.set(JSON.stringify(value), values.text(value));
+    return values.text(value);
+  };
+  const secret = (value: TextOrSecret): Secret => {
+    const [key, { digest }] = [JSON.stringify(value), values.secret(value)];
+    if (typeof value !== "string" && !recorded.has(key)) recorded.set(key, { sha256: digest });
+    return new Secret(digest, () => text(value));
+  };
+  work({ text, secret });
+  return Object.fromEntries(recorded);
+}
+
+export function replayValues(recorded: RecordedValues): UserValues {
+  const lookUp = (value: TextOrSecret): RecordedValues[string] | undefined =>
+    typeof value === "string" ? value : recorded[JSON.stringify(value)];
+  const text = (value: TextOrSecret): string => {
+    const found = lookUp(value);
+    if (typeof found !== "string") throw new TypeError(`the text of ${JSON.stringify(value)} was not recorded`);
+    return found;
+  };
+  const secret = (value: TextOrSecret): Secret => {
+    const found = lookUp(value);
+    return typeof found === "object" ? new Secret(found.sha256, () => text(value)) : Secret.of(text(value));
+  };
+  return { text, secret };
+}
