@@ -4,6 +4,9 @@ import { join } from "node:path";
 import { expect, vi } from "vitest";
 import type { ClusterVersion } from "../../src/agent/operator/cluster-version.ts";
 import type { JsonObject } from "../../src/base/json.ts";
+import type { SandboxSettings } from "../../src/config/cluster.ts";
+import { loadCluster } from "../../src/config/load.ts";
+import { gatewayOf } from "../../src/platforms/sandbox/addresses.ts";
 import { listen } from "./loopback.ts";
 import type { Project } from "./project.ts";
 
@@ -17,7 +20,9 @@ export async function serveChannel(project: Project): Promise<JsonObject> {
   }).unref();
   const port = await listen(server);
   await project.hosts.expose(port);
-  return { channel: { url: `http://${project.hosts.gateway}:${port}`, publicKey } };
+  const { platform } = (await loadCluster([project.file])).cluster;
+  const gateway = gatewayOf((platform as SandboxSettings).sandbox.subnets[0] ?? "");
+  return { channel: { url: `http://${gateway}:${port}`, publicKey } };
 }
 
 export function writeChannel(project: Project, key: string, ...versions: readonly string[]): Promise<string> {

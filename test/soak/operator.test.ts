@@ -92,7 +92,7 @@ describe("five machines with the release operator", () => {
   }, 1_400_000);
 
   test("a deleted CoreDNS Deployment comes back", async () => {
-    traffic.writer.stop();
+    await traffic.writer.stop();
     const coredns = (...args: string[]) => project.kubectl("-n", "kube-system", ...args, "deployment/coredns");
     const before = await coredns("get", "-o", "jsonpath={.metadata.uid}");
     await coredns("delete");

@@ -1,6 +1,6 @@
 import { BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
-import { blobPath } from "../../release/feed/feed.ts";
+import { blobPath, throwAsChannelFailure } from "../../release/feed/feed.ts";
 import type { Arch, Blob, Supply } from "../../release/release.ts";
 import { download } from "../../release/remote/download.ts";
 import { openHttp } from "../../release/remote/http.ts";
@@ -27,7 +27,10 @@ export function channelSupply({ cluster, release, blobs }: PoolSpec): Supply {
     const url = `${channel.url}/${blobPath(blob.sha256)}`;
     const progress = { id: "download", detail: `fetching ${part.name}` };
     const get = (headers: Readonly<Record<string, string>>) => http({ url, headers, signal: task.signal });
-    return { ...blob, path: await download({ url, digest: `sha256:${blob.sha256}`, progress, get }, task) };
+    return {
+      ...blob,
+      path: await download({ url, digest: `sha256:${blob.sha256}`, progress, get }, task).catch(throwAsChannelFailure),
+    };
   }
   return {
     program: (name, arch, task) => fetch({ kind: "program", name }, arch, task),

@@ -2,7 +2,7 @@ import { BootkeelError } from "../../base/errors.ts";
 import type { Channel } from "../../config/operator.ts";
 import type { Payload } from "../../plan/updates.ts";
 import { pathTo } from "../../release/feed/choose.ts";
-import { FEED_FILE, type Feed, openFeed } from "../../release/feed/feed.ts";
+import { FEED_FILE, type Feed, openFeed, throwAsChannelFailure } from "../../release/feed/feed.ts";
 import { Lock } from "../../release/lock.ts";
 import { noPins, parseLock } from "../../release/lock-format.ts";
 import { documentOf, openHttp, retrying } from "../../release/remote/http.ts";
@@ -19,7 +19,7 @@ export async function fetchFeed(
   // The unit's environment has the proxy and the CAs.
   const http = openHttp({ ...brief.cluster, proxy: undefined, machineDefaults: {} }, replayValues({}));
   const url = `${channel.url}/${FEED_FILE}`;
-  const text = await retrying(signal, async () => documentOf(await http({ url, signal })));
+  const text = await retrying(signal, async () => documentOf(await http({ url, signal }))).catch(throwAsChannelFailure);
   const feed = openFeed(text.toString(), channel.publicKey, url);
   if (lastWritten === undefined || Date.parse(feed.written) >= Date.parse(lastWritten)) return feed;
   throw new BootkeelError("channel.stale", `the feed is from ${feed.written}, and one from ${lastWritten} was seen`, {

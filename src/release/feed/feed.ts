@@ -55,6 +55,14 @@ export function blobPath(sha256: string): string {
   return `blobs/${sha256}`;
 }
 
+/** The usual advice for a failed download is about mirrors and the lock file, which play no part here. */
+export function throwAsChannelFailure(error: unknown): never {
+  if (!(error instanceof BootkeelError) || error.code === "release.cache-unwritable") throw error;
+  const fix = "Check that every machine reaches operator.channel.url, and that the whole folder is there.";
+  const { message, where, evidence } = error;
+  throw new BootkeelError("channel.unreadable", message, { where, evidence, fix, cause: error });
+}
+
 export function publicKeyText(privateKey: KeyObject): string {
   return CHANNEL_KEY_PREFIX + createPublicKey(privateKey).export({ format: "jwk" }).x;
 }
