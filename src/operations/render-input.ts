@@ -6,9 +6,9 @@ import { withTokenKey } from "../pki/token-key.ts";
 import { credentialsOf, type Trust } from "../pki/trust.ts";
 import { allocatePodRanges, type PodRanges } from "../plan/pod-ranges.ts";
 import type { Release } from "../release/release.ts";
-import { leafRequests, renderMachines } from "../render/index.ts";
+import { leafRequests } from "../render/index.ts";
 import type { RenderInput } from "../render/machine-config.ts";
-import { atRelease, recordValues } from "../render/operator/brief.ts";
+import { withOperatorInput } from "../render/operator/input.ts";
 import { bootInputFor } from "./boot/input.ts";
 import type { Session } from "./session.ts";
 
@@ -65,7 +65,5 @@ export async function renderInputFor(
     agentCode: await agentCode(),
     boot: await bootInputFor({ loaded, values, state }, machines),
   };
-  if (!cluster.operator) return input;
-  const recorded = recordValues(values, (watched) => renderMachines({ ...input, values: watched }));
-  return { ...atRelease(input, release), operator: { code: await operatorCode(), values: recorded } };
+  return cluster.operator ? withOperatorInput(input, await operatorCode()) : input;
 }

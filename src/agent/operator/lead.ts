@@ -90,8 +90,8 @@ export function lead(term: Term): void {
       [situation.target, situation.failure, failures] = [undefined, undefined, 0];
     } catch (error) {
       if (signal.aborted || hasCode(error, "operator.stopped")) return;
-      log.failure(error);
       situation.failure = problemOf(error);
+      log.failure(situation.failure.message);
       if (harmed) situation.halt = { ...situation.failure, retry: spec.retry ?? 0 };
       if (hasCode(error, "operator.not-offered")) feed.again(FEED_RETRY_MS);
       attempt.again(Math.min(FIRST_RETRY_MS * 2 ** failures++, LAST_RETRY_MS));

@@ -2,6 +2,7 @@ import { Secret } from "../../base/secret.ts";
 import type { TextOrSecret } from "../../config/cluster.ts";
 import type { UserValues } from "../../config/loaded.ts";
 import type { Release } from "../../release/release.ts";
+import { canonical } from "../../state/format.ts";
 import type { RenderInput } from "../machine-config.ts";
 
 /** By the JSON of an `{env}` or `{file}` reference. A secret that render only passes on is there as its digest. */
@@ -29,13 +30,16 @@ export function briefOf(input: RenderInput): Brief {
   return { version: 1, cluster, machines, release, podRanges, linkMtu, sharesKernel, lockText, boot, values };
 }
 
-/** The file's own spelling of the version goes, so that `apply` and the operator render the same for one release. */
+/**
+ * So that `apply`, the operator and a node controller render the same for one release, the file's spelling of the
+ * version goes, and so does the order of the release's keys, which the API server does not keep.
+ */
 export function atRelease<Input extends Pick<RenderInput, "cluster">>(
   input: Input,
   release: Release,
 ): Input & Pick<RenderInput, "release"> {
   const kubernetes = { ...input.cluster.kubernetes, version: release.kubernetes };
-  return { ...input, release, cluster: { ...input.cluster, kubernetes } };
+  return { ...input, release: JSON.parse(canonical(release)), cluster: { ...input.cluster, kubernetes } };
 }
 
 /** What `work` asks of `values`. Values that it does not ask for, such as a CA's key, are left out. */
