@@ -58,6 +58,12 @@ describe("spellings", () => {
       { components: { etcd: { patches: [{ defaultMode: 420, a: null }] } } },
     ],
     [
+      "components: {etcd: {patches: [{a: no, b: 'no', c: On, d: !!str off, e: none, yes: 1}]}}",
+      { components: { etcd: { patches: [{ a: false, b: "no", c: true, d: "off", e: "none", yes: 1 }] } } },
+    ],
+    ["machineDefaults: {labels: {spot: no}}", { machineDefaults: { labels: { spot: "no" } } }],
+    ["$schema: ./bootkeel.schema.json", { kind: "Cluster" }],
+    [
       "machineDefaults: {swap: off, taints: a=b:noschedule}",
       { machineDefaults: { swap: "off", taints: ["a=b:NoSchedule"] } },
     ],

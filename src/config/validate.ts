@@ -38,7 +38,7 @@ export interface Validation {
 }
 
 export function validate(written: unknown): Validation {
-  const input = isMapping(written) ? without(written, (key) => key.startsWith("x-")) : written;
+  const input = isMapping(written) ? without(written, (key) => key.startsWith("x-") || key === "$schema") : written;
   const parsed = clusterFile.safeParse(input);
   if (parsed.success) {
     const cluster = withDefaults(parsed.data);

@@ -4,6 +4,7 @@ import { controllersOf } from "../config/machine.ts";
 import type { Timing } from "../plan/runner.ts";
 import type { Plan } from "../plan/step.ts";
 import { converge } from "./converge.ts";
+import { refuseRemovals } from "./guards.ts";
 import type { PlanOptions } from "./plan.ts";
 import { machineNamed, type Session, withSession } from "./session.ts";
 
@@ -34,7 +35,8 @@ export function apply(loaded: LoadedCluster, options: ApplyOptions = {}): Promis
     const isNew = session.state.record.installed === undefined;
     const review = async (plan: Plan): Promise<void> => {
       if (options.plan && options.plan.fingerprint !== plan.fingerprint) throw stalePlan();
-      refuseRemovals(session, plan, options.allowRemove ?? []);
+      const going = session.state.record.machines.filter(({ name }) => plan.removes.includes(name));
+      refuseRemovals(going, options.allowRemove ?? [], "applying would remove");
       await confirmed(options.confirm, plan);
     };
     const onStepFailure = async (): Promise<void> => (await import("./gather/index.ts")).gatherAfterFailure(session);
@@ -61,20 +63,6 @@ function stalePlan(): BootkeelError {
     "the cluster file, the state or the cluster has changed since this plan was saved",
     {
       fix: "Nothing was changed. Save a new plan with `bootkeel plan --out`.",
-    },
-  );
-}
-
-function refuseRemovals({ state }: Session, plan: Plan, allowed: readonly string[]): void {
-  const named = state.record.machines.filter(({ name, pool }) => pool === undefined && plan.removes.includes(name));
-  const refused = named.map(({ name }) => name).filter((name) => !allowed.some((each) => each.toLowerCase() === name));
-  if (refused.length === 0) return;
-  throw new BootkeelError(
-    "apply.removal-not-allowed",
-    `applying would remove ${refused.join(", ")}, with the data there`,
-    {
-      fix: `If that is meant, add ${refused.map((name) => `--allow-remove ${name}`).join(" ")}. If not, put it back in the file.`,
-      badInput: true,
     },
   );
 }

@@ -19,7 +19,7 @@ import { type OpenedState, openState } from "../state/opened.ts";
 import { withSnapshotPath } from "./backup-create.ts";
 import { refuseMisfit, restoreLock, restoreState } from "./backup-unpack.ts";
 import { converge } from "./converge.ts";
-import { fixedSettings, throwAll } from "./guards.ts";
+import { fixedSettings, refuseRemovals, throwAll } from "./guards.ts";
 import { type CommonOptions, type Session, stateDirectoryOf, taskOf, withSession } from "./session.ts";
 import { surveyMachines } from "./survey.ts";
 
@@ -79,7 +79,8 @@ export function restoreBackup(
         takenAt: backup.takenAt,
         revertsKeys: trust !== session.state.trust,
       };
-      refuseWipes(retired, plan.wipes, options.allowRemove ?? []);
+      const wiped = retired.filter(({ name }) => plan.wipes.includes(name));
+      refuseRemovals(wiped, options.allowRemove ?? [], "restoring would wipe");
       if (options.confirm && !(await options.confirm(plan)))
         throw new BootkeelError("declined", "no machine was changed");
 
@@ -152,24 +153,6 @@ async function surveyFor(
     forgets: names(retired.filter((machine) => !wipes.includes(machine))),
     unreachable: names(silent),
   };
-}
-
-function refuseWipes(retired: readonly Machine[], wipes: readonly string[], allowed: readonly string[]): void {
-  const refused = retired
-    .filter(
-      ({ name, pool }) =>
-        pool === undefined && wipes.includes(name) && !allowed.some((each) => each.toLowerCase() === name),
-    )
-    .map(({ name }) => name);
-  if (refused.length === 0) return;
-  throw new BootkeelError(
-    "apply.removal-not-allowed",
-    `restoring would wipe ${refused.join(", ")}, with the data there`,
-    {
-      fix: `If that is meant, add ${refused.map((name) => `--allow-remove ${name}`).join(" ")}. If not, put it back in the file as it was.`,
-      badInput: true,
-    },
-  );
 }
 
 async function retire(

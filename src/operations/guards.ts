@@ -121,3 +121,16 @@ export function requireInstalled({ state }: Session): void {
     fix: "Finish it with `bootkeel apply`, or start again with `bootkeel destroy`.",
   });
 }
+
+/** A named machine goes only if it is `allowed` by name. `verb` reads like "applying would remove". */
+export function refuseRemovals(going: readonly Machine[], allowed: readonly string[], verb: string): void {
+  const refused = going
+    .filter(({ name, pool }) => pool === undefined && !allowed.some((each) => each.toLowerCase() === name))
+    .map(({ name }) => name);
+  if (refused.length === 0) return;
+  const flags = refused.map((name) => `--allow-remove ${name}`).join(" ");
+  throw new BootkeelError("apply.removal-not-allowed", `${verb} ${refused.join(", ")}, with the data there`, {
+    fix: `If that is meant, add ${flags}. If not, put it back in the file as it was.`,
+    badInput: true,
+  });
+}

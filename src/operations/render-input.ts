@@ -6,13 +6,12 @@ import { withTokenKey } from "../pki/token-key.ts";
 import { credentialsOf, type Trust } from "../pki/trust.ts";
 import { allocatePodRanges, type PodRanges } from "../plan/pod-ranges.ts";
 import type { Release } from "../release/release.ts";
+import { ETHERNET_MTU } from "../render/context.ts";
 import { leafRequests } from "../render/index.ts";
 import type { RenderInput } from "../render/machine-config.ts";
 import { withOperatorInput } from "../render/operator/input.ts";
 import { bootInputFor } from "./boot/input.ts";
 import type { Session } from "./session.ts";
-
-const ETHERNET_MTU = 1500;
 
 /** The keys and certificates that these machines need: those of the state folder, and new ones made in memory. */
 export async function trustFor(

@@ -7,7 +7,7 @@ export const MACHINE_HOME = "/var/lib/bootkeel";
 /** JSON: which cluster the machine belongs to. See `MachineRecord`. */
 export const RECORD_PATH = `${MACHINE_HOME}/machine.json`;
 /** Controllers only: the state folder as one text, its secrets still encrypted. */
-export const STATE_COPY_PATH = `${MACHINE_HOME}/state`;
+export const STATE_COPY_PATH = PATHS.stateCopy;
 /** Files that were there before Bootkeel wrote its own, under their full paths, to be put back on removal. */
 export const ORIGINALS = `${MACHINE_HOME}/originals`;
 /** `<component>/<path>`: the files of the last configuration that was healthy. */

@@ -6,11 +6,8 @@ import { runChecked } from "../host/checked.ts";
 import type { Host } from "../host/host.ts";
 import { RUNNING_CHECKPOINTS_GLOB } from "../render/hosting.ts";
 import { NODE_UNIT } from "../render/operator/names.ts";
-import { PATHS, UNITS } from "../render/paths.ts";
+import { PATHS, ROUTE_PROTOCOL, UNITS } from "../render/paths.ts";
 import { LEDGER_PATH, MACHINE_HOME, ORIGINALS, RUN_DIRECTORY } from "./ledger.ts";
-
-/** The number with which the agent marks its routes. */
-const ROUTE_PROTOCOL = 107;
 
 const PRELUDE = String.raw`set -eu
 cd /

@@ -24,7 +24,7 @@ const SERVICE_ACCOUNT_PUBLIC_KEYS = `${PATHS.pki}/sa.pub`;
 const AUTHENTICATION = `${PATHS.apiServerConfig}/authentication.yaml`;
 const ADMISSION = `${PATHS.apiServerConfig}/admission.yaml`;
 const AUDIT_POLICY = `${PATHS.apiServerConfig}/audit-policy.yaml`;
-export const ENCRYPTION_CONFIG_PATH = `${PATHS.apiServerConfig}/encryption.yaml`;
+const ENCRYPTION_CONFIG_PATH = `${PATHS.apiServerConfig}/encryption.yaml`;
 
 /** How a server of the control plane knows its callers, directly and through the aggregation layer. */
 export const CALLER_FLAGS: OwnFlags = {

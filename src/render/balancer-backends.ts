@@ -1,3 +1,4 @@
+import { hostPort } from "../net/address.ts";
 import { PORTS } from "./ports.ts";
 
 /**
@@ -5,9 +6,8 @@ import { PORTS } from "./ports.ts";
  * same addresses must always give the same text. Its settings come from the main file.
  */
 export function balancerBackends(controllerAddresses: readonly string[]): string {
-  const servers = [...new Set(controllerAddresses)].sort().map((address) => {
-    const host = address.includes(":") ? `[${address}]` : address;
-    return `  server ${address} ${host}:${PORTS.api}\n`;
-  });
+  const servers = [...new Set(controllerAddresses)]
+    .sort()
+    .map((address) => `  server ${address} ${hostPort(address, PORTS.api)}\n`);
   return ["backend ready from checked\n", ...servers].join("");
 }

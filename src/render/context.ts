@@ -29,6 +29,9 @@ export function contextOf(input: RenderInput): Context {
   };
 }
 
+/** Taken for the link's until that has been measured. */
+export const ETHERNET_MTU = 1500;
+
 /** The pods' MTU: the link's, less VXLAN's outer headers wherever packets may be wrapped. */
 export function podMtu({ cluster, linkMtu }: Pick<RenderInput, "cluster" | "linkMtu">): number {
   const { mtu, encapsulation } = cluster.network;

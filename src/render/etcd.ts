@@ -6,13 +6,12 @@ import { file, pairFiles, passive, toJson } from "./component.ts";
 import type { Context } from "./context.ts";
 import { flagWords } from "./flags.ts";
 import type { Component } from "./machine-config.ts";
-import { ETCD_HEALTHCHECK_PAIR, PATHS, pairAt } from "./paths.ts";
+import { ETCD_HEALTHCHECK_PAIR, MEMBER_PAIRS, PATHS } from "./paths.ts";
 import { type HostMount, probes } from "./pod.ts";
 import { PORTS } from "./ports.ts";
 import { staticPodComponent, withEnvironment } from "./static-pod.ts";
 
-const SERVER = pairAt(`${PATHS.etcdPki}/server`);
-const PEER = pairAt(`${PATHS.etcdPki}/peer`);
+const { "etcd-server": SERVER, "etcd-peer": PEER } = MEMBER_PAIRS;
 
 export function etcdClientUrl(address: string): string {
   return `https://${hostPort(address, PORTS.etcdClient)}`;

@@ -9,19 +9,17 @@ import { flagWords } from "./flags.ts";
 import { kubeconfigFile } from "./kubeconfig.ts";
 import type { Component, MachineFile } from "./machine-config.ts";
 import { taintObject, taintsOf } from "./node.ts";
-import { PATHS, pairAt, UNITS } from "./paths.ts";
+import { KUBELET_SEED, PATHS, UNITS } from "./paths.ts";
 import { BALANCER_URL } from "./ports.ts";
 import { CHOOSE_RESOLVER, CHOOSE_RESOLVER_PATH } from "./resolver.ts";
 import { commandLine, unitComponent } from "./unit.ts";
 
 const KIND = { apiVersion: "kubelet.config.k8s.io/v1beta1", kind: "KubeletConfiguration" };
-/** Used until the kubelet has rotated it for the first time. */
-const SEED = pairAt(`${PATHS.pki}/kubelet-client`);
 
 export function kubelet(context: Context, machine: Machine): Component {
   const { credentials, release } = context;
   const { settings } = machine;
-  const [cert, key] = pairFiles(credentials, `kubelet/${machine.name}`, SEED);
+  const [cert, key] = pairFiles(credentials, `kubelet/${machine.name}`, KUBELET_SEED);
   const flags = {
     config: PATHS.kubeletConfig,
     "config-dir": PATHS.kubeletDropIns,
@@ -70,7 +68,7 @@ function commonFiles({ cluster, credentials, values }: Context): MachineFile[] {
       ...file(`${PATHS.pki}/kubelet-serving-issuer.crt`, credentials.authority("kubelet-serving").signer.cert),
       supersedes: [`${PATHS.kubelet}/pki/kubelet-server-current.pem`],
     },
-    kubeconfigFile(PATHS.kubeletKubeconfig, BALANCER_URL, SEED),
+    kubeconfigFile(PATHS.kubeletKubeconfig, BALANCER_URL, KUBELET_SEED),
     file(CHOOSE_RESOLVER_PATH, CHOOSE_RESOLVER),
     ...(cluster.pullSecret ? [file(`${PATHS.kubelet}/config.json`, values.secret(cluster.pullSecret))] : []),
   ];

@@ -64,3 +64,15 @@ export function pairAt(stem: string): PairPaths {
 
 export const INSTALLER_PAIR = pairAt(`${PKI}/installer`);
 export const ETCD_HEALTHCHECK_PAIR = pairAt(`${PKI}/etcd/healthcheck-client`);
+
+/** The leaves whose keys an etcd member makes for itself, each asked for at `/sign/<leaf>`, and where they go. */
+export const MEMBER_PAIRS = {
+  "etcd-server": pairAt(`${PATHS.etcdPki}/server`),
+  "etcd-peer": pairAt(`${PATHS.etcdPki}/peer`),
+} as const;
+
+/** Used until the kubelet has rotated it for the first time. */
+export const KUBELET_SEED = pairAt(`${PATHS.pki}/kubelet-client`);
+
+/** Marks routes as Bootkeel's. No routing daemon in iproute2's list uses this number. */
+export const ROUTE_PROTOCOL = 107;

@@ -4,12 +4,12 @@ import { sha256 } from "../../base/digest.ts";
 import { createFile, readIfPresent } from "../../base/files.ts";
 import type { ConfigClient } from "../../boot/server/client.ts";
 import type { Ticket } from "../../boot/server/ticket.ts";
-import { MEMBER_PAIRS } from "../../boot/signer/request.ts";
 import { familyOf } from "../../net/address.ts";
 import { keyDigest } from "../../pki/request.ts";
 import { distinguishedName, signRequest } from "../../pki/x509.ts";
 import type { PackedConfig, Setup } from "../../render/boot/setup.ts";
 import { STAND_IN } from "../../render/boot/stand-in.ts";
+import { MEMBER_PAIRS } from "../../render/paths.ts";
 import { memberName } from "../approver/admission.ts";
 import type { Joined } from "./pools.ts";
 

@@ -7,7 +7,7 @@ import { hasJoined, type Node } from "../../kube/types.ts";
 import { canonicalAddress, splitHostPort } from "../../net/address.ts";
 import { nodeGap } from "../../plan/actions/nodes.ts";
 import type { Setup } from "../../render/boot/setup.ts";
-import { PATHS, pairAt } from "../../render/paths.ts";
+import { KUBELET_SEED, PATHS } from "../../render/paths.ts";
 import { BALANCER_URL } from "../../render/ports.ts";
 import { connectAs } from "../connect.ts";
 
@@ -68,8 +68,7 @@ export async function awaitDns({ cluster, control }: Setup, onWait: OnWait): Pro
 export async function awaitOwnNode({ cluster, config }: Setup, onWait: OnWait): Promise<void> {
   const { name } = config.machine;
   const done = new AbortController();
-  const identity = pairAt(`${PATHS.pki}/kubelet-client`);
-  const client = await connectAs(identity, { server: BALANCER_URL, ca: PATHS.ca }, done.signal);
+  const client = await connectAs(KUBELET_SEED, { server: BALANCER_URL, ca: PATHS.ca }, done.signal);
   await until(async () => {
     const node = await client.get<Node>(`/api/v1/nodes/${name}`);
     return nodeGap(name, hasJoined(node) ? node : undefined, cluster.network.provider !== "none");

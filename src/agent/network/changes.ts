@@ -1,8 +1,6 @@
 import { familyOf } from "../../net/address.ts";
+import { ROUTE_PROTOCOL } from "../../render/paths.ts";
 import type { Layout, Tunnel } from "./layout.ts";
-
-/** Marks routes as Bootkeel's. No routing daemon in iproute2's list uses this number. */
-export const ROUTE_PROTOCOL = 107;
 
 /** Lines for `ip -batch` and, after those, for `bridge -batch`. */
 export interface Changes {

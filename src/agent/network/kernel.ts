@@ -1,7 +1,7 @@
 import { canonicalAddress, familyOf } from "../../net/address.ts";
 import { addressBits } from "../../net/cidr.ts";
+import { ROUTE_PROTOCOL } from "../../render/paths.ts";
 import type { Exec } from "../system.ts";
-import { ROUTE_PROTOCOL } from "./changes.ts";
 import { type Layout, type Link, TUNNEL_DEVICES, type Tunnel } from "./layout.ts";
 
 /** What `ip -json -details address` says of a device. */

@@ -1,9 +1,8 @@
 import type { MachineConfig, MachineFile } from "../../render/machine-config.ts";
-import { PATHS, UNITS } from "../../render/paths.ts";
+import { KUBELET_SEED, PATHS, UNITS } from "../../render/paths.ts";
 import type { Part } from "./merge.ts";
 import { inlineFile } from "./resource.ts";
 import type { Unit } from "./spec.ts";
-import { KUBELET_SEED } from "./updates.ts";
 
 const WATCH = "kubelet.path";
 const START = "bootkeel-start.service";

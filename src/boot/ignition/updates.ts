@@ -1,14 +1,12 @@
 import type { Os } from "../../config/os.ts";
 import { REBOOT_ANNOTATIONS } from "../../render/os-updates.ts";
-import { PATHS, pairAt } from "../../render/paths.ts";
+import { KUBELET_SEED, PATHS } from "../../render/paths.ts";
 import { BALANCER_URL } from "../../render/ports.ts";
 import type { Part } from "./merge.ts";
 import { compactResource, inlineFile } from "./resource.ts";
 import type { Fragment } from "./spec.ts";
 
 const SCRIPT = "/etc/bootkeel-may-reboot";
-/** What the kubelet uses until it has rotated its certificate for the first time. */
-export const KUBELET_SEED = pairAt(`${PATHS.pki}/kubelet-client`);
 const FLEET_LOCK = "127.0.0.1:6480";
 
 /** Succeeds once the controllers have drained this node. `fleetlock` gives the same answer to Zincati over HTTP. */

@@ -1,13 +1,6 @@
 import { messageOf } from "../../base/errors.ts";
 import { type CertificateRequest, keyFault, parseRequest } from "../../pki/request.ts";
-import { PATHS, pairAt } from "../../render/paths.ts";
 import { Refusal } from "../server/http.ts";
-
-/** The leaves whose keys an etcd member makes for itself, each asked for at `/sign/<leaf>`, and where they go. */
-export const MEMBER_PAIRS = {
-  "etcd-server": pairAt(`${PATHS.etcdPki}/server`),
-  "etcd-peer": pairAt(`${PATHS.etcdPki}/peer`),
-} as const;
 
 /** A request that is well formed, and signed by its own key, which is strong enough. */
 export function checkedRequest(pem: string): CertificateRequest {

@@ -63,8 +63,12 @@ function build(node: ParsedNode | null, reading: Reading): Measured {
   return built;
 }
 
-function scalarOf({ value, source, type }: Scalar.Parsed, at: string, reading: Reading): string | Literal {
+function scalarOf({ value, source, type, tag }: Scalar.Parsed, at: string, reading: Reading): string | Literal {
   if (value === null || typeof value === "number" || typeof value === "boolean") return new Literal(source, value);
+  // Kubernetes and Helm read YAML 1.1, and settings that are passed on to them must mean the same here.
+  if (type === "PLAIN" && !tag && /^(yes|no|on|off|Yes|No|On|Off|YES|NO|ON|OFF)$/.test(source)) {
+    return new Literal(source, /^(yes|on)$/i.test(source));
+  }
   if (source.includes("\ufffd")) {
     reading.errors.push(inputError("config.encoding", at, "this text is not valid UTF-8", "Save the file as UTF-8."));
   }

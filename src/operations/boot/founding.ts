@@ -4,7 +4,6 @@ import { Refusal } from "../../boot/server/http.ts";
 import { configPoolOf, pointerConfig } from "../../boot/server/pointer.ts";
 import { type Caller, type ConfigSource, joinedAlready } from "../../boot/server/routes.ts";
 import { parseStageReport, type StageReport, stageText } from "../../boot/server/ticket.ts";
-import { MEMBER_PAIRS } from "../../boot/signer/request.ts";
 import { signForMember } from "../../boot/signer/signer.ts";
 import type { Subject } from "../../boot/tokens/token.ts";
 import { joinPoolsOf } from "../../config/boot.ts";
@@ -12,6 +11,7 @@ import { controllersOf, etcdMachinesOf, type Machine } from "../../config/machin
 import { hostPort } from "../../net/address.ts";
 import { credentialsOf } from "../../pki/trust.ts";
 import type { Blob } from "../../release/release.ts";
+import { MEMBER_PAIRS } from "../../render/paths.ts";
 import { PORTS } from "../../render/ports.ts";
 import { type Session, trustOf } from "../session.ts";
 import { offersOf } from "./offers.ts";

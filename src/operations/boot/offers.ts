@@ -2,7 +2,6 @@ import pLimit from "p-limit";
 import { bootCode } from "../../base/assets.ts";
 import { sha256 } from "../../base/digest.ts";
 import { Secret } from "../../base/secret.ts";
-import { MEMBER_PAIRS } from "../../boot/signer/request.ts";
 import { controllersOf, etcdMachinesOf, type Machine } from "../../config/machine.ts";
 import type { Credentials } from "../../pki/credentials.ts";
 import type { Trust } from "../../pki/trust.ts";
@@ -20,6 +19,7 @@ import {
 import { blobOf, distinct } from "../../render/boot/stock.ts";
 import { inventoryOf, renderMachines, renderManifests } from "../../render/index.ts";
 import type { RenderInput } from "../../render/machine-config.ts";
+import { MEMBER_PAIRS } from "../../render/paths.ts";
 import { resolveAddons } from "../addons/index.ts";
 import { renderInputFor } from "../render-input.ts";
 import type { Session } from "../session.ts";

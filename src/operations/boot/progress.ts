@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { BootkeelError } from "../../base/errors.ts";
 import { readIfPresent, replaceFile } from "../../base/files.ts";
 import { inTurn } from "../../base/in-turn.ts";
+import { jsonObjectIn } from "../../base/json.ts";
 import { isPast, type StageReport } from "../../boot/server/ticket.ts";
 import type { StateFolder } from "../../state/folder.ts";
 
@@ -51,10 +52,8 @@ export function discardProgress({ directory }: StateFolder): Promise<void> {
 
 function parse(text: string | undefined, where: string): ProgressFile | undefined {
   if (text === undefined) return undefined;
-  let file: ProgressFile;
-  try {
-    file = JSON.parse(text) as ProgressFile;
-  } catch {
+  const file = jsonObjectIn(text) as ProgressFile | undefined;
+  if (!file) {
     throw new BootkeelError("boot.damaged-record", "the record of which machines have joined is not valid JSON", {
       where,
       fix: "Restore it. If it is deleted, tokens that were spent work again until they expire or the install ends.",

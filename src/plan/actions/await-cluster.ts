@@ -10,6 +10,7 @@ import { CLUSTER_VERSION, STAMP } from "../../render/operator/names.ts";
 import { UNITS } from "../../render/paths.ts";
 import { rolloutGap } from "../workloads.ts";
 import { type MachineContext, onMachine, type StepContext } from "./context.ts";
+import { settingsOf } from "./diagnosis.ts";
 import { kubeletGap, nodeGap } from "./nodes.ts";
 import { MORE_PATIENCE, waitUntil } from "./waiting.ts";
 
@@ -120,14 +121,13 @@ async function failOnBrokenPod(
     const log = await client
       .text(`/api/v1/namespaces/kube-system/pods/${pod.metadata.name}/log?tailLines=6`)
       .catch(() => "");
-    const key = workload.kind === "DaemonSet" ? "kubeProxy" : "coreDNS";
     throw new BootkeelError(
       crashing ? "component.crashed" : "component.missing-image",
       `${workload.metadata.name} cannot run`,
       {
         where: pod.spec.nodeName,
         evidence: [describePod(pod), ...log.split("\n").filter(Boolean)],
-        fix: `Check components.${key} (${loaded.locate(["components", key])}); \`bootkeel gather\` collects its full logs.`,
+        fix: `Check ${settingsOf(loaded, workload.metadata.name)}; \`bootkeel gather\` collects its full logs.`,
       },
     );
   }

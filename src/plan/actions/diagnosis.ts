@@ -1,5 +1,6 @@
 import { BootkeelError } from "../../base/errors.ts";
 import type { ComponentKey } from "../../config/cluster.ts";
+import type { LoadedCluster } from "../../config/loaded.ts";
 import type { Component, ComponentName } from "../../render/machine-config.ts";
 import type { MachineContext } from "./context.ts";
 
@@ -13,12 +14,20 @@ export interface Inspection {
   readonly kubelet: readonly string[];
 }
 
-const KEYS: Partial<Record<ComponentName, ComponentKey>> = {
+const KEYS: Partial<Record<string, ComponentKey>> = {
   etcd: "etcd",
   "kube-apiserver": "apiServer",
   "kube-controller-manager": "controllerManager",
   "kube-scheduler": "scheduler",
+  "kube-proxy": "kubeProxy",
+  coredns: "coreDNS",
 };
+
+/** Where the cluster file has the settings of a component or a system workload. */
+export function settingsOf(loaded: LoadedCluster, name: string): string {
+  const key = KEYS[name];
+  return key ? `components.${key} (${loaded.locate(["components", key])})` : "its settings";
+}
 
 const MISSING_IMAGE = /ErrImagePull|ImagePullBackOff|ErrImageNeverPull|InvalidImageName/;
 const REFUSED_POD =
@@ -34,8 +43,7 @@ export function isHopeless({ pid, exits, log, kubelet }: Inspection): boolean {
 
 export function explainFailure(context: MachineContext, { name }: Component, seen: Inspection): BootkeelError {
   const where = context.host.label;
-  const key = KEYS[name];
-  const settings = key ? `components.${key} (${context.loaded.locate(["components", key])})` : `its settings`;
+  const settings = settingsOf(context.loaded, name);
   const shortened = (lines: readonly string[]): string[] => lines.map((line) => line.slice(0, LINE_LENGTH));
   if (seen.kubelet.some((line) => MISSING_IMAGE.test(line))) {
     return new BootkeelError("component.missing-image", `${name} cannot start: its image is not on the machine`, {

@@ -1,6 +1,7 @@
 import { posix } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BootkeelError, messageOf } from "../../base/errors.ts";
+import { allOf } from "../../base/promises.ts";
 import { quote } from "../../base/shell.ts";
 import { runChecked } from "../../host/checked.ts";
 import type { Component, ComponentName } from "../../render/machine-config.ts";
@@ -73,7 +74,7 @@ async function restart(context: MachineContext, deliveries: readonly Delivery[],
   const includes = (name: ComponentName): boolean => deliveries.some(({ component }) => component.name === name);
   const apiFirst = includes("etcd") && context.machine.role === "control-plane" && (await isWell(context, API));
   const replaced = replace(context, deliveries, apiFirst, first);
-  const results = await Promise.allSettled(
+  await allOf(
     deliveries.map(async ({ component }) => {
       const exactCommand = hasDrifted(context, component) && COMPARABLE_COMMANDS.includes(component.name);
       await orPutBack(context, component, async () => {
@@ -83,7 +84,6 @@ async function restart(context: MachineContext, deliveries: readonly Delivery[],
       await runChecked(context.host, `rm -rf ${PREVIOUS}/${component.name}`, "forget its previous configuration");
     }),
   );
-  for (const result of results) if (result.status === "rejected") throw result.reason;
   if (apiFirst && !includes(API)) await awaitAnyRevision(context, wantedComponent(context, API));
 }
 

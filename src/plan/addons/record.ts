@@ -1,10 +1,10 @@
 import { BootkeelError } from "../../base/errors.ts";
+import { jsonObjectIn } from "../../base/json.ts";
 import type { AddonOptions } from "../../config/addons.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import { objectPath } from "../../kube/paths.ts";
 import type { ConfigMap } from "../../kube/types.ts";
-import { jsonObjectIn } from "../../release/remote/registry-auth.ts";
 import type { ResolvedAddon } from "../../render/addons/resolved.ts";
 import { systemObject } from "../../render/objects.ts";
 import { referenceTo } from "../desired.ts";

@@ -6,7 +6,7 @@ import type { MachineSteps } from "./machine-steps.ts";
 import type { Join } from "./membership.ts";
 
 /** What runs with no API, and what the API needs. */
-const FOUNDATION: readonly ComponentName[] = ["balancer", "etcd", "kube-apiserver", "kubelet"];
+export const FOUNDATION: readonly ComponentName[] = ["balancer", "etcd", "kube-apiserver", "kubelet"];
 /** Started only once the API answers, since each would otherwise back off for longer than the API takes. */
 const CONTROL_LOOPS: readonly ComponentName[] = [
   "kube-controller-manager",

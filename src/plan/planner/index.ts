@@ -8,6 +8,7 @@ import { factsOf, type MachineFacts, type Observed } from "../observed.ts";
 import type { Step } from "../step.ts";
 import {
   awaitApiServer,
+  FOUNDATION,
   joinEtcd,
   startApiServer,
   startControlLoops,
@@ -102,9 +103,7 @@ function revive({ desired, scope, machines, prepared }: Planning): string[] {
       fix: `Bring the control plane back${scope.only ? " with a plain `bootkeel apply`" : ""} first. If most of it is lost, use \`bootkeel backup restore\`.`,
     });
   }
-  const started = servers.flatMap((machine) =>
-    machine.start("foundation", ["balancer", "etcd", "kube-apiserver", "kubelet"], prepared(machine)),
-  );
+  const started = servers.flatMap((machine) => machine.start("foundation", FOUNDATION, prepared(machine)));
   const restarted = restartEverything(servers, isUpgrade(desired), started);
   for (const machine of servers) {
     const components = machine.diff.config.components

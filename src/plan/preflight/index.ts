@@ -5,6 +5,7 @@ import type { LoadedCluster } from "../../config/loaded.ts";
 import { etcdMachinesOf, type Machine, machineLabel } from "../../config/machine.ts";
 import type { Host } from "../../host/host.ts";
 import type { Release } from "../../release/release.ts";
+import { ETHERNET_MTU } from "../../render/context.ts";
 import { addressesOf, askFacts, type Facts, factsScript, IDENTITY_SCRIPT, linesOf, mtusOf } from "./facts.ts";
 import { CHECK_NAMES, type Expectations, type Finding } from "./finding.ts";
 import { duplicates, NETWORK_CHECKS } from "./network-checks.ts";
@@ -24,7 +25,6 @@ export interface PreflightInput {
 }
 
 const AT_ONCE = 32;
-const ETHERNET_MTU = 1500;
 /** Machines already in the cluster only lend a hand, so one that is down holds nothing up for long. */
 const MEMBER_PATIENCE_MS = 5000;
 

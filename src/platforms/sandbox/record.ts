@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { sha256 } from "../../base/digest.ts";
 import { dataDirectory } from "../../base/directories.ts";
 import { BootkeelError } from "../../base/errors.ts";
+import { jsonObjectIn } from "../../base/json.ts";
 
 const VERSION = 1;
 /** Below the kernel's ephemeral ports and Kubernetes' node ports. */
@@ -41,7 +42,7 @@ export function listSandboxes(): Sandbox[] {
 export function findSandbox(clusterId: string, stateDirectory: string): Sandbox {
   const own = sandboxNamed(sha256(clusterId).slice(0, 12));
   if (existsSync(own.directory)) return own;
-  return listSandboxes().find((other) => readAnyRecord(other).stateDirectory === stateDirectory) ?? own;
+  return listSandboxes().find((other) => readAnyRecord(other)?.stateDirectory === stateDirectory) ?? own;
 }
 
 export function keyFile(sandbox: Sandbox): string {
@@ -52,13 +53,21 @@ export function hostDirectory(sandbox: Sandbox, name: string): string {
   return join(sandbox.directory, "hosts", name);
 }
 
-function readAnyRecord(sandbox: Sandbox): SandboxRecord {
+/** Undefined if it is damaged, which must not stand in the way of other sandboxes. */
+function readAnyRecord(sandbox: Sandbox): SandboxRecord | undefined {
   const file = join(sandbox.directory, "sandbox.json");
-  return existsSync(file) ? JSON.parse(readFileSync(file, "utf8")) : { version: VERSION, ports: {} };
+  if (!existsSync(file)) return { version: VERSION, ports: {} };
+  return jsonObjectIn(readFileSync(file, "utf8")) as SandboxRecord | undefined;
 }
 
 export function readRecord(sandbox: Sandbox): SandboxRecord {
   const record = readAnyRecord(sandbox);
+  if (!record) {
+    throw new BootkeelError("sandbox.damaged", "the sandbox's record is not the JSON that Bootkeel wrote", {
+      where: join(sandbox.directory, "sandbox.json"),
+      fix: "Put it back as it was, or delete it and remove the sandbox with `bootkeel destroy`.",
+    });
+  }
   if (record.version <= VERSION) return record;
   throw new BootkeelError("sandbox.too-new", "a newer Bootkeel made this sandbox", {
     where: sandbox.directory,
@@ -88,7 +97,7 @@ export function recordedPort(sandbox: Sandbox, name: string, port: number): numb
 export function publishedPort(sandbox: Sandbox, name: string, port: number): number {
   const recorded = recordedPort(sandbox, name, port);
   if (recorded) return recorded;
-  const promised = listSandboxes().flatMap((other) => Object.values(readAnyRecord(other).ports ?? {}));
+  const promised = listSandboxes().flatMap((other) => Object.values(readAnyRecord(other)?.ports ?? {}));
   const taken = new Set([...listeningPorts(), ...promised]);
   const start = Number.parseInt(sha256(`${sandbox.id}/${name}:${port}`).slice(0, 8), 16);
   for (let step = 0; step < PORTS.count; step++) {

@@ -3,10 +3,10 @@ import { dirname } from "node:path";
 import { text } from "node:stream/consumers";
 import * as z from "zod";
 import { BootkeelError, hasCode, messageOf } from "../../base/errors.ts";
+import { jsonObjectIn } from "../../base/json.ts";
 import { type Extent, extentsOf, readExtent, writeTar } from "../assemble/tar.ts";
 import { type Pins, parseLock } from "../lock-format.ts";
 import type { Blob } from "../release.ts";
-import { jsonObjectIn } from "../remote/registry-auth.ts";
 
 /** Format 2 added `files`. A bundle with none is still written as format 1. */
 const BUNDLE_VERSION = 2;

@@ -1,6 +1,7 @@
 import { createPublicKey, type KeyObject, sign, verify } from "node:crypto";
 import * as z from "zod";
 import { BootkeelError } from "../../base/errors.ts";
+import { jsonObjectIn } from "../../base/json.ts";
 import { CHANNEL_KEY_PREFIX } from "../../config/operator.ts";
 import type { Blob, Release } from "../release.ts";
 import { byName, IMAGE_NAMES, PROGRAM_NAMES } from "../source.ts";
@@ -81,7 +82,7 @@ export function openFeed(text: string, publicKey: string, where: string): Feed {
       where,
       fix: "Check operator.channel.url, and write the channel again with `bootkeel channel write`.",
     });
-  const { data } = envelope.safeParse(jsonIn(text));
+  const { data } = envelope.safeParse(jsonObjectIn(text));
   if (!data) throw damaged("it is not the JSON that Bootkeel writes");
   if (data.version !== FORMAT) {
     const message = `the feed has format ${data.version}, and this cluster reads format ${FORMAT}`;
@@ -95,16 +96,8 @@ export function openFeed(text: string, publicKey: string, where: string): Feed {
       fix: "Nothing in it is used. Find out who changed it, or write it again with the right key.",
     });
   }
-  const feed = jsonIn(data.signed);
+  const feed: unknown = jsonObjectIn(data.signed);
   const [issue] = outline.safeParse(feed).error?.issues ?? [];
   if (issue) throw damaged(`it is damaged at ${issue.path.join(".") || "its top"}`);
   return feed as Feed;
-}
-
-function jsonIn(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }

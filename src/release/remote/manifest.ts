@@ -1,6 +1,6 @@
 import * as z from "zod";
+import { jsonObjectIn } from "../../base/json.ts";
 import { type Descriptor, descriptorOf, OCI_INDEX, OCI_MANIFEST } from "../assemble/oci.ts";
-import { jsonObjectIn } from "./registry-auth.ts";
 
 export const MANIFEST_TYPES = [
   OCI_INDEX,

@@ -1,5 +1,5 @@
 import { BootkeelError } from "../../base/errors.ts";
-import { isJsonObject, type JsonObject } from "../../base/json.ts";
+import { isJsonObject, jsonObjectIn } from "../../base/json.ts";
 import type { Secret } from "../../base/secret.ts";
 import { basicAuthorization } from "./http.ts";
 
@@ -43,14 +43,4 @@ export function authorizationFor(host: string, pullSecret: Secret): string | und
   return typeof username === "string" && typeof password === "string"
     ? basicAuthorization(username, password)
     : undefined;
-}
-
-/** Says nothing about text that it cannot read, since that may be a secret. */
-export function jsonObjectIn(text: string): JsonObject | undefined {
-  try {
-    const value: unknown = JSON.parse(text);
-    return isJsonObject(value) ? value : undefined;
-  } catch {
-    return undefined;
-  }
 }

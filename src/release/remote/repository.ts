@@ -1,3 +1,4 @@
+import { jsonObjectIn } from "../../base/json.ts";
 import type { Secret } from "../../base/secret.ts";
 import {
   credentialsIn,
@@ -8,7 +9,7 @@ import {
   type HttpResponse,
   unexpectedAnswer,
 } from "./http.ts";
-import { authorizationFor, jsonObjectIn, parseChallenge } from "./registry-auth.ts";
+import { authorizationFor, parseChallenge } from "./registry-auth.ts";
 
 export interface RepositorySettings {
   /** Such as `https://registry.k8s.io/v2/coredns/coredns`. */

@@ -1,6 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { BootkeelError, hasCode, messageOf } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
+import { jsonObjectIn } from "../../base/json.ts";
 import { blobPath, writeOciArchive } from "../assemble/oci.ts";
 import type { Entry } from "../assemble/tar.ts";
 import { vanishedPin } from "../lock.ts";
@@ -9,7 +10,6 @@ import { download } from "../remote/download.ts";
 import { corruptDownload } from "../remote/failures.ts";
 import { documentOf, retrying, unexpectedAnswer } from "../remote/http.ts";
 import { MANIFEST_TYPES, type Manifest, parseManifest } from "../remote/manifest.ts";
-import { jsonObjectIn } from "../remote/registry-auth.ts";
 import { apiRoot, openRepository, type Repository } from "../remote/repository.ts";
 import { mirrored, shownUrl } from "../remote/route.ts";
 import type { Remote } from "./remote.ts";
