@@ -1,8 +1,8 @@
 import { BootkeelError } from "../base/errors.ts";
-import type { Machine } from "../config/machine.ts";
+import { etcdMachinesOf, type Machine } from "../config/machine.ts";
 import { factsOf } from "../plan/observed.ts";
 import type { Release } from "../release/release.ts";
-import { compareVersions } from "../release/table.ts";
+import { compareVersions, minorOf } from "../release/table.ts";
 import { etcdUpgradeProblem, hopsBetween, newest, refuseDowngrade, removedApisIn } from "../release/upgrades.ts";
 import type { ClusterRecord } from "../state/record.ts";
 import type { Session } from "./session.ts";
@@ -36,7 +36,8 @@ export async function nextRelease(session: Session, cluster: Surveyed, hold: boo
     ({ name, role }) => role === "control-plane" && ![...cluster.serving.keys()].some((each) => each.name === name),
   );
   // An API server that does not answer may already be on the version that an interrupted upgrade was going to.
-  const running = newest([installed.kubernetes, ...cluster.serving.values(), (silent.length > 0 && upgradingTo) || ""]);
+  const mayHaveMoved = silent.length > 0 || (await etcdMayHaveMoved(session, cluster));
+  const running = newest([installed.kubernetes, ...cluster.serving.values(), (mayHaveMoved && upgradingTo) || ""]);
   const where = loaded.locate(["kubernetes", "version"]);
   const updatesItself =
     loaded.cluster.operator !== undefined || cluster.record.updateSerial !== state.record.updateSerial;
@@ -69,6 +70,17 @@ export async function nextRelease(session: Session, cluster: Surveyed, hold: boo
   if (upgradingTo !== undefined || (cluster.settled && silent.length === 0))
     return { release: next, later: announce(rest), warning };
   return { release: await releases.resolve(installed.kubernetes, task), later: announce(path), warning };
+}
+
+/** A member stays on its new minor version when the API server beside it is put back, and cannot go back itself. */
+async function etcdMayHaveMoved({ releases, access, loaded, task }: Session, cluster: Surveyed): Promise<boolean> {
+  const { installed, upgradingTo } = cluster.record;
+  if (!installed || !upgradingTo) return false;
+  const isOld = (version: string): boolean => minorOf(version) === minorOf(installed.etcd);
+  if (isOld((await releases.resolve(upgradingTo, task)).images.etcd.version)) return false;
+  const members = etcdMachinesOf(loaded.cluster, cluster.record.machines);
+  const statuses = await Promise.allSettled(members.map(async (machine) => (await access.etcdAt(machine)).status()));
+  return statuses.some((status) => status.status === "rejected" || !isOld(status.value.version));
 }
 
 function refuseEtcdJumps({ loaded }: Session, installed: string, path: readonly Release[]): void {

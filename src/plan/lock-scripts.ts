@@ -23,6 +23,17 @@ if [ -z "$token" ] || [ "$token" = ${own} ] || [ "$token" = ${quote(take.replace
 else printf '%s\\n%s %s %s\\n' "$now" "$token" "$expiry" "$holder"; fi`);
 }
 
+/** The `command` of a lock that the release operator holds. */
+export const OPERATOR_COMMAND = "release operator";
+
+/** For a controller that is carrying out the operator's order, perhaps with no API through which to hear of renewals. */
+export function extendOperatorLockScript(): string {
+  return guarded(`now=$(date +%s)
+case \${holder:-} in *${quote(`"command":${JSON.stringify(OPERATOR_COMMAND)}`)}*)
+  [ "$expiry" -le "$now" ] || printf '%s %s %s\\n' "$token" $((now + ${LIFETIME_SECONDS})) "$holder" > ${LOCK_PATH};;
+esac`);
+}
+
 /** Ends this lock, and none that has replaced it. A new token tells its holder, if it lives, that it has lost it. */
 export function breakLockScript({ token }: LockRecord): string {
   const next = randomBytes(12).toString("hex");

@@ -10,7 +10,7 @@ import { Access } from "./access.ts";
 import { RUN_DIRECTORY } from "./ledger.ts";
 import { ClusterLock, pollOverHosts } from "./lock.ts";
 import { type LockHolder, type LockRecord, parseLockRecord } from "./lock-record.ts";
-import { breakLockScript } from "./lock-scripts.ts";
+import { breakLockScript, extendOperatorLockScript, OPERATOR_COMMAND } from "./lock-scripts.ts";
 
 const MACHINES = ["c1", "c2", "c3"].map((name) => ({ name, address: name }) as Machine);
 
@@ -73,6 +73,20 @@ describe.runIf(process.platform === "linux")("the lock", () => {
     await expect(controllers.take("apply")).rejects.toMatchObject({ code: "lock.held" });
     controllers.rewrite(-5, {});
     await (await controllers.take("apply")).release();
+  });
+
+  test("of the release operator is extended by a controller at work, but no other's, and none that has ended", async () => {
+    const controllers = new Controllers();
+    await controllers.run("c1", extendOperatorLockScript());
+    await (await controllers.take("apply")).release();
+    const after = async (secondsLeft: number, command: string): Promise<number> => {
+      controllers.rewrite(secondsLeft, { command });
+      expect(await controllers.run("c1", extendOperatorLockScript())).toMatchObject({ code: 0 });
+      return controllers.record("c1").secondsLeft;
+    };
+    expect(await after(30, OPERATOR_COMMAND)).toBeGreaterThan(60);
+    expect(await after(30, "apply")).toBeLessThan(60);
+    expect(await after(-5, OPERATOR_COMMAND)).toBeLessThan(0);
   });
 
   test("once broken stays lost to its holder, and breaking it again spares the next", async () => {

@@ -7,7 +7,7 @@ import type { Access } from "./access.ts";
 import { type LockHolder, type LockRecord, parseLockRecord } from "./lock-record.ts";
 import { type Ballot, ballotScript } from "./lock-scripts.ts";
 
-const RENEW_EVERY_MS = 20_000;
+export const RENEW_EVERY_MS = 20_000;
 
 /** What one controller said: it took the record, it holds someone else's, or it did not answer. */
 type Vote = "taken" | LockRecord | undefined;

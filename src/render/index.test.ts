@@ -7,6 +7,7 @@ import { Secret } from "../base/secret.ts";
 import { CA_NAMES } from "../config/cluster.ts";
 import { inventoryOf, leafRequests, renderMachines, renderManifests, withEtcdBootstrap } from "./index.ts";
 import { COMPONENT_NAMES, type ComponentName, type MachineConfig } from "./machine-config.ts";
+import { withOperatorInput } from "./operator/input.ts";
 
 const render = async (file?: object): Promise<MachineConfig[]> => renderMachines(await renderInput(file));
 const VIP = { controlPlane: { vip: "192.0.2.10" } };
@@ -72,7 +73,8 @@ describe("what a change restarts", () => {
 describe("machines", () => {
   test("components come in starting order, carry their revision, and agree about files that they share", async () => {
     const files = [{ path: "/etc/motd", content: "hello" }];
-    const [config] = await render({ ...VIP, machineDefaults: { files } });
+    const input = await renderInput({ ...VIP, machineDefaults: { files }, operator: {} });
+    const [config] = renderMachines(withOperatorInput(input, "// operator\n"));
     expect(config?.components.map(({ name }) => name)).toEqual(COMPONENT_NAMES);
     const seen = new Map<string, unknown>();
     for (const { name, revision, runtime, files } of config?.components ?? []) {

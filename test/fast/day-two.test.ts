@@ -192,6 +192,43 @@ describe("an upgrade", () => {
     expect(steps.get("drain:c1")?.after).toEqual(["proxies"]);
   });
 
+  test("cannot be taken back once etcd is on its next minor version, and can until then", async () => {
+    const at = (version: string): JsonObject => ({ kubernetes: { version, source: "upstream" } });
+    const cluster = await Simulation.installed("c1", at("1.33.4"));
+    cluster.edit("c1", at("1.34.3"));
+    await cluster.apply({ prepareOnly: true });
+    cluster.edit("c1", at("1.33.4"));
+    expect(await cluster.plan()).toMatchObject({ kubernetes: "1.33.4" });
+    Object.assign(cluster.machine("c1").running.etcd ?? {}, { kubernetes: "1.34.3" });
+    await expect(cluster.plan()).rejects.toEqual(failure("upgrade.downgrade"));
+  });
+
+  test("that the release operator made is never undone by the older file, even with the API down", async () => {
+    const cluster = await Simulation.installed("c1 w1");
+    const [state, { record, stateCopyDigest }] = [cluster.state, cluster.machine("c1").disk];
+    cluster.edit("c1 w1", { version: "1.33.4" });
+    await cluster.apply();
+    const update = { updateSerial: 2, installed: JSON.parse(cluster.state).record.installed };
+    cluster.state = state;
+    Object.assign(cluster.machine("c1").disk, { record, stateCopyDigest, update });
+    cluster.edit("c1 w1");
+    const ahead = {
+      kubernetes: "1.33.4",
+      warnings: [expect.stringContaining("moved ahead of the file: it runs 1.33.4")],
+    };
+    expect(await cluster.plan()).toMatchObject({ ...ahead, steps: [{ id: "record:c1" }] });
+    delete cluster.machine("c1").running["kube-apiserver"];
+    expect(await cluster.plan()).toMatchObject(ahead);
+  });
+
+  test("evicts nothing while no controller manager works", async () => {
+    const cluster = await Simulation.installed("c1 w1");
+    const { running, installed } = cluster.machine("c1");
+    const confirm = (): boolean => [running, installed].every((each) => delete each["kube-controller-manager"]);
+    cluster.edit("c1");
+    await expect(cluster.apply({ confirm })).rejects.toEqual(failure("drain.no-controller-manager"));
+  });
+
   test("does not drain a cluster's only Node", async () => {
     const cluster = await Simulation.installed("c1");
     cluster.edit("c1", { version: "1.33.4" });

@@ -64,7 +64,7 @@ describe("one self-hosted controller with the release operator", () => {
     await awaitVersion(project, { version: expect.stringMatching(/^1\.34\./), Degraded: { status: "False" } }, 500);
     expect(await served()).toMatch(/^v1\.34\./);
     await awaitRunBy(project, "c1", "hosted");
-    await project.hosts.sh("c1", "test -s /var/tmp/hook; grep -q 'version: 1.34' /etc/bootkeel/backup/cluster.yaml");
+    await project.hosts.sh("c1", "test -s /var/tmp/hook; grep -q 'version: .1.34' /etc/bootkeel/backup/cluster.yaml");
   }, 900_000);
 
   test("a backup made now is refused for the file's older version, which the state still records", async () => {

@@ -7,6 +7,8 @@ import { machineLabel } from "../../config/machine.ts";
 import { Access } from "../../plan/access.ts";
 import { perform } from "../../plan/actions/index.ts";
 import type { Desired } from "../../plan/desired.ts";
+import { RENEW_EVERY_MS } from "../../plan/lock.ts";
+import { extendOperatorLockScript } from "../../plan/lock-scripts.ts";
 import { gatherFacts } from "../../plan/observe/facts.ts";
 import { DELETE_EMPTY_CHAINS } from "../../plan/proxy-chains.ts";
 import type { Step } from "../../plan/step.ts";
@@ -79,6 +81,9 @@ async function performStep(job: Job, step: Step, task: Task): Promise<void> {
   const observed = { machines: { [machine.name]: { reachable: true, facts } }, api } as const;
   const access = new Access({ connect: () => host });
   if (machine.role === "control-plane") access.controllers = [machine];
+  // `apply` must not get the lock while this step may still put files back.
+  const extend = (): void => void host.run(extendOperatorLockScript()).catch(() => {});
+  const renewal = machine.role === "control-plane" ? setInterval(extend, RENEW_EVERY_MS) : undefined;
   try {
     // The operator has passed the gate, since only it can ask the other machines.
     await perform(
@@ -87,6 +92,7 @@ async function performStep(job: Job, step: Step, task: Task): Promise<void> {
       task,
     );
   } finally {
+    clearInterval(renewal);
     await access.close();
   }
   await rm(OPERATOR_PATHS.downloads, { recursive: true, force: true });

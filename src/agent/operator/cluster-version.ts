@@ -7,7 +7,7 @@ import type { Feed } from "../../release/feed/feed.ts";
 import { compareVersions, isExact, minorOf } from "../../release/table.ts";
 import { CLUSTER_VERSION } from "../../render/operator/names.ts";
 import type { ComponentHealth } from "./components.ts";
-import type { Holdings } from "./holdings.ts";
+import { type Holdings, midway } from "./holdings.ts";
 import { type Term, withApi } from "./term.ts";
 
 /** `reason` is an error's code. */
@@ -85,11 +85,11 @@ export function condition(type: string, holds: boolean, problem?: Partial<Proble
 
 export function versionStatus(
   { metadata, spec, status }: ClusterVersion,
-  held: Pick<Holdings, "installed" | "upgradingTo">,
+  held: Pick<Holdings, "installed" | "upgradingTo" | "isMidway" | "version">,
   { steps, target, failure, halt, channel }: Situation,
   components: readonly ComponentHealth[],
 ): Omit<VersionStatus, "leader"> {
-  const version = held.installed.release.kubernetes;
+  const { version } = held;
   const updatingTo = (held.upgradingTo ?? target)?.release.kubernetes;
   const isWanted = held.upgradingTo !== undefined || !isMet(spec.version, version);
   const named = (test: (each: ComponentHealth) => boolean): string =>
@@ -101,6 +101,7 @@ export function versionStatus(
   const problem =
     (halt && { ...halt, message: `${halt.message} The update is halted until spec.retry changes.` }) ??
     failure ??
+    (held.isMidway ? problemOf(midway()) : undefined) ??
     (degraded ? { reason: "operator.component-degraded", message: `Degraded: ${degraded}.` } : undefined);
   const [step] = steps.values();
   const progress = isWanted

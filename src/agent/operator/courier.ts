@@ -19,6 +19,7 @@ const LONGEST_LOOK_MS = 2000;
 interface Sending {
   /** Runs once it is this order's turn. */
   readonly first?: () => Promise<void>;
+  readonly onTaken?: () => void;
   readonly onDetail?: (detail: string) => void;
 }
 
@@ -40,7 +41,7 @@ export class Courier {
     });
   }
 
-  async #exchange(machine: Machine, lane: Lane, order: string, { onDetail }: Sending): Promise<string> {
+  async #exchange(machine: Machine, lane: Lane, order: string, { onTaken, onDetail }: Sending): Promise<string> {
     const term = this.#term;
     const path = `${MACHINE_CONFIGS}/${machine.name}`;
     const id = randomUUID();
@@ -67,6 +68,7 @@ export class Courier {
       const report = object.status?.[lane];
       if (JSON.stringify(report ?? "") !== heard) [heard, silentMs] = [JSON.stringify(report ?? ""), 0];
 
+      if (report?.id === id) onTaken?.();
       if (report?.id === id && !report.running) {
         if (report.failure !== undefined) throw failureIn(report.failure, machineLabel(machine));
         return report.result ?? "null";

@@ -83,4 +83,5 @@ test("it leaves to apply an upgrade or a change of machines that apply has begun
   expect(held({ installed, upgradingTo: "1.34.3" }).isMidway).toBe(true);
   expect(held({ installed: { kubernetes: "1.34.3" } }).isMidway).toBe(true);
   expect(held({ installed, machines: [{ name: "w9", address: "192.0.2.9", settings: {} }] }).isMidway).toBe(true);
+  expect(held({ installed, machines: held().brief.machines.slice(0, -1) }).isMidway).toBe(true);
 });

@@ -1,6 +1,7 @@
 import { readFile, stat } from "node:fs/promises";
 import { BootkeelError } from "../../base/errors.ts";
 import type { JsonObject } from "../../base/json.ts";
+import type { Machine } from "../../config/machine.ts";
 import { credentialsOf } from "../../pki/trust.ts";
 import { type Desired, objectKey } from "../../plan/desired.ts";
 import { type Payload, readUpdateRecord, UPDATE_PATH, type UpdateRecord } from "../../plan/updates.ts";
@@ -31,6 +32,8 @@ export interface Holdings {
   readonly upgradingTo?: Payload;
   /** A command has left the cluster between two versions or with other machines, and only a command can go on. */
   readonly isMidway: boolean;
+  /** The last that every machine ran. It is that of `installed`, unless a command is midway. */
+  readonly version: string;
   render(payload: Payload): Rendered;
 }
 
@@ -75,11 +78,16 @@ export function holdingsOf(sources: Sources): Holdings {
   );
   const update = sources.update && sources.update.serial > (record.updateSerial ?? 0) ? sources.update : undefined;
   const installed = update?.installed ?? { release: brief.release, lockText: brief.lockText ?? "", blobs: {} };
-  const recorded = [record.upgradingTo, record.installed?.kubernetes];
+  const places = (machines: readonly Machine[]): string =>
+    machines
+      .map(({ name, address }) => `${name} ${address}`)
+      .sort()
+      .join();
   const isMidway =
-    (!update && recorded.some((version) => version && version !== brief.release.kubernetes)) ||
-    (!update && record.upgradingTo !== undefined) ||
-    record.machines.some(({ name }) => !brief.machines.some((each) => each.name === name));
+    record.installed !== undefined &&
+    (places(record.machines) !== places(brief.machines) ||
+      (!update && (record.upgradingTo !== undefined || record.installed.kubernetes !== brief.release.kubernetes)));
+  const version = (update ? undefined : record.installed?.kubernetes) ?? installed.release.kubernetes;
 
   const made = new Map<string, Rendered>();
   function render(payload: Payload): Rendered {
@@ -117,9 +125,22 @@ export function holdingsOf(sources: Sources): Holdings {
     made.set(key, rendered);
     return rendered;
   }
-  return { brief, stateText: sources.state, record, installed, upgradingTo: update?.upgradingTo, isMidway, render };
+  return {
+    brief,
+    stateText: sources.state,
+    record,
+    installed,
+    upgradingTo: update?.upgradingTo,
+    isMidway,
+    version,
+    render,
+  };
 }
 
 export function needsApply(message: string, evidence?: readonly string[]): BootkeelError {
   return new BootkeelError("operator.needs-apply", message, { evidence, fix: "Run `bootkeel apply`." });
+}
+
+export function midway(): BootkeelError {
+  return needsApply("a command has changed the version or the machines, and has not finished or not told the operator");
 }

@@ -29,7 +29,12 @@ export async function repairDrift(term: Term, held: Holdings): Promise<void> {
   const differing = await withApi(term, async (client) =>
     compareObjects(client, kept, await listOurObjects(client, kept)),
   );
-  for (const object of kept.filter((each) => objectKey(each) in differing)) {
+  // What an update has yet to apply waits for its run level.
+  const needsRepair = (object: KubeObject): boolean => {
+    const found = differing[objectKey(object)];
+    return found !== undefined && (found.missing || found.drift || !(held.upgradingTo || held.isMidway));
+  };
+  for (const object of kept.filter(needsRepair)) {
     if ((await isLockedHere()) || (await askAppliedRelease(term, held)) !== rendered) return;
     await withApi(term, (client) => client.apply(withRevision(object)));
     term.log.info(`put back ${objectKey(object)}`);

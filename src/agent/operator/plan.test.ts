@@ -123,6 +123,20 @@ test("a silent controller stops it, and a silent worker is left alone", () => {
   expect(touched).not.toContain("w2");
 });
 
+test("it goes on to no other Node while as many as may be out have not come back from it", () => {
+  const withNotReady = (...names: string[]): Observed => {
+    const seen = observed({}, [...CONTROLLERS, "w1", "w2"]);
+    const fail = (node: Node) => ({
+      ...node,
+      status: { ...node.status, conditions: [{ type: "Ready", status: "False" }] },
+    });
+    const nodes = seen.api?.nodes.map((node) => (names.includes(node.metadata.name) ? fail(node) : node));
+    return { ...seen, api: { ...seen.api, nodes } } as Observed;
+  };
+  expect(planUpdate(from, to, withNotReady("w1")).steps.map(({ id }) => id)).toContain("roll-node:w3");
+  expect(() => planUpdate(from, to, withNotReady("w1", "w2"))).toThrow("waits for w1, w2 to be Ready again");
+});
+
 test("it never changes etcd's membership", () => {
   const seen = observed();
   expect(() => planUpdate(from, to, { ...seen, members: seen.members?.slice(0, 2) })).toThrow(

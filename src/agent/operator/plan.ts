@@ -1,4 +1,6 @@
 import { BootkeelError } from "../../base/errors.ts";
+import { isCordonedByUs } from "../../kube/drain.ts";
+import { nodeGap } from "../../plan/actions/nodes.ts";
 import { type Desired, objectKey } from "../../plan/desired.ts";
 import { factsOf, type MachineFacts, type Observed, silentKubelets } from "../../plan/observed.ts";
 import { asStaticPods } from "../../plan/planner/hosted-facts.ts";
@@ -8,6 +10,7 @@ import { diffMachine } from "../../plan/planner/machine-diff.ts";
 import type { Action, Step } from "../../plan/step.ts";
 import { refuseKubeletSkew } from "../../release/upgrades.ts";
 import { MACHINE_ACTIONS } from "../node-controller/objects.ts";
+import { kubeletVersion } from "./components.ts";
 import { needsApply } from "./holdings.ts";
 import { isKept } from "./objects.ts";
 
@@ -50,6 +53,7 @@ export function planUpdate(from: Desired, to: Desired, seen: Observed): UpdatePl
   );
   const evidence = [...foreign.map(({ machine, summary }) => `${machine ?? "cluster"}: ${summary}`), ...planned.later];
   if (evidence.length > 0) throw needsApply("the cluster needs more than an update", evidence);
+  refuseCasualties(to, observed, planned.steps);
   return { steps: planned.steps, observed };
 }
 
@@ -63,7 +67,21 @@ function refuseSilentServers({ configs }: Desired, seen: Observed): void {
       const machine = seen.machines[name];
       return machine && !machine.reachable ? `${name}: ${machine.error.message}` : [];
     }),
-    fix: "Bring it back, or replace it with `bootkeel machine replace`. The operator tries again.",
+    fix: "Bring it back, or replace it with `bootkeel machine replace` and then run `bootkeel apply`.",
+  });
+}
+
+/** Nodes that an earlier attempt took out and that have not come back count against `maxUnavailable`. */
+function refuseCasualties({ cluster, release, configs }: Desired, observed: Observed, steps: readonly Step[]): void {
+  const out = (observed.api?.nodes ?? [])
+    .filter((node) => configs.some(({ machine }) => machine.name === node.metadata.name))
+    .filter((node) => nodeGap(node.metadata.name, node, cluster.network.provider !== "none") !== undefined)
+    .filter((node) => isCordonedByUs(node) || kubeletVersion(node) === release.kubernetes)
+    .map(({ metadata }) => metadata.name);
+  const goesOn = steps.some(({ disrupts, machine = "" }) => disrupts && !out.includes(machine));
+  if (out.length < cluster.rollout.maxUnavailable || !goesOn) return;
+  throw new BootkeelError("node.not-ready", `the update waits for ${out.join(", ")} to be Ready again`, {
+    fix: "Bring it back, or take it out with `bootkeel machine remove` and then run `bootkeel apply`.",
   });
 }
 

@@ -6,6 +6,7 @@ import type { KubeClient } from "../../kube/client.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import { objectPath, withQuery } from "../../kube/paths.ts";
 import type { Condition, Node, Pod, Stored } from "../../kube/types.ts";
+import { isLockedHere } from "../../plan/lock-record.ts";
 import { FAN_OUT } from "../../plan/observe/index.ts";
 import {
   API_VERSION,
@@ -49,7 +50,8 @@ export async function report(term: Term, situation: Situation): Promise<void> {
     await Promise.all([reportComponents(client, components), reportMachines(client, to, nodes)]);
     if (!version) return;
     // Last, so that whoever waits for this finds the rest up to date.
-    const status = { ...versionStatus(version, held, situation, components), leader: term.machine };
+    const isMidway = held.isMidway && !(await isLockedHere());
+    const status = { ...versionStatus(version, { ...held, isMidway }, situation, components), leader: term.machine };
     await setStatus(client, objectPath(CLUSTER_VERSION), version, status);
   });
   await sleep(REST_MS);

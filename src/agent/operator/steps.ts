@@ -50,11 +50,11 @@ export function performer(updating: Updating, run: Run, to: Rendered): (step: St
     const context = { ...run, step, task };
     const { action } = step;
     if (MACHINE_ACTIONS.includes(action.kind)) {
-      let admitted = false;
+      let isTaken = false;
       const sending = {
-        first: async () => {
-          await admit(context);
-          admitted = true;
+        first: () => admit(context),
+        onTaken: () => {
+          isTaken = true;
         },
         onDetail: (detail: string) => task.emit({ type: "progress", id: step.id, detail }),
       };
@@ -64,16 +64,20 @@ export function performer(updating: Updating, run: Run, to: Rendered): (step: St
         step: { ...step, differences: undefined },
       } as const;
       await courier.send(onMachine(context).machine, "work", order, sending).catch((error: unknown) => {
-        const tried =
-          admitted && !term.signal.aborted && !hasCode(error, "node.no-answer", "node.interrupted", "api.unreachable");
-        if (tried && (step.disrupts || action.kind === "hook")) updating.onHarm();
+        if (isTaken && (step.disrupts || action.kind === "hook")) updating.onHarm();
         throw error;
       });
       return;
     }
     await admit(context);
     if (action.kind === "applyObjects") return applyByRunLevel(updating, context, action, to);
-    if (action.kind !== "awaitCluster") return perform(run, { ...step, disrupts: undefined }, task);
+    if (action.kind !== "awaitCluster") {
+      return perform(run, { ...step, disrupts: undefined }, task).catch((error: unknown) => {
+        // A new plan would find nothing left to do on that machine, and go on to the next.
+        if (hasCode(error, "node.not-ready")) updating.onHarm();
+        throw error;
+      });
+    }
     // Cluster DNS is asked from the first machine named, where that has no worker, and only this one can be.
     const names = [term.machine, ...action.names.filter((name) => name !== term.machine)];
     const configs = to.configs.filter(({ machine }) => machine.name === term.machine);

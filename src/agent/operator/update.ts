@@ -5,6 +5,7 @@ import { allOf } from "../../base/promises.ts";
 import { toYaml } from "../../base/yaml.ts";
 import { controllersOf, etcdMachinesOf, type Machine } from "../../config/machine.ts";
 import { ClusterLock, type Poll } from "../../plan/lock.ts";
+import { OPERATOR_COMMAND } from "../../plan/lock-scripts.ts";
 import { FAN_OUT, observeApi, observeApiServers, observeMembers } from "../../plan/observe/index.ts";
 import { factsOf, type MachineFacts, type Observed, type ObservedMachine } from "../../plan/observed.ts";
 import { runSteps } from "../../plan/runner.ts";
@@ -16,20 +17,18 @@ import { OPERATOR_PATHS } from "../../render/operator/names.ts";
 import { PATHS } from "../../render/paths.ts";
 import { backUpIfDue } from "../backup/attempt.ts";
 import { runOnMachine } from "../local-run.ts";
-import { type Holdings, needsApply, type Rendered } from "./holdings.ts";
+import { type Holdings, midway, type Rendered } from "./holdings.ts";
 import { publish } from "./objects.ts";
 import { planUpdate, type UpdatePlan } from "./plan.ts";
 import { performer, type Updating } from "./steps.ts";
 import { askAppliedRelease } from "./term.ts";
 
-/** Shown to whoever finds the cluster locked. */
-const COMMAND = "release operator";
 const BACKUPS_KEPT = 3;
 
 /** Takes the cluster to the next release, from wherever an earlier leader left it. */
 export async function update(updating: Updating, held: Holdings, payload: Payload, task: Task): Promise<void> {
   const { term, courier } = updating;
-  if (held.isMidway) throw needsApply("a command that changes the version or the machines has not finished");
+  if (held.isMidway) throw midway();
   const [from, to] = [held.render(held.installed), held.render(payload)];
   const controllers = controllersOf(to.input.machines);
   await publish(term, to);
@@ -114,7 +113,7 @@ function refuseAbsent(observed: Observed): void {
   const names = Object.keys(observed.machines).filter((name) => !factsOf(observed, name));
   if (names.length === 0) return;
   throw new BootkeelError("node.no-answer", `the update is done but for ${names.join(", ")}, which did not answer`, {
-    fix: "Bring it back, and the operator finishes. Or take it out with `bootkeel machine remove`.",
+    fix: "Bring it back, and the operator finishes. Or take it out with `bootkeel machine remove`, and `bootkeel apply` finishes.",
   });
 }
 
@@ -127,9 +126,13 @@ function takeLock(
   const poll: Poll = (controller, ballot) => courier.send(controller, "lock", ballot);
   const records = controllers.map(({ name }) => {
     const record = factsOf(observed, name)?.lock;
-    return [name, record?.holder.command === COMMAND ? { ...record, secondsLeft: 0 } : record];
+    return [name, record?.holder.command === OPERATOR_COMMAND ? { ...record, secondsLeft: 0 } : record];
   });
-  return ClusterLock.take(poll, controllers, { command: COMMAND, absent: [], seen: Object.fromEntries(records) });
+  return ClusterLock.take(poll, controllers, {
+    command: OPERATOR_COMMAND,
+    absent: [],
+    seen: Object.fromEntries(records),
+  });
 }
 
 async function backUp(name: string, held: Holdings, { input, payload }: Rendered): Promise<string> {

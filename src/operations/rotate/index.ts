@@ -3,6 +3,7 @@ import type { LoadedCluster } from "../../config/loaded.ts";
 import { beginRotation, renewLeaves, replaceAdmin } from "../../pki/rotation.ts";
 import type { Rotation, Trust } from "../../pki/trust.ts";
 import type { Step } from "../../plan/step.ts";
+import { isMet } from "../../release/feed/choose.ts";
 import { assess } from "../assess.ts";
 import { converge } from "../converge.ts";
 import { requireInstalled } from "../guards.ts";
@@ -76,7 +77,7 @@ async function pendingSteps(session: Session, work: Work): Promise<readonly Step
   const { loaded, state } = session;
   const cluster = { ...loaded.cluster, security: { ...loaded.cluster.security, authorities: {} } };
   const { plan } = await assess({ ...session, loaded: { ...loaded, cluster } }, { preview: true });
-  const upgrades = !`${state.record.installed?.kubernetes}.`.startsWith(`${cluster.kubernetes.version}.`);
+  const upgrades = !isMet(cluster.kubernetes.version, state.record.installed?.kubernetes ?? "");
   if (plan.removes.length > 0 || upgrades || plan.kubernetes !== state.record.installed?.kubernetes) {
     const what = plan.removes.length > 0 ? `the removal of ${plan.removes.join(", ")}` : "an upgrade";
     throw new BootkeelError("rotate.pending-changes", `${what} is pending`, {

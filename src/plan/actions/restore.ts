@@ -6,7 +6,7 @@ import type { KubeClient } from "../../kube/client.ts";
 import { objectPath, withQuery } from "../../kube/paths.ts";
 import type { Node, Pod } from "../../kube/types.ts";
 import type { ComponentName } from "../../render/machine-config.ts";
-import { CLUSTER_VERSION } from "../../render/operator/names.ts";
+import { CLUSTER_VERSION, NODE_UNIT } from "../../render/operator/names.ts";
 import { objectKey, peerURLOf } from "../desired.ts";
 import { withRevision } from "../observe/objects.ts";
 import { INVENTORY_KEY } from "../planner/objects.ts";
@@ -62,6 +62,7 @@ export async function halt(context: MachineContext, names: readonly ComponentNam
   const script = `set -eu; ${TAKE_TURN}
 ${MARKED_FUNCTION}
 ${stops.join("\n")}
+systemctl stop ${NODE_UNIT} 2> /dev/null || :
 sync
 running() { marked '(${names.join("|")}):.*' | cut -d' ' -f1; }
 kill -TERM $(running) 2> /dev/null || :

@@ -17,7 +17,7 @@ import { awaitHealthy } from "./health.ts";
 import { probe } from "./probes.ts";
 
 const API = "kube-apiserver";
-const STOPPING_ORDER: readonly ComponentName[] = [API, "etcd", "balancer"];
+const STOPPING_ORDER: readonly ComponentName[] = ["kube-controller-manager", "kube-scheduler", API, "etcd", "balancer"];
 const HOLD_MS = 1000;
 /** How long the kubelet may take to act on a manifest that differs in nothing but what a hand changed. */
 const KUBELET_REACTION_MS = 2000;

@@ -114,12 +114,13 @@ export function packedFiles({ components }: PackedConfig): PackedFile[] {
 export function commonOf({ cluster, release, boot }: RenderInput, clusterId: string, role: Role): Common {
   const others = { machines: [], pools: [], groups: {}, machineDefaults: {}, addons: {} };
   const sources = { kubernetes: { ...cluster.kubernetes, mirrors: {} }, registries: {}, proxy: undefined };
+  const network = { ...cluster.network, values: undefined, patches: undefined };
   const blank = Object.keys(cluster.components).map((key) => [key, { flags: {}, volumes: [], patches: [] }]);
   const components = role === "worker" ? Object.fromEntries(blank) : cluster.components;
   return {
     clusterId,
     release,
     addonImages: boot?.addonImages ?? [],
-    cluster: { ...cluster, ...others, ...sources, components, backup: undefined },
+    cluster: { ...cluster, ...others, ...sources, network, components, backup: undefined },
   };
 }

@@ -69,9 +69,20 @@ function answer(server: Process, method: Method, url: string, { body = {}, conte
         desiredNumberScheduled: 9,
       },
     };
+  if (key.startsWith("/api/v1/nodes/") && objects[key]) objects[key] = withCordonSeen(objects[key]);
   // Objects that are applied together are alike, so only one of them needs a moment of its own.
   if (/nodes|services/.test(key)) stage.moment(`the API has taken ${method} ${key}`);
   return objects[key] ?? {};
+}
+
+/** What a controller manager does, if one runs. */
+function withCordonSeen(node: JsonObject): JsonObject {
+  const { unschedulable, taints = [] } = (node.spec ?? {}) as { unschedulable?: boolean; taints?: { key: string }[] };
+  const key = "node.kubernetes.io/unschedulable";
+  const leads = Object.values(stage.world.machines).some(({ running }) => running["kube-controller-manager"]);
+  if (!leads || Boolean(unschedulable) === taints.some((taint) => taint.key === key)) return node;
+  const others = taints.filter((taint) => taint.key !== key);
+  return merged(node, { spec: { taints: unschedulable ? [...others, { key, effect: "NoSchedule" }] : others } });
 }
 
 function collection(path: string): Json {

@@ -1,6 +1,7 @@
 import { BootkeelError } from "../../../src/base/errors.ts";
 import type { EtcdMember } from "../../../src/etcd/client.ts";
 import type { EtcdConnection } from "../../../src/etcd/gateway.ts";
+import { minorOf, SERIES } from "../../../src/release/table.ts";
 import { PATHS } from "../../../src/render/paths.ts";
 import { stage, type Tunnel } from "./stage.ts";
 import { accepts, arePeers, hasQuorum, type Member, remember, type SimulatedMachine, settle } from "./world.ts";
@@ -29,8 +30,9 @@ export class SimulatedEtcd {
     }));
   }
 
-  async status(): Promise<{ memberId?: string }> {
-    return { memberId: (await this.#server()).data };
+  async status(): Promise<{ memberId?: string; version?: string }> {
+    const { data, running } = await this.#server();
+    return { memberId: data, version: SERIES[minorOf(running.etcd?.kubernetes ?? "")]?.upstream.etcd };
   }
 
   async addLearner(peerURL: string): Promise<void> {

@@ -25,7 +25,10 @@ vi.mock("../../../src/operations/backup-create.ts", async () => ({
 }));
 vi.mock("../../../src/operations/gather/index.ts", () => ({ gatherAfterFailure: async () => {} }));
 vi.mock("../../../src/operations/rotate/kubelets.ts", () => ({ settleKubeletCertificates: async () => {} }));
-vi.mock("../../../src/base/assets.ts", () => ({ agentCode: async () => "// the agent\n" }));
+vi.mock("../../../src/base/assets.ts", () => ({
+  agentCode: async () => "// the agent\n",
+  operatorCode: async () => "// the operator\n",
+}));
 
 // Hundreds of runs write and read the same few documents.
 vi.mock("../../../src/base/yaml.ts", async (original) => {
