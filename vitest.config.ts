@@ -19,8 +19,8 @@ export default defineConfig({
       },
       {
         test: {
-          name: "simulated",
-          include: ["test/simulated/**/*.test.ts"],
+          name: "offline",
+          include: ["test/{commands,simulated}/**/*.test.ts"],
           maxWorkers: "100%",
           testTimeout: 5 * MINUTE,
         },

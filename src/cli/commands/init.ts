@@ -18,7 +18,10 @@ export const init: Action<InitOptions> = {
     const { writeStarter } = await import("../starter.ts");
     const written = await writeStarter(session, options);
     const flag = written.file === "cluster.yaml" ? "" : ` -f ${written.file}`;
-    const first = written.hasPlaceholders ? "Put your machines' addresses in it" : "Look it over";
-    session.result(written, () => `Wrote ${written.file}. ${first}, then run: bootkeel apply${flag}`);
+    const isMetal = written.platform === "metal";
+    const addresses = isMetal ? "addresses and MAC addresses" : "addresses";
+    const first = written.hasPlaceholders ? `Put your machines' ${addresses} in it` : "Look it over";
+    const serve = isMetal ? ` and start \`bootkeel serve${flag}\`` : "";
+    session.result(written, () => `Wrote ${written.file}. ${first}${serve}, then run: bootkeel apply${flag}`);
   },
 };
