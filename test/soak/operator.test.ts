@@ -65,6 +65,9 @@ describe("five machines with the release operator", () => {
     // It stays dead, so another controller must take over both the Lease and the lock.
     await project.hosts.sh(leader, `systemctl kill -s KILL ${UNITS.operator}; systemctl stop ${UNITS.operator}`);
 
+    // An order outlasts the agent that took it.
+    await project.hosts.sh("c2", `systemctl restart ${UNITS.agent}`);
+
     const done = { version: expect.stringMatching(/^1\.34\./), Progressing: { status: "False" } };
     await awaitVersion(project, { ...done, Available: { status: "True" }, Degraded: { status: "False" } }, 900);
     const { version, leader: successor } = await versionOf(project);

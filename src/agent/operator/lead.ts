@@ -1,4 +1,4 @@
-import { BootkeelError, hasCode } from "../../base/errors.ts";
+import { BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import { hasStatus } from "../../kube/client.ts";
 import { isMet } from "../../release/feed/choose.ts";
@@ -89,11 +89,12 @@ export function lead(term: Term): void {
       log.info(`the cluster runs ${situation.target.release.kubernetes}`);
       [situation.target, situation.failure, failures] = [undefined, undefined, 0];
     } catch (error) {
-      if (signal.aborted || hasCode(error, "operator.stopped")) return;
-      situation.failure = problemOf(error);
-      log.failure(situation.failure.message);
-      if (harmed) situation.halt = { ...situation.failure, retry: spec.retry ?? 0 };
-      if (hasCode(error, "operator.not-offered")) feed.again(FEED_RETRY_MS);
+      const problem = problemOf(error);
+      if (signal.aborted || (problem.reason === "operator.stopped" && !harmed)) return;
+      situation.failure = problem;
+      log.failure(problem.message);
+      if (harmed) situation.halt = { ...problem, retry: spec.retry ?? 0 };
+      if (problem.reason === "operator.not-offered") feed.again(FEED_RETRY_MS);
       attempt.again(Math.min(FIRST_RETRY_MS * 2 ** failures++, LAST_RETRY_MS));
     } finally {
       tell();
