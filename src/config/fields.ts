@@ -107,6 +107,7 @@ export function typeText(field: Field): string {
   if (field.enum) return field.enum.join(" | ");
   if (field.anyOf) return field.anyOf.map(typeText).join(" | ");
   if (field.items) return field.title ?? `list of ${typeText(field.items)}`;
+  if (String(field.type) === "object,boolean") return "true | false | mapping";
   if (field.type === "object") return "mapping";
   if (field.type === "boolean") return "true | false";
   return field.type === "integer" ? `${field.minimum} to ${field.maximum}` : "text";

@@ -34,8 +34,8 @@ export function registryFiles({ cluster, values }: Context): MachineFile[] {
 }
 
 /**
- * Only containerd is given the proxy, since nothing else leaves the cluster. Other machines are therefore not
- * listed, and adding one restarts nothing.
+ * For containerd's pulls, backups to S3 and the operator's channel. None of that goes to other machines, so they are
+ * not listed, and adding one restarts nothing.
  */
 export function proxyFile({ cluster, values }: Context, machine: Machine): MachineFile | undefined {
   const { proxy, network, controlPlane } = cluster;

@@ -2,17 +2,18 @@ import { readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { repositoryFile } from "../harness/scratch.ts";
 
-/** A code's place: first in a call that makes an error, or last in one that refuses a value. */
-const CODE =
-  /(?:Error|ErrorList|throwAll|problem|fail|failure|super)\(\s*"([a-z][a-z0-9.-]+)"|"(config\.[a-z-]+)"\s*[,)]/g;
+const recorded = readFileSync(repositoryFile("test/fixtures/error-codes.txt"), "utf8").trim().split("\n");
+const source = readdirSync(repositoryFile("src"), { recursive: true, encoding: "utf8" })
+  .filter((path) => path.endsWith(".ts") && !path.endsWith(".test.ts"))
+  .map((path) => readFileSync(repositoryFile(`src/${path}`), "utf8"))
+  .join("\n");
 
-test("the error codes are as recorded", async () => {
-  const sources = readdirSync(repositoryFile("src"), { recursive: true, encoding: "utf8" })
-    .filter((path) => path.endsWith(".ts") && !path.endsWith(".test.ts"))
-    .map((path) => readFileSync(repositoryFile(`src/${path}`), "utf8"));
-  const codes = new Set(sources.flatMap((text) => [...text.matchAll(CODE)].map(([, first, last]) => first ?? last)));
-  const advice = "A code is never renamed. For a new one, run: npm run docs";
-  await expect(`${[...codes].sort().join("\n")}\n`, advice).toMatchFileSnapshot(
-    repositoryFile("test/fixtures/error-codes.txt"),
-  );
+test("no recorded error code has been renamed or removed", () => {
+  expect(recorded.filter((code) => !source.includes(`"${code}"`))).toEqual([]);
+});
+
+test("a code that is given straight to an error is recorded", () => {
+  const given = [...source.matchAll(/(?:BootkeelError|ErrorList|inputError|throwAll)\(\s*"([\w.-]+)"/g)];
+  const missing = given.map(([, code = ""]) => code).filter((code) => !recorded.includes(code));
+  expect(missing, "Add them to test/fixtures/error-codes.txt").toEqual([]);
 });

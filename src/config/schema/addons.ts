@@ -44,7 +44,10 @@ const ingress = builtin({
     .describe("Your own default certificate, in place of one from the ingress CA."),
   expose: choice(["auto", "hostPort", "nodePort", "loadBalancer"])
     .prefault("auto")
-    .describe("How it is reached. `auto`: a load balancer on a cloud, and ports 80 and 443 of each node elsewhere."),
+    .describe(
+      "How it is reached. `auto`: ports 80 and 443 of each node, or a balancer of its own on a public cloud " +
+        "that has `ingress: false` and its controller manager on.",
+    ),
   gatewayAPI: z
     .union([yesOrNo, choice(["auto"])])
     .prefault("auto")

@@ -30,7 +30,7 @@ const os = mapping({
   version: form("a version", "Write it in full, as its makers do.", matching(/^\d+(?:\.\d+){0,3}$/))
     .meta(UNQUOTED)
     .optional()
-    .describe("The release to install. Left out, the stream's newest is pinned in the lock file."),
+    .describe("The release to install. Left out, the stream's newest is pinned in the lock file. Not on a cloud."),
   architecture: choice(["amd64", "arm64"], { synonyms: { x8664: "amd64", aarch64: "arm64" } })
     .optional()
     .describe("The machine's processor. The default is `amd64`."),

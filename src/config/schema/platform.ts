@@ -67,7 +67,8 @@ export const platform = z.preprocess(
   mapping({
     type: platformType.describe(
       "`sandbox` makes light hosts on this computer. `ssh` uses machines that already exist. " +
-        "`docker` makes containers on a Docker engine. OpenTofu makes a cloud's.",
+        "`docker` makes containers on a Docker engine. `metal` installs machines by network boot, and " +
+        "`qemu` makes VMs. OpenTofu makes a cloud's.",
     ),
     sandbox: sandboxSettings.optional().describe("Settings for `type: sandbox`."),
     ssh: sshSettings.optional().describe("Settings for `type: ssh`: how to log in to every machine."),
