@@ -103,12 +103,15 @@ export class Kubeadm implements Installer {
     await run(first, "upgrade apply", `kubeadm upgrade apply ${version} --yes --skip-phases preflight ${options}`);
     for (const name of controllers) await upgradeNode(name);
     await Promise.all(shape.workers.map(upgradeNode));
+    // A new kubelet restarts its API server, which is away and then refuses everyone until it has read the RBAC rules.
+    const retried = (command: string): string =>
+      `tries=0; until ${command}; do tries=$((tries + 1)); [ $tries -lt 60 ] || exit 1; sleep 1; done`;
     for (const name of names) {
-      await run(first, `drain ${name}`, `${KUBECTL} drain ${name} --ignore-daemonsets --delete-emptydir-data`);
+      await run(first, `drain ${name}`, retried(`${KUBECTL} drain ${name} --ignore-daemonsets --delete-emptydir-data`));
       await run(name, "restart kubelet", `${linkCommand(release, "kubelet")}; systemctl restart kubelet`);
       const conditions = [`'jsonpath={.status.nodeInfo.kubeletVersion}=${version}'`, "condition=Ready"];
       const waits = conditions.map((condition) => `${KUBECTL} wait node/${name} --timeout=2m --for=${condition}`);
-      await run(first, `uncordon ${name}`, [...waits, `${KUBECTL} uncordon ${name}`].join("\n"));
+      await run(first, `uncordon ${name}`, [...waits, `${KUBECTL} uncordon ${name}`].map(retried).join("\n"));
     }
   }
 }
