@@ -3,13 +3,14 @@ import { type ClusterVersion, readClusterVersion } from "../../src/agent/operato
 import { publish, repairDrift } from "../../src/agent/operator/objects.ts";
 import { report } from "../../src/agent/operator/report.ts";
 import type { Term } from "../../src/agent/operator/term.ts";
+import type { KubeObject } from "../../src/kube/objects.ts";
 import { objectPath } from "../../src/kube/paths.ts";
 import type { Access } from "../../src/plan/access.ts";
 import { withRevision } from "../../src/plan/observe/objects.ts";
 import { CLUSTER_VERSION, MACHINE_CONFIGS, MACHINE_POOLS } from "../../src/render/operator/names.ts";
 import { type BareApi, startBareApi } from "../harness/bare-api.ts";
 import { eventually } from "../harness/index.ts";
-import { operated } from "../harness/operator-fixtures.ts";
+import { operated, payloadOf } from "../harness/operator-fixtures.ts";
 
 const VERSION = objectPath(CLUSTER_VERSION);
 const COREDNS = "/apis/apps/v1/namespaces/kube-system/deployments/coredns";
@@ -76,4 +77,15 @@ test("a controller that has missed an apply puts nothing back", async () => {
   await api.admin.delete(COREDNS);
   await repairDrift(term, (await operated({ components: { kubeProxy: { flags: { v: "2" } } } })).held());
   expect(await api.admin.get(COREDNS)).toBeUndefined();
+});
+
+test("in an update, what is missing is put back, and what is only behind waits for its run level", async () => {
+  const upgradingTo = await payloadOf("1.34.3");
+  const [stamp] = held.render(upgradingTo).objects;
+  await api.admin.apply(withRevision(stamp as KubeObject));
+  await api.admin.delete(COREDNS);
+  await repairDrift(term, { ...held, upgradingTo });
+  expect(await api.admin.get(COREDNS)).toBeDefined();
+  const proxy = await api.admin.text("/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy");
+  expect(proxy).toContain(held.installed.release.images["kube-proxy"].reference);
 });

@@ -24,6 +24,7 @@ function withSecrets(): object {
     pullSecret: { env: "PULL" },
     proxy: { https: { env: "PROXY" } },
     backup: {},
+    network: { provider: "cilium", values: { hubble: { key: "chart-password" } } },
     machines: [controller(1), worker(1), { ...worker(2), files, hooks: { before: "echo hook-text" } }],
   };
 }
