@@ -1,14 +1,13 @@
 import { hasStatus, type KubeClient } from "../kube/client.ts";
 import { drainNode, uncordonNode } from "../kube/drain.ts";
-import { withQuery } from "../kube/paths.ts";
 import { isReady, type Node, type Pod, type Stored } from "../kube/types.ts";
 import { isLockedHere } from "../plan/lock-record.ts";
+import { CONTROL_PLANE_PODS } from "../render/hosting.ts";
 import { REBOOT_ANNOTATIONS, REBOOT_LEASE } from "../render/os-updates.ts";
 import { type RoleContext, reconciler } from "./reconciler.ts";
 
 const NODES = "/api/v1/nodes";
 const LEASE = `/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/${REBOOT_LEASE}`;
-const CONTROL_PLANE_PODS = withQuery("/api/v1/namespaces/kube-system/pods", { labelSelector: "tier=control-plane" });
 const EVERY_MS = 30_000;
 
 type Lease = Stored & { readonly spec?: { readonly holderIdentity?: string } };

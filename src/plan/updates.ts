@@ -25,10 +25,8 @@ export interface UpdateRecord {
   readonly upgradingTo?: Payload;
 }
 
-export type Versions = Pick<ClusterRecord, "installed" | "upgradingTo">;
-
 /** An `UpdateRecord` in the state's terms. */
-export type UpdateSummary = Versions & { readonly updateSerial: number };
+export type UpdateSummary = Pick<ClusterRecord, "installed" | "upgradingTo"> & { readonly updateSerial: number };
 
 export function installedOf({ kubernetes, origin, images }: Release): NonNullable<ClusterRecord["installed"]> {
   return { kubernetes, origin, etcd: images.etcd.version };

@@ -1,3 +1,4 @@
+import { withQuery } from "../kube/paths.ts";
 import { PATHS } from "./paths.ts";
 
 // The names on which render, the planner and the checkpointer agree about a self-hosted control plane.
@@ -7,6 +8,10 @@ export const HOSTABLE = ["kube-apiserver", "kube-controller-manager", "kube-sche
 export type Hostable = (typeof HOSTABLE)[number];
 
 export const SYSTEM_NAMESPACE = "kube-system";
+/** Those of etcd and the control plane, in either mode. */
+export const CONTROL_PLANE_PODS = withQuery("/api/v1/namespaces/kube-system/pods", {
+  labelSelector: "tier=control-plane",
+});
 /** On the three DaemonSets and their pods, and on the Nodes that run them. */
 export const HOSTED_LABEL = "bootkeel/self-hosted";
 /** With the value "true", a pod of a system namespace asks to be checkpointed. */

@@ -1,5 +1,5 @@
 import { sha256 } from "../../base/digest.ts";
-import { BootkeelError } from "../../base/errors.ts";
+import type { BootkeelError } from "../../base/errors.ts";
 import { readIfPresent } from "../../base/files.ts";
 import { Secret } from "../../base/secret.ts";
 import type { MachineSettings } from "../../config/cluster.ts";
@@ -8,7 +8,7 @@ import type { Step } from "../../plan/step.ts";
 import { type PackedFile, packedFiles } from "../../render/boot/setup.ts";
 import type { MachineConfig, MachineFile } from "../../render/machine-config.ts";
 import { OPERATOR_PATHS } from "../../render/operator/names.ts";
-import { readHoldings } from "../operator/holdings.ts";
+import { needsApply, readHoldings } from "../operator/holdings.ts";
 import type { Job } from "./objects.ts";
 
 /** The published configuration, made whole with what is kept out of the cluster: hooks, and the files that `step` writes. */
@@ -48,7 +48,5 @@ async function unpublishedText({ machine: { config }, pool }: Job, file: PackedF
 }
 
 function notHeld(path: string): BootkeelError {
-  return new BootkeelError("operator.needs-apply", `${path} must be written, and the cluster does not hold its text`, {
-    fix: "Run `bootkeel apply`.",
-  });
+  return needsApply(`${path} must be written, and the cluster does not hold its text`);
 }

@@ -4,7 +4,14 @@ import type { JsonObject } from "../../base/json.ts";
 import type { Machine } from "../../config/machine.ts";
 import { credentialsOf } from "../../pki/trust.ts";
 import { type Desired, objectKey } from "../../plan/desired.ts";
-import { type Payload, readUpdateRecord, UPDATE_PATH, type UpdateRecord } from "../../plan/updates.ts";
+import {
+  latestUpdate,
+  type Payload,
+  readUpdateRecord,
+  summaryOf,
+  UPDATE_PATH,
+  type UpdateRecord,
+} from "../../plan/updates.ts";
 import { renderMachines, renderManifests } from "../../render/index.ts";
 import type { Manifest, RenderInput } from "../../render/machine-config.ts";
 import { atRelease, type Brief, replayValues } from "../../render/operator/brief.ts";
@@ -76,7 +83,7 @@ export function holdingsOf(sources: Sources): Holdings {
       throw needsApply("a key must be written, and only the state folder has it");
     }),
   );
-  const update = sources.update && sources.update.serial > (record.updateSerial ?? 0) ? sources.update : undefined;
+  const update = sources.update && latestUpdate(record, [summaryOf(sources.update)]) ? sources.update : undefined;
   const installed = update?.installed ?? { release: brief.release, lockText: brief.lockText ?? "", blobs: {} };
   const places = (machines: readonly Machine[]): string =>
     machines

@@ -4,10 +4,11 @@ import pLimit from "p-limit";
 import type { JsonObject } from "../../base/json.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import type { KubeObject } from "../../kube/objects.ts";
-import { objectPath, withQuery } from "../../kube/paths.ts";
+import { objectPath } from "../../kube/paths.ts";
 import type { Condition, Node, Pod, Stored } from "../../kube/types.ts";
 import { isLockedHere } from "../../plan/lock-record.ts";
 import { FAN_OUT } from "../../plan/observe/index.ts";
+import { CONTROL_PLANE_PODS } from "../../render/hosting.ts";
 import {
   API_VERSION,
   CLUSTER_COMPONENTS,
@@ -20,7 +21,6 @@ import { type ComponentHealth, componentHealth, kubeletVersion, WORKLOADS } from
 import type { Rendered } from "./holdings.ts";
 import { type Term, withApi } from "./term.ts";
 
-const CONTROL_PLANE_PODS = withQuery("/api/v1/namespaces/kube-system/pods", { labelSelector: "tier=control-plane" });
 const CURRENT_VERSION = "bootkeel/current-version";
 const DESIRED_VERSION = "bootkeel/desired-version";
 /** Steps that begin close together share a report. */
