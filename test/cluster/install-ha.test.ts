@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { eventually, forSuite, Project } from "../harness/index.ts";
+import { recoverFromPowerCut } from "../harness/recovery.ts";
 import {
   expectLogsAndPortForward,
   expectTraffic,
@@ -111,9 +112,8 @@ describe("three controllers and two workers", () => {
 
   test("after all machines lose power at once, the cluster comes back by itself with its data", async () => {
     await project.kubectl("create", "secret", "generic", "kept", "--from-literal=word=swordfish");
-    await project.hosts.powerOff(...ALL);
-    await project.hosts.powerOn(...ALL);
-    const stored = await eventually(() => project.kubectl("get", "secret", "kept", "-o", "jsonpath={.data.word}"), 150);
+    await recoverFromPowerCut(project, ALL);
+    const stored = await eventually(() => project.kubectl("get", "secret", "kept", "-o", "jsonpath={.data.word}"));
     expect(atob(stored)).toBe("swordfish");
     await expectTraffic(project);
     await eventually(async () => expect(await readyNodes(project)).toEqual(ALL));

@@ -5,6 +5,8 @@ import { eventually } from "./command.ts";
 import type { Project } from "./project.ts";
 
 const LARGE_BYTES = 3_000_000;
+/** One answer could come by luck from the one good endpoint of several. */
+const IN_A_ROW = 20;
 const SERVE = `echo serving; echo hello > /tmp/index.html; yes 0123456789abcde | head -c ${LARGE_BYTES} > /tmp/large; exec httpd -f -p 8080 -h /tmp`;
 
 /** The BusyBox that every node holds. */
@@ -52,10 +54,11 @@ export async function startWorkload(project: Project, clientNode: string, webNod
   await project.kubectl("wait", "--for=condition=Available", "deployment/client", "deployment/web", "--timeout=120s");
 }
 
-/** The client gets a small and a large answer from `web`, by default through its Service's name. */
+/** The client gets small answers and a large one from `web`, by default through its Service's name. */
 export async function expectTraffic(project: Project, target = "web"): Promise<void> {
   const inClient = (script: string) => project.kubectl("exec", "deployment/client", "--", "sh", "-c", script);
-  await eventually(async () => expect(await inClient(`timeout 3 wget -qO- 'http://${target}/'`)).toBe("hello\n"));
+  const small = `for _ in $(seq ${IN_A_ROW}); do timeout 3 wget -qO- 'http://${target}/' || exit; done`;
+  await eventually(async () => expect(await inClient(small)).toBe("hello\n".repeat(IN_A_ROW)));
   const digest = createHash("sha256").update("0123456789abcde\n".repeat(LARGE_BYTES / 16));
   expect(await inClient(`timeout 30 wget -qO- 'http://${target}/large' | sha256sum`)).toContain(digest.digest("hex"));
 }

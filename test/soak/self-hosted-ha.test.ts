@@ -1,5 +1,6 @@
 import { beforeAll, expect, test } from "vitest";
 import { forSuite, Project } from "../harness/index.ts";
+import { recoverFromPowerCut } from "../harness/recovery.ts";
 import { awaitRunBy, controllersIn, expectNewDeployment, expectRunBy, system } from "../harness/self-hosted.ts";
 
 const NAMES = ["c1", "c2", "c3"];
@@ -16,8 +17,7 @@ test("three controllers pivot, and none runs a static pod of the control plane",
 });
 
 test.each([1, 2, 3, 4, 5])("the cluster returns by itself from power cut %i", async (cut) => {
-  await project.hosts.powerOff(...NAMES);
-  await project.hosts.powerOn(...NAMES);
+  await recoverFromPowerCut(project, NAMES);
   for (const name of NAMES) await awaitRunBy(project, name, "hosted");
   await expectNewDeployment(project, `after-${cut}`);
 });
