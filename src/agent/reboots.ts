@@ -60,12 +60,12 @@ async function grant(
   { log, signal }: RoleContext,
   client: KubeClient,
   node: Node,
-  settings: RebootSettings,
+  { drainTimeoutMs }: RebootSettings,
 ): Promise<void> {
   const { name, annotations = {} } = node.metadata;
   const boot = String(annotations[REBOOT_ANNOTATIONS.wanted]);
   if (annotations[REBOOT_ANNOTATIONS.granted] === boot) return;
-  await drainNode(client, name, { timeoutMs: settings.drainTimeoutMs, task: { signal, emit: () => {} } });
+  await drainNode(client, name, { timeoutMs: drainTimeoutMs, patienceMs: drainTimeoutMs }, { signal, emit: () => {} });
   await annotate(client, node, { [REBOOT_ANNOTATIONS.granted]: boot });
   log.info(`${name} is drained, and may reboot`);
 }

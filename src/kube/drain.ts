@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { durationMs } from "../base/duration.ts";
 import { BootkeelError } from "../base/errors.ts";
 import type { Task } from "../base/events.ts";
 import type { JsonObject } from "../base/json.ts";
@@ -8,17 +9,30 @@ import { objectPath, withQuery } from "./paths.ts";
 import { conditionOf, type Node, type Pod } from "./types.ts";
 
 const OUR_CORDON = "bootkeel/cordoned";
+export const UNSCHEDULABLE_TAINT = "node.kubernetes.io/unschedulable";
 const POLL_MS = 250;
+
+/** The cluster file's `rollout.drainTimeout` and `rollout.patience`. */
+export interface DrainLimits {
+  readonly timeoutMs: number;
+  readonly patienceMs: number;
+}
+
+export function drainLimits({ drainTimeout, patience }: { drainTimeout: string; patience: string }): DrainLimits {
+  return { timeoutMs: durationMs(drainTimeout), patienceMs: durationMs(patience) };
+}
 
 /** Cordons a node and evicts its pods within their disruption budgets. A Node that does not exist has none. */
 export async function drainNode(
   client: KubeClient,
   name: string,
-  { timeoutMs, task }: { readonly timeoutMs: number; readonly task: Task },
+  { timeoutMs, patienceMs }: DrainLimits,
+  task: Task,
 ): Promise<void> {
-  const deadline = performance.now() + timeoutMs;
   await cordonNode(client, name);
+  await awaitControllerManager(client, name, patienceMs, task);
 
+  const deadline = performance.now() + timeoutMs;
   let reported = 0;
   for (;;) {
     const node = await client.get<Node>(nodePath(name));
@@ -40,6 +54,32 @@ export async function drainNode(
     if (pods.length !== reported) {
       task.emit({ type: "progress", id: `drain:${name}`, detail: `waiting for ${pods.map(podName).join(", ")}` });
       reported = pods.length;
+    }
+    await sleep(POLL_MS, undefined, { signal: task.signal });
+  }
+}
+
+/**
+ * After its leader has restarted, no controller manager works for 15 s or more, and Services would go on sending
+ * traffic to evicted pods. One that works taints a cordoned Node at once.
+ */
+async function awaitControllerManager(client: KubeClient, name: string, patienceMs: number, task: Task): Promise<void> {
+  const deadline = performance.now() + patienceMs;
+  for (let looks = 0; ; looks++) {
+    const node = await client.get<Node>(nodePath(name));
+    if (!node || node.spec?.taints?.some(({ key }) => key === UNSCHEDULABLE_TAINT)) return;
+    if (performance.now() >= deadline) {
+      throw new BootkeelError(
+        "drain.no-controller-manager",
+        `no controller manager saw its cordon in ${patienceMs / 1000} s`,
+        {
+          where: name,
+          fix: `No pod was evicted, and ${name} stays cordoned. See \`bootkeel status\`, then run the command again. If it is only slow, raise rollout.patience.`,
+        },
+      );
+    }
+    if (looks === 1) {
+      task.emit({ type: "progress", id: `drain:${name}`, detail: "waiting for a controller manager to take the lead" });
     }
     await sleep(POLL_MS, undefined, { signal: task.signal });
   }

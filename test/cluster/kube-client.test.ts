@@ -5,13 +5,14 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vit
 import { quietTask } from "../../src/base/events.ts";
 import type { JsonObject } from "../../src/base/json.ts";
 import type { KubeClient, KubeError } from "../../src/kube/client.ts";
-import { drainNode, uncordonNode } from "../../src/kube/drain.ts";
+import { drainNode, UNSCHEDULABLE_TAINT, uncordonNode } from "../../src/kube/drain.ts";
 import { newNode } from "../../src/kube/node-shape.ts";
 import type { KubeObject } from "../../src/kube/objects.ts";
 import { objectPath } from "../../src/kube/paths.ts";
 import type { ConfigMap, Node, Pod } from "../../src/kube/types.ts";
 import { watchList } from "../../src/kube/watch.ts";
 import { type BareApi, startBareApi } from "../harness/bare-api.ts";
+import { eventually } from "../harness/command.ts";
 
 const SOON = { timeout: 60_000 };
 const MASTERS = ["system:masters"];
@@ -176,7 +177,9 @@ describe("a watch", () => {
 });
 
 describe("a drain", () => {
-  const node = (name: string, spec: JsonObject = {}): KubeObject => ({
+  /** No controller manager runs here, so Nodes come with the taint that it would give them. */
+  const taints = [{ key: UNSCHEDULABLE_TAINT, effect: "NoSchedule" }];
+  const node = (name: string, spec: JsonObject = { taints }): KubeObject => ({
     apiVersion: "v1",
     kind: "Node",
     metadata: { name },
@@ -185,7 +188,7 @@ describe("a drain", () => {
   const cordoned = async (name: string): Promise<boolean | undefined> =>
     (await admin.get<Node>(`/api/v1/nodes/${name}`))?.spec?.unschedulable;
   const drain = (name: string, timeoutMs: number): Promise<void> =>
-    drainNode(admin, name, { timeoutMs, task: quietTask });
+    drainNode(admin, name, { timeoutMs, patienceMs: 0 }, quietTask);
 
   async function runningPod(
     name: string,
@@ -254,8 +257,24 @@ describe("a drain", () => {
     await expect(drain("w3", 0)).resolves.toBeUndefined();
   });
 
+  test("evicts nothing until a controller manager has seen the cordon", async () => {
+    await admin.apply(node("w5", {}));
+    const pod = await runningPod("served", "w5");
+    await expect(drain("w5", 60_000)).rejects.toMatchObject({ code: "drain.no-controller-manager" });
+    expect(await admin.get(pod)).toBeDefined();
+
+    const said: unknown[] = [];
+    const task = { ...quietTask, emit: (event: unknown) => void said.push(event) };
+    const drained = drainNode(admin, "w5", { timeoutMs: 60_000, patienceMs: 60_000 }, task);
+    await eventually(() => expect(said).toMatchObject([{ detail: expect.stringContaining("controller manager") }]));
+    expect(await admin.get(pod)).toBeDefined();
+    await admin.mergePatch("/api/v1/nodes/w5", { spec: { taints } });
+    await drained;
+    expect(await admin.get(pod)).toBeUndefined();
+  });
+
   test("leaves someone else's cordon in place", async () => {
-    await admin.apply(node("w4", { unschedulable: true }), { fieldManager: "kubectl" });
+    await admin.apply(node("w4", { unschedulable: true, taints }), { fieldManager: "kubectl" });
     await drain("w4", 0);
     await uncordonNode(admin, "w4");
     expect(await cordoned("w4")).toBe(true);

@@ -5,6 +5,7 @@ import { advanceReboots } from "../../src/agent/reboots.ts";
 import { updatesPart } from "../../src/boot/ignition/updates.ts";
 import { osOf } from "../../src/config/os.ts";
 import type { KubeClient } from "../../src/kube/client.ts";
+import { UNSCHEDULABLE_TAINT } from "../../src/kube/drain.ts";
 import type { Node } from "../../src/kube/types.ts";
 import { contextOf } from "../../src/render/context.ts";
 import { SUBJECTS } from "../../src/render/leaves.ts";
@@ -18,6 +19,8 @@ import { Command, eventually } from "../harness/command.ts";
 import { renderInput } from "../harness/render.ts";
 
 const NODES = "/api/v1/nodes";
+/** No controller manager runs here, so Nodes come with the taint that shows it has seen their cordon. */
+const SEEN = { taints: [{ key: UNSCHEDULABLE_TAINT, effect: "NoSchedule" }] };
 let api: BareApi;
 let agent: KubeClient;
 
@@ -49,7 +52,7 @@ async function round(): Promise<{ cordoned: string[]; granted: string[] }> {
 test("nodes with an update reboot one at a time, and only while every node is Ready", async () => {
   for (const name of ["a", "b", "idle"]) {
     const annotations: Record<string, string> = name === "idle" ? {} : { [REBOOT_ANNOTATIONS.wanted]: "first" };
-    await api.admin.apply({ apiVersion: "v1", kind: "Node", metadata: { name, annotations } });
+    await api.admin.apply({ apiVersion: "v1", kind: "Node", metadata: { name, annotations }, spec: SEEN });
     await report(name, "first", name !== "idle");
   }
   const only = (...names: string[]): object => ({ cordoned: names, granted: names });
@@ -74,7 +77,7 @@ test("nodes with an update reboot one at a time, and only while every node is Re
 test("a node asks with its kubelet's certificate, before and after that is rotated, and hears when it may reboot", async () => {
   for (const name of ["a", "idle"]) await api.admin.delete(`${NODES}/${name}`);
   await round();
-  await api.admin.apply({ apiVersion: "v1", kind: "Node", metadata: { name: "own" } });
+  await api.admin.apply({ apiVersion: "v1", kind: "Node", metadata: { name: "own" }, spec: SEEN });
   await report("own", readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim(), true);
   const put = (path: string, text: string): void => {
     mkdirSync(dirname(api.directory + path), { recursive: true });

@@ -2,7 +2,7 @@ import { durationMs } from "../../base/duration.ts";
 import { tracked } from "../../base/events.ts";
 import { GENERATION_LABEL, POOL_LABEL } from "../../config/boot.ts";
 import type { KubeClient } from "../../kube/client.ts";
-import { cordonNode, drainNode, isCordonedByUs, uncordonNode } from "../../kube/drain.ts";
+import { cordonNode, drainLimits, drainNode, isCordonedByUs, uncordonNode } from "../../kube/drain.ts";
 import { withQuery } from "../../kube/paths.ts";
 import type { Node } from "../../kube/types.ts";
 import { nodeGap } from "../../plan/actions/nodes.ts";
@@ -72,7 +72,7 @@ export async function awaitNodes({ access, loaded: { cluster }, task }: CloudSes
 /** All are cordoned first, so that no pod is moved twice. The cloud ends none until the last is drained. */
 export async function retireGroup(session: CloudSession, group: Group, lock: ClusterLock): Promise<void> {
   const { access, loaded, task } = session;
-  const { maxUnavailable, drainTimeout } = loaded.cluster.rollout;
+  const { rollout } = loaded.cluster;
   const api = <T>(work: (client: KubeClient) => Promise<T>): Promise<T> => access.withApi(work, task.signal);
   const names = async (): Promise<string[]> =>
     (await api((client) => nodesOf(client, group))).map(({ metadata }) => metadata.name);
@@ -83,10 +83,10 @@ export async function retireGroup(session: CloudSession, group: Group, lock: Clu
     await lock.confirm();
     const drain = (name: string): Promise<void> =>
       tracked(task, { id: `drain:${name}`, machine: name, summary: "drain it" }, async () => {
-        await api((client) => drainNode(client, name, { timeoutMs: durationMs(drainTimeout), task }));
+        await api((client) => drainNode(client, name, drainLimits(rollout), task));
         drained.add(name);
       });
-    await Promise.all(left.slice(0, maxUnavailable).map(drain));
+    await Promise.all(left.slice(0, rollout.maxUnavailable).map(drain));
   }
   await setGroups(session, `delete the group ${groupName(group)}`, (groups) =>
     groups.filter((each) => groupName(each) !== groupName(group)),

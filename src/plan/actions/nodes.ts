@@ -1,39 +1,14 @@
-import { durationMs } from "../../base/duration.ts";
 import { BootkeelError } from "../../base/errors.ts";
 import type { KubeClient } from "../../kube/client.ts";
-import { cordonNode, drainNode, uncordonNode } from "../../kube/drain.ts";
+import { drainLimits, drainNode, uncordonNode } from "../../kube/drain.ts";
 import { conditionOf, isReady, type Node } from "../../kube/types.ts";
 import { resetMachine } from "../reset.ts";
 import type { MachineContext } from "./context.ts";
 import { MORE_PATIENCE, waitUntil } from "./waiting.ts";
 
-const UNSCHEDULABLE_TAINT = "node.kubernetes.io/unschedulable";
-
-export async function drain(context: MachineContext): Promise<void> {
-  const { access, desired, machine, task } = context;
-  const timeoutMs = durationMs(desired.cluster.rollout.drainTimeout);
-  await access.withApi((client) => cordonNode(client, machine.name), task.signal);
-  await awaitControllerManager(context);
-  await access.withApi((client) => drainNode(client, machine.name, { timeoutMs, task }), task.signal);
-}
-
-/**
- * After its leader has restarted, no controller manager works for 15 s or more, and Services would go on sending
- * traffic to evicted pods. One that works taints a cordoned Node at once.
- */
-function awaitControllerManager(context: MachineContext): Promise<void> {
-  const { access, machine, task } = context;
-  const lacking = async (): Promise<string | undefined> => {
-    const node = await access.withApi((client) => client.get<Node>(`/api/v1/nodes/${machine.name}`), task.signal);
-    const isSeen = !node || node.spec?.taints?.some(({ key }) => key === UNSCHEDULABLE_TAINT);
-    return isSeen ? undefined : "waiting for a controller manager to take the lead";
-  };
-  const giveUp = (_lack: string, patience: string): BootkeelError =>
-    new BootkeelError("drain.no-controller-manager", `no controller manager saw its cordon in ${patience}`, {
-      where: context.host.label,
-      fix: `No pod was evicted, and ${machine.name} stays cordoned. See \`bootkeel status\`. ${MORE_PATIENCE}`,
-    });
-  return waitUntil(context, lacking, giveUp);
+export function drain({ access, desired, machine, task }: MachineContext): Promise<void> {
+  const limits = drainLimits(desired.cluster.rollout);
+  return access.withApi((client) => drainNode(client, machine.name, limits, task), task.signal);
 }
 
 export function uncordon({ access, machine, task }: MachineContext): Promise<void> {
