@@ -1,6 +1,4 @@
 import { execFile } from "node:child_process";
-import { access, constants } from "node:fs/promises";
-import { delimiter, join } from "node:path";
 
 export interface ToolResult {
   readonly ok: boolean;
@@ -31,17 +29,4 @@ export function runTool(command: string, args: readonly string[], options: ToolO
 
 export function withoutCredentials(text: string): string {
   return text.replace(/\/\/[^/\s]*@/g, "//");
-}
-
-/** The first of these programs that is on PATH. */
-export async function findTool(...names: readonly string[]): Promise<string | undefined> {
-  const directories = (process.env.PATH ?? "").split(delimiter).filter(Boolean);
-  for (const path of names.flatMap((name) => directories.map((directory) => join(directory, name)))) {
-    const usable = await access(path, constants.X_OK).then(
-      () => true,
-      () => false,
-    );
-    if (usable) return path;
-  }
-  return undefined;
 }

@@ -5,9 +5,9 @@ import { createServer } from "node:net";
 import { dirname, join } from "node:path";
 import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { quietTask } from "../../src/base/events.ts";
+import { findProgram } from "../../src/base/find-program.ts";
 import type { JsonObject } from "../../src/base/json.ts";
 import { quoteAll } from "../../src/base/shell.ts";
-import { findProgram } from "../../src/host/local.ts";
 import { baseTree } from "../../src/platforms/sandbox/base-tree.ts";
 import { hasCgroupV2 } from "../../src/platforms/sandbox/cgroups.ts";
 import { diskOf } from "../../src/platforms/sandbox/disk.ts";
@@ -197,7 +197,7 @@ describe("on a computer where the user is not root", () => {
     expect(installMissing("slirp4netns", "pasta")).toBe(true);
     computer = await PlainHosts.create(["laptop"]);
     const [disk, tree] = [join(diskOf(computer.sandbox, "laptop"), "kubelet"), await baseTree(quietTask)];
-    const programs = [process.execPath, ...["runc", "slirp4netns", "pasta"].map(findProgram)];
+    const programs = [process.execPath, ...["runc", "slirp4netns", "pasta"].map((name) => findProgram(name))];
     local(`cd ${disk}; mkdir -p bin lib cache/bootkeel/sandbox; cp -L ${programs.join(" ")} bin; cp ${driver} .
       cp $(ldd bin/slirp4netns | grep -o '/\\S*lib\\(slirp\\|glib\\)\\S*') lib
       cp -al ${tree} cache/bootkeel/sandbox 2>/dev/null || cp -a ${tree} cache/bootkeel/sandbox`);

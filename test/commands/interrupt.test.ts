@@ -4,7 +4,7 @@ import { type AddressInfo, createServer, type Server, type Socket } from "node:n
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { findProgram } from "../../src/host/local.ts";
+import { findProgram } from "../../src/base/find-program.ts";
 import { completed } from "../harness/cluster-file.ts";
 import { runOffline, startOffline } from "../harness/offline-command.ts";
 

@@ -1,7 +1,7 @@
 import { spawnSync } from "node:child_process";
 import type { TestProject } from "vitest/node";
 import { quietTask } from "../../src/base/events.ts";
-import { findProgram } from "../../src/host/local.ts";
+import { findProgram } from "../../src/base/find-program.ts";
 import { baseTree } from "../../src/platforms/sandbox/base-tree.ts";
 import { repositoryFile } from "./scratch.ts";
 

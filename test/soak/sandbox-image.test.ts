@@ -1,7 +1,7 @@
 import { mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { findProgram } from "../../src/host/local.ts";
+import { findProgram } from "../../src/base/find-program.ts";
 import { ownAptSettings } from "../../src/platforms/sandbox/apt.ts";
 import { publishDebian } from "../harness/debian-image.ts";
 import { forTest, Project, scratchDirectory } from "../harness/index.ts";

@@ -1,9 +1,9 @@
 import { parse, YAMLError } from "yaml";
 import { hasCode, messageOf } from "../../base/errors.ts";
+import { findProgram } from "../../base/find-program.ts";
 import { isJsonObject, type JsonObject } from "../../base/json.ts";
 import { lastLines } from "../../host/checked.ts";
 import { runLocal } from "../../host/local.ts";
-import { findTool } from "../../release/tools.ts";
 import { badSnippet, checkedFragment, readIgnition } from "../ignition/parse.ts";
 import type { Fragment } from "../ignition/spec.ts";
 import { asIgnitionKeys, butaneKey } from "./keys.ts";
@@ -33,7 +33,7 @@ export async function translate(text: string, source: SnippetSource): Promise<Fr
     return translateButane(document, source);
   } catch (error) {
     if (!hasCode(error, "snippet.unsupported")) throw error;
-    const butane = await findTool("butane");
+    const butane = findProgram("butane");
     if (butane) return delegate(butane, text, source);
     const fix = "If that is spelt rightly, put butane on PATH: Bootkeel hands it what it cannot translate itself.";
     throw badSnippet(source.origin, messageOf(error), fix, "snippet.unsupported");

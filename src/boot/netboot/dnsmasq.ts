@@ -4,8 +4,9 @@ import { networkInterfaces } from "node:os";
 import { join } from "node:path";
 import { BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
+import { findProgram } from "../../base/find-program.ts";
 import { lastLines } from "../../host/checked.ts";
-import { findProgram, socketDirectory, spawnTethered } from "../../host/local.ts";
+import { socketDirectory, spawnTethered } from "../../host/tether.ts";
 
 /** For each kind of firmware: dnsmasq's names for it, and the names that distributions give iPXE's build for it. */
 const FIRMWARE = [

@@ -1,8 +1,9 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { BootkeelError } from "../../base/errors.ts";
+import { findProgram } from "../../base/find-program.ts";
 import { lastLines } from "../checked.ts";
-import { findProgram, runLocal } from "../local.ts";
+import { runLocal } from "../local.ts";
 
 /** One SSH server and how to log in to it. What is left out comes from the user's ssh_config. */
 export interface Endpoint {

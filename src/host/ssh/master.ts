@@ -1,7 +1,7 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import { join } from "node:path";
 import { quoteAll } from "../../base/shell.ts";
-import { holdEventLoop, socketDirectory, spawnTethered } from "../local.ts";
+import { holdEventLoop, socketDirectory, spawnTethered } from "../tether.ts";
 import { offeredFingerprint } from "./diagnose.ts";
 import { configPath, type Endpoint, loginArguments, settingArguments, type UserConfig } from "./endpoint.ts";
 import { findKey, pinKey, pinnedKey } from "./known-hosts.ts";

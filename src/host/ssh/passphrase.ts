@@ -3,7 +3,8 @@ import { once } from "node:events";
 import { join } from "node:path";
 import { BootkeelError } from "../../base/errors.ts";
 import { quote } from "../../base/shell.ts";
-import { hasTerminal, holdEventLoop, runLocal, socketDirectory, spawnTethered } from "../local.ts";
+import { hasTerminal, runLocal } from "../local.ts";
+import { holdEventLoop, socketDirectory, spawnTethered } from "../tether.ts";
 
 let agentSocket: Promise<string> | undefined;
 const unlocked = new Map<string, boolean>();

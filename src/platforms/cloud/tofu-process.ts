@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
-import { spawnTethered } from "../../host/local.ts";
+import { spawnTethered } from "../../host/tether.ts";
 
 /** The parts of OpenTofu's machine-readable output that Bootkeel reads. */
 export interface Message {

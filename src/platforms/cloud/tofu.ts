@@ -6,7 +6,7 @@ import { sha256 } from "../../base/digest.ts";
 import { cacheDirectory } from "../../base/directories.ts";
 import { BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
-import { findProgram } from "../../host/local.ts";
+import { findProgram } from "../../base/find-program.ts";
 import { type Files, fileText } from "./files.ts";
 import { type Invocation, type Message, runTofu } from "./tofu-process.ts";
 
@@ -170,7 +170,7 @@ function programOf({ program }: Workspace): string {
     ? existsSync(program) && program
     : program
       ? findProgram(program)
-      : (findProgram("tofu") ?? findProgram("terraform"));
+      : findProgram("tofu", "terraform");
   if (found) return found;
   throw new BootkeelError("cloud.tofu-missing", `there is no ${program ?? "tofu or terraform"} program`, {
     fix: "Install OpenTofu 1.6 or later, or name it in the platform's tofu.program.",

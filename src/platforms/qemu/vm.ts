@@ -2,10 +2,11 @@ import { accessSync, constants } from "node:fs";
 import { join } from "node:path";
 import { sha256 } from "../../base/digest.ts";
 import { BootkeelError } from "../../base/errors.ts";
+import { findProgram } from "../../base/find-program.ts";
 import type { QemuSettings } from "../../config/metal-qemu.ts";
 import type { Os } from "../../config/os.ts";
 import { lastLines } from "../../host/checked.ts";
-import { findProgram, runLocal } from "../../host/local.ts";
+import { runLocal } from "../../host/local.ts";
 
 export interface Vm {
   /** Unique on this computer. */

@@ -1,4 +1,5 @@
-import { findProgram, runLocal } from "../../host/local.ts";
+import { findProgram } from "../../base/find-program.ts";
+import { runLocal } from "../../host/local.ts";
 import { debianMirrorsAmong } from "../../release/packages/debian.ts";
 
 export const OFFICIAL_MIRROR = "http://ftp.debian.org/debian";

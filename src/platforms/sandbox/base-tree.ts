@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { type Task, tracked } from "../../base/events.ts";
-import { findProgram } from "../../host/local.ts";
+import { findProgram } from "../../base/find-program.ts";
 import type { PlatformContext } from "../platform.ts";
 import type { DebianSystem } from "./debian-system.ts";
 import { buildLayer, cachedLayer } from "./layer.ts";

@@ -1,7 +1,7 @@
 import { sha256 } from "../../base/digest.ts";
 import type { Task } from "../../base/events.ts";
+import { findProgram } from "../../base/find-program.ts";
 import { quote } from "../../base/shell.ts";
-import { findProgram } from "../../host/local.ts";
 import { familyOf } from "../../net/address.ts";
 import { parseCidr } from "../../net/cidr.ts";
 import { gatewayOf, subnetOf } from "./addresses.ts";

@@ -1,5 +1,5 @@
 import { BootkeelError } from "../../base/errors.ts";
-import { findProgram } from "../../host/local.ts";
+import { findProgram } from "../../base/find-program.ts";
 
 const PACKAGES: Readonly<Record<string, string>> = {
   ssh: "openssh-client",

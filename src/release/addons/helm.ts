@@ -1,9 +1,10 @@
 import { readdir, rename } from "node:fs/promises";
 import { join } from "node:path";
 import { BootkeelError } from "../../base/errors.ts";
+import { findProgram } from "../../base/find-program.ts";
 import { inScratch } from "../cache.ts";
 import type { Proxies } from "../remote/route.ts";
-import { findTool, runTool, type ToolResult, withoutCredentials } from "../tools.ts";
+import { runTool, type ToolResult, withoutCredentials } from "../tools.ts";
 
 export interface RemoteChart {
   readonly repo: string;
@@ -21,7 +22,7 @@ export function pullChart(
   const from = repo.startsWith("oci:") ? [`${repo.replace(/\/+$/, "")}/${name}`] : [name, `--repo=${repo}`];
   return inScratch(async (scratch) => {
     const args = ["pull", ...from, `--version=${version}`, `--destination=${scratch}`];
-    const result = await runTool(await helm(), args, { signal: options.signal, env });
+    const result = await runTool(helm(), args, { signal: options.signal, env });
     const [archive] = await readdir(scratch);
     if (result.ok && archive) return rename(join(scratch, archive), options.destination);
     throw new BootkeelError("addon.chart-unavailable", `helm could not fetch the chart ${name} ${version}`, {
@@ -46,11 +47,11 @@ export interface Templating {
 export async function templateChart(chart: Templating, signal: AbortSignal): Promise<ToolResult> {
   const options = [`--namespace=${chart.namespace}`, `--kube-version=${chart.kubernetes}`, "--values=-"];
   const args = ["template", chart.release, chart.path, "--include-crds", "--skip-tests", ...options];
-  return runTool(await helm(), args, { signal, input: Buffer.from(chart.values) });
+  return runTool(helm(), args, { signal, input: Buffer.from(chart.values) });
 }
 
-async function helm(): Promise<string> {
-  const path = await findTool("helm");
+function helm(): string {
+  const path = findProgram("helm");
   if (path) return path;
   throw new BootkeelError("addon.no-helm", "a Helm chart needs helm on PATH", { fix: "Install Helm 3 or later." });
 }

@@ -1,10 +1,11 @@
 import { copyFile, link, mkdir, readdir, readFile, readlink, symlink, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { BootkeelError } from "../../base/errors.ts";
+import { findProgram } from "../../base/find-program.ts";
 import { cachedTree, findOrMake, findTree, inScratch } from "../cache.ts";
 import { UPDATE_COMMAND, vanishedPin } from "../lock.ts";
 import type { Arch } from "../release.ts";
-import { findTool, runTool } from "../tools.ts";
+import { runTool } from "../tools.ts";
 
 const SUBDIR: Readonly<Record<Arch, string>> = { amd64: "linux-64", arm64: "linux-aarch64" };
 const NOT_FOUND = /does not exist|nothing provides|PackagesNotFound|\b404\b/;
@@ -73,7 +74,7 @@ function install(
   return inScratch(async (scratch) => {
     const prefix = join(scratch, "environment");
     const args = ["create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"];
-    const result = await runTool(await condaTool(), [...args, ...specs], {
+    const result = await runTool(condaTool(), [...args, ...specs], {
       signal,
       env: { CONDA_SUBDIR: SUBDIR[arch] },
     });
@@ -95,8 +96,8 @@ function install(
   });
 }
 
-async function condaTool(): Promise<string> {
-  const tool = await findTool("micromamba", "mamba", "conda");
+function condaTool(): string {
+  const tool = findProgram("micromamba", "mamba", "conda");
   if (tool) return tool;
   throw new BootkeelError("release.no-conda", "the packages source needs micromamba, mamba or conda on PATH", {
     fix: "Install micromamba, or use `source: upstream`.",
