@@ -15,6 +15,7 @@ export default defineConfig({
           // Vitest leaves one processor free, which on two is half of them.
           maxWorkers: "100%",
           testTimeout: MINUTE,
+          hookTimeout: MINUTE,
         },
       },
       {
@@ -23,6 +24,7 @@ export default defineConfig({
           include: ["test/{commands,simulated}/**/*.test.ts"],
           maxWorkers: "100%",
           testTimeout: 5 * MINUTE,
+          hookTimeout: 5 * MINUTE,
         },
       },
       {

@@ -53,7 +53,7 @@ test("each recipient gets back exactly what went in", async () => {
 });
 
 test("nobody else can open it", async () => {
-  expect(good.toString("latin1").match(/^-> /gm)).toHaveLength(2);
+  expect(good.toString("latin1", 0, good.indexOf("\n--- ")).match(/^-> /gm)).toHaveLength(2);
   await expect(readBackup(at("good"), [stranger])).rejects.toMatchObject({ code: "backup.locked" });
   await expect(readBackup(at("good"), [])).rejects.toMatchObject({ code: "backup.locked" });
 });

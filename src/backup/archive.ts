@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { once } from "node:events";
 import { createReadStream, createWriteStream } from "node:fs";
 import { rename, rm, stat } from "node:fs/promises";
 import { Readable, Writable } from "node:stream";
@@ -65,10 +66,13 @@ export async function writeBackup(
     const tar = pack();
     const gzip = createGzip({ level: 3 });
     const encrypted = fromWeb(await encrypter.encrypt(toWeb(gzip)));
+    const output = createWriteStream(draft, { mode: 0o600, flush: true });
+    // Or an early failure would remove the draft before it is made.
+    await once(output, "open");
     await Promise.all([
       addMembers(tar, backup, snapshotPath).catch((error: Error) => tar.destroy(error)),
       pipeline(tar, gzip),
-      pipeline(encrypted, createWriteStream(draft, { mode: 0o600, flush: true })),
+      pipeline(encrypted, output),
     ]);
     await readBackup(draft, [{ unwrapFileKey: () => fileKey }]);
     await rename(draft, path);

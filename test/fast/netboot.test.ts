@@ -54,7 +54,8 @@ beforeEach(async () => {
 afterEach(() => {
   mirror.close();
   vi.useRealTimers().unstubAllEnvs();
-  rmSync(folder, { recursive: true });
+  // One download may still be ending after another has failed.
+  rmSync(folder, { recursive: true, maxRetries: 5 });
 });
 
 function clusterWith(metal: object = {}, sections: object = {}): LoadedCluster {

@@ -1,12 +1,16 @@
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { createServer, type RequestListener } from "node:http";
+import { createServer, type RequestListener, type ServerResponse } from "node:http";
+import { connect } from "node:net";
 import { beforeEach, expect, onTestFinished, test, vi } from "vitest";
 import { clusterOf } from "../../../test/harness/cluster-file.ts";
+import { eventually } from "../../../test/harness/command.ts";
 import { listen } from "../../../test/harness/loopback.ts";
 import { scratchFolder } from "../../../test/harness/trust.ts";
 import { sha256 } from "../../base/digest.ts";
 import { quietTask } from "../../base/events.ts";
 import { Secret } from "../../base/secret.ts";
+import { cachePath } from "../cache.ts";
 import { download } from "./download.ts";
 import { credentialsIn, documentOf, followed, openHttp } from "./http.ts";
 import { authorizationFor, parseChallenge } from "./registry-auth.ts";
@@ -32,6 +36,13 @@ async function fetchContent(host: string): Promise<string> {
   );
 }
 
+/** Sends the start of the file, and cuts the connection once the client has stored that. */
+async function breakOff(response: ServerResponse, part: string): Promise<void> {
+  const partial = cachePath("partial", `sha256-${sha256("content")}`);
+  response.writeHead(200, { "content-length": 7 }).write(part);
+  await eventually(() => expect(readFileSync(partial, "utf8")).toBe(part), 20).finally(() => response.destroy());
+}
+
 test("a mirror's credentials go to it, and not to where it redirects", async () => {
   const storage = await serve((request, response) => response.end(`got ${request.headers.authorization}`));
   const mirror = await serve((request, response) => {
@@ -48,10 +59,12 @@ test("a redirect may neither drop TLS nor go on for ever", async () => {
 });
 
 test("a server that is down is named", async () => {
-  const server = createServer();
-  const port = await listen(server);
-  await new Promise((resolve) => server.close(resolve));
-  await expect(fetchContent(`127.0.0.1:${port}`)).rejects.toMatchObject({ code: "release.unreachable" });
+  // A port that was only freed could go to another test's server. This one is held, and nothing listens on it.
+  const port = Number((await serve(() => {})).split(":")[1]);
+  const holder = connect({ host: "127.0.0.1", port, localAddress: "127.0.0.1" }).on("error", () => {});
+  onTestFinished(() => void holder.destroy());
+  await once(holder, "connect");
+  await expect(fetchContent(`127.0.0.1:${holder.localPort}`)).rejects.toMatchObject({ code: "release.unreachable" });
 });
 
 test("a busy server is asked again, but not for ever", async () => {
@@ -67,7 +80,7 @@ test("a busy server is asked again, but not for ever", async () => {
 test("a server that ignores ranges starts the file again", async () => {
   const host = await serve((request, response) => {
     if (request.headers.range) response.end("content");
-    else response.writeHead(200, { "content-length": 7 }).write("con", () => setTimeout(() => response.destroy(), 100));
+    else void breakOff(response, "con");
   });
   expect(await fetchContent(host)).toBe("content");
 });
@@ -75,7 +88,7 @@ test("a server that ignores ranges starts the file again", async () => {
 test("a bad part left by an earlier run is thrown away", async () => {
   const broken = await serve((request, response) => {
     if (request.headers.range) response.writeHead(403).end();
-    else response.writeHead(200, { "content-length": 7 }).write("XXX", () => setTimeout(() => response.destroy(), 100));
+    else void breakOff(response, "XXX");
   });
   await expect(fetchContent(broken)).rejects.toMatchObject({ code: "release.denied" });
   const sound = await serve(({ headers }, response) =>
