@@ -1,5 +1,6 @@
 import { createReadStream, existsSync } from "node:fs";
-import { createServer } from "node:http";
+import { createServer, type RequestListener } from "node:http";
+import { createServer as createTlsServer, type ServerOptions } from "node:https";
 import { join } from "node:path";
 import { expect, vi } from "vitest";
 import type { ClusterVersion } from "../../src/agent/operator/cluster-version.ts";
@@ -11,18 +12,19 @@ import { listen } from "./loopback.ts";
 import type { Project } from "./project.ts";
 
 /** Serves the project's folder `channel` to its hosts, and gives the cluster file's `operator` for that. */
-export async function serveChannel(project: Project): Promise<JsonObject> {
+export async function serveChannel(project: Project, tls?: ServerOptions): Promise<JsonObject> {
   const publicKey = (await project.must("channel", "key", "channel.key")).trim();
-  const server = createServer(({ url = "" }, response) => {
+  const serve: RequestListener = ({ url = "" }, response) => {
     const path = join(project.directory, "channel", url);
     if (existsSync(path)) createReadStream(path).pipe(response);
     else response.writeHead(404).end();
-  }).unref();
+  };
+  const server = (tls ? createTlsServer(tls, serve) : createServer(serve)).unref();
   const port = await listen(server);
   await project.hosts.expose(port);
   const { platform } = (await loadCluster([project.file])).cluster;
   const gateway = gatewayOf((platform as SandboxSettings).sandbox.subnets[0] ?? "");
-  return { channel: { url: `http://${gateway}:${port}`, publicKey } };
+  return { channel: { url: `${tls ? "https" : "http"}://${gateway}:${port}`, publicKey } };
 }
 
 export function writeChannel(project: Project, key: string, ...versions: readonly string[]): Promise<string> {

@@ -71,15 +71,10 @@ describe("five machines with the release operator", () => {
     const done = { version: expect.stringMatching(/^1\.34\./), Progressing: { status: "False" } };
     await awaitVersion(project, { ...done, Available: { status: "True" }, Degraded: { status: "False" } }, 900);
     const { version, leader: successor } = await versionOf(project);
-    const counts = await traffic.count();
-    console.log(
-      `${Math.round((performance.now() - start) / 1000)} s, ${leader} to ${successor}`,
-      JSON.stringify(counts),
-    );
+    console.log(`${Math.round((performance.now() - start) / 1000)} s, ${leader} to ${successor}`);
     console.log(await project.kubectl("get", "bootkeel"));
     expect(successor).not.toBe(leader);
-    expect(counts).toMatchObject({ failures: [], lostWrites: [] });
-    for (const { total } of Object.values(counts.requests)) expect(total).toBeGreaterThan(20);
+    await traffic.expectNoHarm("update");
 
     const each = (value: unknown) => NAMES.map(() => value);
     expect(await column("nodes", ".status.nodeInfo.kubeletVersion")).toEqual(each(expect.stringContaining(version)));

@@ -110,3 +110,48 @@ test("the user's own etcd", async () => {
   );
   await project.must("plan", "--exit-code");
 });
+
+test("a pod network of the user's own", async () => {
+  const project = forTest(
+    new Project({ network: { provider: "none" }, machines: [{ name: "c1", role: "control-plane" }] }),
+  );
+  expect((await project.apply()).stderr).toContain("pod network");
+  expect(await readyNodes(project)).toEqual([]);
+  await project.must("plan", "--exit-code");
+
+  const subnet = await project.kubectl("get", "node", "c1", "-o", "jsonpath={.spec.podCIDR}");
+  const ipam = { type: "host-local", subnet, routes: [{ dst: "0.0.0.0/0" }] };
+  const own = JSON.stringify({ cniVersion: "1.0.0", name: "own", plugins: [{ type: "ptp", ipMasq: true, ipam }] });
+  await project.hosts.writeFile("c1", "/etc/cni/net.d/20-own.conflist", own);
+  await eventually(async () => expect(await readyNodes(project)).toEqual(["c1"]));
+  await startWorkload(project, "c1", "c1");
+  await expectTraffic(project);
+  await project.must("plan", "--exit-code");
+});
+
+test("an IPv6 VIP that is added to a running cluster", async () => {
+  const vip = "fd30::100";
+  const names = ["c1", "c2", "c3"];
+  const file = {
+    platform: { type: "sandbox", sandbox: { subnets: ["fd30::/64"] } },
+    network: { podCIDR: "fd44::/56" },
+    machines: names.map((name) => ({ name, role: "control-plane" })),
+  };
+  const project = forTest(new Project(file));
+  await project.apply();
+  project.write({ ...file, controlPlane: { vip } });
+  await project.apply();
+
+  const askVip = (from: string) =>
+    project.hosts.sh(from, `curl -sS --max-time 2 --cacert /etc/kubernetes/pki/ca.crt 'https://[${vip}]:6443/readyz'`);
+  for (const name of names) expect(await askVip(name)).toBe("ok");
+  const held = await Promise.all(names.map((name) => project.hosts.sh(name, `ip -o addr show to ${vip}`)));
+  const holders = names.filter((_, index) => held[index] !== "");
+  expect(holders).toHaveLength(1);
+  await project.must("plan", "--exit-code");
+
+  await project.hosts.powerOff(...holders);
+  for (const name of names.filter((each) => !holders.includes(each))) {
+    await eventually(async () => expect(await askVip(name)).toBe("ok"));
+  }
+});

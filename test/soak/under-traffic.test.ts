@@ -25,15 +25,7 @@ describe("three controllers and two workers, in use the whole time", () => {
   });
   afterAll(() => traffic?.writer.stop());
 
-  async function expectNoHarm(during: string, start: number): Promise<void> {
-    const counts = await traffic.count();
-    console.log(`${during}, ${Math.round((performance.now() - start) / 1000)} s: ${JSON.stringify(counts)}`);
-    expect(counts).toMatchObject({ failures: [], lostWrites: [] });
-    for (const { total } of Object.values(counts.requests)) expect(total).toBeGreaterThan(20);
-  }
-
   test("one apply upgrades it from 1.32 by way of 1.33 to 1.34", async () => {
-    const start = performance.now();
     project.write(at("1.34"));
     expect(await project.must("plan")).toMatch(/Kubernetes 1\.33\..*then: upgrade to 1\.34\./s);
     const { stderr } = await project.apply();
@@ -41,11 +33,10 @@ describe("three controllers and two workers, in use the whole time", () => {
     const versions = await project.kubectl("get", "nodes", "-o", "jsonpath={.items[*].status.nodeInfo.kubeletVersion}");
     expect(versions).toMatch(/^(v1\.34\.\S+ ?){5}$/);
     expect(await project.kubectl("get", "--raw", "/version")).toContain('"v1.34.');
-    await expectNoHarm("upgrade", start);
+    await traffic.expectNoHarm("upgrade");
   });
 
   test("every CA is rotated, and old certificates are refused afterwards", async () => {
-    const start = performance.now();
     const old = await project.must("kubeconfig");
     await project.hosts.sh("c1", "cp -r /etc/kubernetes/pki/etcd /root/old-etcd");
     for (const stage of [["ca", "--one-stage"], ["resume", "--one-stage"], ["resume"]]) {
@@ -53,7 +44,7 @@ describe("three controllers and two workers, in use the whole time", () => {
       traffic.writer.use(await project.must("kubeconfig"));
     }
     await project.refreshKubeconfig();
-    await expectNoHarm("rotation", start);
+    await traffic.expectNoHarm("rotation");
 
     for (const client of clientsOf(old, await project.must("kubeconfig"))) {
       await expect(client.list("/api/v1/nodes")).rejects.toMatchObject({ status: 401 });
@@ -70,14 +61,13 @@ describe("three controllers and two workers, in use the whole time", () => {
   });
 
   test("a controller is replaced", async () => {
-    const start = performance.now();
     await project.hosts.sh("c1", "touch /root/old-disk");
     await project.must("machine", "replace", "c1", "--yes");
     await project.refreshKubeconfig();
     traffic.writer.use(await project.must("kubeconfig"));
     await project.hosts.sh("c1", "test ! -e /root/old-disk");
     expect(await etcdMembers(project, "c1")).toEqual(["c1", "c2", "c3"]);
-    await expectNoHarm("replacement", start);
+    await traffic.expectNoHarm("replacement");
     expect(await project.bootkeel("plan", "--exit-code")).toMatchObject({ code: 0 });
   });
 });

@@ -1,8 +1,9 @@
+import { expect } from "vitest";
 import type { Project } from "../project.ts";
 import { LOG_FOLDER, startWorkloads } from "./workloads.ts";
 import { Writer } from "./writer.ts";
 
-export interface Counts {
+interface Counts {
   readonly requests: Readonly<Record<"writer" | "pod" | "service", { total: number; retried: number }>>;
   readonly failures: readonly string[];
   readonly writes: number;
@@ -16,6 +17,7 @@ export class Traffic {
   readonly #workers: readonly string[];
   readonly #counted = new Set<string>();
   #writes = 0;
+  #since = performance.now();
 
   private constructor(project: Project, workers: readonly string[], writer: Writer) {
     this.#project = project;
@@ -29,8 +31,16 @@ export class Traffic {
     return new Traffic(project, workers, new Writer(await project.must("kubeconfig")));
   }
 
-  /** What happened since the last count. */
-  async count(): Promise<Counts> {
+  /** Since the last look, each client has been at work, no request has failed and no write is lost. */
+  async expectNoHarm(during: string): Promise<void> {
+    const counts = await this.#count();
+    console.log(`${during}, ${Math.round((performance.now() - this.#since) / 1000)} s: ${JSON.stringify(counts)}`);
+    this.#since = performance.now();
+    expect(counts).toMatchObject({ failures: [], lostWrites: [] });
+    for (const { total } of Object.values(counts.requests)) expect(total).toBeGreaterThan(20);
+  }
+
+  async #count(): Promise<Counts> {
     const logs = await Promise.all(
       this.#workers.map((name) => this.#project.hosts.exec(name, `grep -H . ${LOG_FOLDER}/*`)),
     );
