@@ -14,8 +14,7 @@ const FLAGS = { components: { apiServer: { flags: { "event-ttl": "2h" } } } };
 
 describe("an operator looks after a small cluster", () => {
   const project = forSuite(new Project({ machines: [C1] }));
-  const edit = (keys: JsonObject): void =>
-    project.write({ machines: [C1], rollout: { patience: "45s" }, ...SANS, ...FLAGS, ...keys });
+  const edit = (keys: JsonObject): void => project.write({ machines: [C1], ...SANS, ...FLAGS, ...keys });
   const nodes = (): Promise<string> =>
     project.kubectl("get", "nodes", "-o", "jsonpath={range .items[*]}{.metadata.name}{.spec.unschedulable} {end}");
 
@@ -91,7 +90,9 @@ describe("an operator looks after a small cluster", () => {
     for (const name of ["c2", "w1"]) await project.hosts.sh(name, "touch /run/reboot-required");
     const before = await bootIds(project, ["c1", "c2", "c3", "w1"]);
     expect(await project.must("reboot", "--yes", "--if-required")).toContain("Rebooted c2, w1.");
+    const reported = await project.kubectl("get", "node/w1", "-o", "jsonpath={.status.nodeInfo.bootID}");
     const after = await bootIds(project, Object.keys(before));
+    expect(reported).toBe(after.w1?.trim());
     expect(Object.keys(before).filter((name) => before[name] !== after[name])).toEqual(["c2", "w1"]);
     expect(await nodes()).toBe("c1 c2 c3 w1true ");
   });

@@ -14,12 +14,19 @@ import { settingsOf } from "./diagnosis.ts";
 import { kubeletGap, nodeGap } from "./nodes.ts";
 import { MORE_PATIENCE, waitUntil } from "./waiting.ts";
 
-/** Asks from the machine, with the agent's runtime, until there is an answer or three seconds have passed. */
-const DNS_QUERY = `const [server, name, type] = process.argv.slice(1);
-const resolver = new (require("dns").Resolver)({ timeout: 300, tries: 1 });
-resolver.setServers([server]);
+/**
+ * Asks from the machine, with the agent's runtime, for three seconds at most. It wants twenty answers in a row, each
+ * to a new socket, because one could come by luck from the only good endpoint.
+ */
+export const DNS_QUERY = `const [server, name, type] = process.argv.slice(1);
+function ask(left) {
+  if (left === 0) process.exit(0);
+  const resolver = new (require("dns").Resolver)({ timeout: 300, tries: 1 });
+  resolver.setServers([server]);
+  resolver.resolve(name, type, (error) => error || ask(left - 1));
+}
 setTimeout(() => process.exit(1), 3000);
-setInterval(() => resolver.resolve(name, type, (error) => error || process.exit(0)), 50);`;
+setInterval(ask, 50, 20);`;
 
 const FAILED_FOR_GOOD = /ImagePull|InvalidImageName|ErrImageNeverPull|CreateContainerConfigError/;
 const POD_CHECK_MS = 3000;

@@ -2,6 +2,7 @@ import { BootkeelError, hasCode } from "../../base/errors.ts";
 import { quote } from "../../base/shell.ts";
 import { lastLines, runChecked } from "../../host/checked.ts";
 import type { Host } from "../../host/host.ts";
+import type { Node } from "../../kube/types.ts";
 import { factsOf } from "../observed.ts";
 import { type MachineContext, onMachine } from "./context.ts";
 import { awaitAnyRevision } from "./roll.ts";
@@ -45,6 +46,13 @@ export async function reboot(context: MachineContext): Promise<void> {
   for (const component of components.filter(({ name }) => name in ran)) {
     await awaitAnyRevision(onMachine(context), component);
   }
+  await waitUntil(context, () => reportLack(context, before), giveUp, 250);
+}
+
+/** Until its kubelet has reported, a Node is as Ready as it was before the reboot. */
+async function reportLack({ access, machine, task }: MachineContext, before: string): Promise<string | undefined> {
+  const node = await access.withApi((client) => client.get<Node>(`/api/v1/nodes/${machine.name}`), task.signal);
+  return node?.status?.nodeInfo?.bootID === before.trim() ? "its kubelet has not reported since it booted" : undefined;
 }
 
 async function bootLack(
