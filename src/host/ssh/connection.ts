@@ -92,8 +92,9 @@ async function logIn(endpoint: Endpoint, via: Master | undefined, signal: AbortS
 
     const log = master.log + (via ? refusalByJump(via, master.log) : "");
     const error = diagnose(endpoint, log);
-    if (hasCode(error, "host.unreachable") && mayPass(log) && performance.now() + pause < Number(deadline)) {
-      await sleep(pause, undefined, { signal });
+    const left = Number(deadline) - performance.now();
+    if (hasCode(error, "host.unreachable") && mayPass(log) && left > 0) {
+      await sleep(Math.min(pause, left), undefined, { signal });
       continue;
     }
     const next = hasCode(error, "ssh.login-refused") && (await withUsersHelp(endpoint, log, options));
