@@ -187,7 +187,7 @@ test("after a reboot, routes and masquerading return while the API is down, and 
 test("scheduled backups reach the disk and S3, are thinned to `keep`, and report a missing bucket", async () => {
   const endpoint = `http://127.0.0.1:${await freePort()}`;
   run([
-    join(await condaPrograms("moto", "flask", "flask-cors"), "moto_server"),
+    join(await condaPrograms("moto=5.1", "flask", "flask-cors"), "moto_server"),
     "-H",
     "127.0.0.1",
     "-p",

@@ -152,6 +152,8 @@ test("a learner is promoted only once it is in sync, and can then lead", async (
   await vi.waitUntil(async () => (await two.status().catch(() => undefined))?.isLearner, PATIENT);
   await vi.waitFor(() => one.promote(learner.id), PATIENT);
   await expect(one.promote(learner.id)).rejects.toMatchObject({ code: "etcd.not-a-learner" });
+  // A member ignores a hand-over until it has applied its own promotion.
+  await vi.waitUntil(async () => !(await two.status()).isLearner && (await two.healthy()), PATIENT);
   await one.moveLeader(learner.id);
   await vi.waitUntil(async () => (await two.status()).leader === learner.id, PATIENT);
   await expect(one.moveLeader(learner.id)).rejects.toMatchObject({ code: "etcd.not-leader" });

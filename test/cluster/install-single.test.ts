@@ -2,6 +2,7 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { computerSettings } from "../harness/computer.ts";
 import { eventually, forSuite, Project } from "../harness/index.ts";
 import { expectLogsAndPortForward, expectTraffic, probeImage, readyNodes, startWorkload } from "../harness/workload.ts";
 
@@ -15,14 +16,7 @@ const ETCDCTL = `/opt/bootkeel/bin/etcdctl --endpoints https://127.0.0.1:2379 --
 const outside = (script: string) => execFileSync("sh", ["-c", script], { encoding: "utf8" });
 const lines = (script: string) => outside(script).split("\n").filter(Boolean);
 const namespacesInUse = () => lines("readlink /proc/[0-9]*/ns/net /proc/[0-9]*/ns/pid 2> /dev/null | sort -u");
-const machineWide = () => ({
-  network: outside("ip -o link | cut -d : -f 2; ip route; ip -6 route; nft list ruleset 2> /dev/null; true"),
-  // Less the counters and random values that move by themselves.
-  settings: outside(
-    "sysctl -a 2> /dev/null | grep -Ev '^(fs.(dentry-|inode-|file-nr|aio-nr|quota)|kernel.(random|ns_last_pid|pty.nr|perf_event_max_sample)|net.netfilter.nf_conntrack_count)'",
-  ),
-});
-const before = machineWide();
+const before = computerSettings();
 
 async function containerIds(): Promise<Record<string, string>> {
   const list = "/opt/bootkeel/bin/ctr -n k8s.io";
@@ -156,7 +150,7 @@ describe("one machine", () => {
     for (const found of Object.values(remains())) expect(found).not.toEqual([]);
     await project.must("destroy", "--yes");
     expect(remains()).toEqual({ processes: [], mounts: [], cgroups: [] });
-    expect(machineWide()).toEqual(before);
+    expect(computerSettings()).toEqual(before);
     expect(existsSync(runtime)).toBe(false);
     expect(existsSync(directory)).toBe(false);
     expect(existsSync(project.stateDirectory)).toBe(false);

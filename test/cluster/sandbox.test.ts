@@ -11,6 +11,7 @@ import { quoteAll } from "../../src/base/shell.ts";
 import { baseTree } from "../../src/platforms/sandbox/base-tree.ts";
 import { hasCgroupV2 } from "../../src/platforms/sandbox/cgroups.ts";
 import { diskOf } from "../../src/platforms/sandbox/disk.ts";
+import { computerSettings } from "../harness/computer.ts";
 import { installMissing } from "../harness/global-setup.ts";
 import { Command, eventually, forSuite, forTest, PlainHosts, Project, scratchDirectory } from "../harness/index.ts";
 import { bundle } from "../harness/scratch.ts";
@@ -31,12 +32,6 @@ async function drive(project: Project, ...actions: string[]): Promise<unknown[]>
   const { stdout, stderr } = await startDriver(project, ...actions).result;
   expect(stderr).not.toMatch(/^\s+at /m);
   return parseLines(stdout);
-}
-
-/** Counters and random values aside. */
-function computerSettings(): string {
-  return local(`sysctl -a 2>/dev/null | grep -Ev '^(fs.(dentry-state|inode-|file-nr|quota|aio-nr)|kernel.(random|ns_last_pid|pty.nr)|net.netfilter.nf_conntrack_count)'
-    ip -brief link; ip route; ip -6 route | sed 's/expires.*//'; nft --stateless list ruleset`);
 }
 
 /** Whatever on this computer carries a sandbox's id. */

@@ -47,7 +47,7 @@ test("an API server is healthy only to a caller that it knows", async () => {
 
 test("two processes that share a port each answer for themselves", async () => {
   const port = await freePort();
-  const program = join(await condaPrograms("kubernetes-server=1.34.3", "etcd"), "kube-scheduler");
+  const program = join(await condaPrograms("kubernetes-server=1.34.3", "etcd=3.4"), "kube-scheduler");
   const flags = [`--master=https://127.0.0.1:${api.port}`, "--bind-address=127.0.0.1", `--secure-port=${port}`];
   const start = (...more: string[]): string => {
     const scheduler = new Command([program, ...flags, "--permit-port-sharing", ...more], { env: {} });

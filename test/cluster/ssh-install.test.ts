@@ -103,7 +103,7 @@ describe("a plain host behind a jump host, as a sudo user", () => {
     );
     // A round turns to pods once it has deleted every image that it may. In the first, all images are too young.
     const rounds = "journalctl -u kubelet | grep -c 'must evict pod(s) to reclaim'";
-    await eventually(async () => expect(Number(await hosts.sh("c1", rounds))).toBeGreaterThan(1), 45);
+    await eventually(async () => expect(Number(await hosts.sh("c1", rounds))).toBeGreaterThan(1));
     expect(await images()).toBe(system);
   });
 });

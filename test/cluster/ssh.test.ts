@@ -241,8 +241,9 @@ describe("logging in", () => {
 
   test("tries a wrong key once, and names it and the user", async () => {
     const key = await ensureKey(path("wrong"));
+    // Not by unit: journald cannot tell that of a process which has already ended.
     const attempts = (): Promise<string> =>
-      hosts.sh("a", "journalctl --sync; journalctl -u ssh | grep -c 'authenticating user' || true");
+      hosts.sh("a", "journalctl --sync; journalctl -t sshd -t sshd-session | grep -c 'authenticating user' || true");
     const before = Number(await attempts());
     const error = await failure(connect({ identityFile: path("wrong") }));
     expect(error).toMatchObject({ code: "ssh.login-refused", where: "a (172.31.0.11)" });

@@ -61,7 +61,7 @@ test("a machine's own containerd runs its pods, and is neither reconfigured nor 
 });
 
 test("the VIP leaves a controller whose API server stops answering", async () => {
-  const holder = await soleHolder();
+  const holder = await eventually(soleHolder);
   const pid = await hosts.sh(holder, "pidof kube-apiserver");
   await hosts.sh(holder, `kill -STOP ${pid}`);
   await eventually(async () => expect(await soleHolder()).not.toBe(holder));
@@ -70,10 +70,14 @@ test("the VIP leaves a controller whose API server stops answering", async () =>
 });
 
 test("with the VIP's holder powered off, the same kubeconfig works again within 10 s", async () => {
-  const holder = await soleHolder();
+  const isReady = "curl -sf --cacert /etc/kubernetes/pki/ca.crt https://127.0.0.1:6443/readyz";
+  for (const name of CONTROLLERS) await eventually(() => hosts.sh(name, isReady));
+  const holder = await eventually(soleHolder);
   const start = performance.now();
   await hosts.powerOff(holder);
   await eventually(() => project.kubectl("get", "nodes", "--request-timeout=2s"));
   expect(performance.now() - start).toBeLessThan(10_000);
-  await eventually(() => project.kubectl("create", "configmap", "after-the-cut"));
+  await eventually(() =>
+    project.kubectlApply({ apiVersion: "v1", kind: "ConfigMap", metadata: { name: "after-the-cut" } }),
+  );
 });

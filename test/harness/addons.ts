@@ -26,7 +26,7 @@ import { controller, renderInput } from "./render.ts";
 
 /** Puts the real helm on this process's PATH, with a home of its own, and gives a way to run it. */
 export async function installHelm(home: string): Promise<(...args: string[]) => Promise<unknown>> {
-  const bin = await condaPrograms("kubernetes-helm");
+  const bin = await condaPrograms("kubernetes-helm=4.2");
   process.env.PATH = `${process.env.PATH}${delimiter}${bin}`;
   for (const name of ["CACHE", "CONFIG", "DATA"]) process.env[`HELM_${name}_HOME`] = join(home, name);
   return (...args) => promisify(execFile)(join(bin, "helm"), args);

@@ -30,7 +30,7 @@ export interface BareApi {
 }
 
 export async function startBareApi(moreFlags: Readonly<Record<string, string>> = {}): Promise<BareApi> {
-  const bin = await condaPrograms("kubernetes-server=1.34.3", "etcd");
+  const bin = await condaPrograms("kubernetes-server=1.34.3", "etcd=3.4");
   const directory = await mkdtemp(join(tmpdir(), "bootkeel-api-"));
   const saved = async (name: string, text: string): Promise<string> => {
     await writeFile(join(directory, name), text);
@@ -138,10 +138,15 @@ export async function kill(child: ChildProcess): Promise<void> {
   if (child.exitCode === null && child.kill("SIGKILL")) await once(child, "exit");
 }
 
+const givenPorts = new Set<number>();
+
+/** Never the same one twice, though its taker may not have bound it yet. */
 export async function freePort(): Promise<number> {
   const server = createServer().listen(0, LOOPBACK);
   await once(server, "listening");
   const { port } = server.address() as AddressInfo;
   await once(server.close(), "close");
+  if (givenPorts.has(port)) return freePort();
+  givenPorts.add(port);
   return port;
 }

@@ -87,7 +87,7 @@ test("the user's own etcd", async () => {
   const [cert, key, data] = ["etcd.crt", "etcd.key", "etcd-data"].map((name) => join(project.directory, name));
   const etcd = project.spawn(
     project.hosts.onNetwork([
-      join(await condaPrograms("kubernetes-server=1.34.3", "etcd"), "etcd"),
+      join(await condaPrograms("kubernetes-server=1.34.3", "etcd=3.4"), "etcd"),
       `--data-dir=${data}`,
       `--listen-client-urls=${external.endpoints}`,
       `--advertise-client-urls=${external.endpoints}`,
