@@ -1,6 +1,7 @@
 import type { RequestListener } from "node:http";
 import { join } from "node:path";
 import { BootkeelError } from "../base/errors.ts";
+import { whenChanged } from "../base/when-changed.ts";
 import { firstBootIgnition } from "../boot/ignition/first-boot.ts";
 import type { IgnitionConfig } from "../boot/ignition/spec.ts";
 import { startDnsmasq } from "../boot/netboot/dnsmasq.ts";
@@ -9,7 +10,6 @@ import { type InstallRecord, Installs } from "../boot/netboot/installs.ts";
 import type { BootableMachine } from "../boot/netboot/machines.ts";
 import { readGroups } from "../boot/netboot/matchbox.ts";
 import { netbootListener } from "../boot/netboot/routes.ts";
-import { whenChanged } from "../boot/server/when-changed.ts";
 import { bootOf } from "../config/boot.ts";
 import { type Machine, machineLabel } from "../config/machine.ts";
 import { type Os, osOf } from "../config/os.ts";
@@ -90,7 +90,7 @@ export async function openNetboot(session: Session, options: NetbootOptions): Pr
 
 /** Tokens set up only the machines of the first install, each once. Any other would be refused with its disk erased. */
 function foundingTest({ state }: Session): (machine: Machine, install: InstallRecord) => Promise<boolean> {
-  const latest = whenChanged(join(state.directory, "state.json"), () => StateFolder.open(state.directory));
+  const latest = whenChanged([join(state.directory, "state.json")], () => StateFolder.open(state.directory));
   return async ({ name, role }, { reinstall }) => {
     const now = (await latest()) ?? state;
     if ((await openProgress(now)).machines.get(name)?.stage === "done") return false;

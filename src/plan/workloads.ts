@@ -1,6 +1,24 @@
+import type { Cluster } from "../config/cluster.ts";
+import type { KubeClient } from "../kube/client.ts";
 import type { KubeObject } from "../kube/objects.ts";
+import { objectPath } from "../kube/paths.ts";
 import type { DaemonSet, Deployment } from "../kube/types.ts";
 import { HOSTED_LABEL } from "../render/hosting.ts";
+
+/** What the first of these workloads that has not rolled out still lacks. One that does not exist lacks nothing. */
+export async function workloadsGap(
+  client: KubeClient,
+  workloads: readonly KubeObject[],
+  absent: number,
+): Promise<string | undefined> {
+  const live = await Promise.all(workloads.map((object) => client.get<KubeObject>(objectPath(object))));
+  return live.map((object) => object && rolloutGap(object, absent)).find(Boolean);
+}
+
+/** Without a pod network, a Deployment has nowhere to run. */
+export function runnableWorkloads({ network }: Cluster, objects: readonly KubeObject[]): KubeObject[] {
+  return objects.filter(({ kind }) => kind === "DaemonSet" || (kind === "Deployment" && network.provider !== "none"));
+}
 
 /** What a Deployment or DaemonSet still lacks, or undefined once it has rolled out. `absent` nodes are excused. */
 export function rolloutGap(object: KubeObject, absent: number): string | undefined {

@@ -1,11 +1,11 @@
 import { readFile, readlink, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { BootkeelError, hasCode } from "../../base/errors.ts";
+import { whenChanged } from "../../base/when-changed.ts";
 import { firstStage, runtimeOf } from "../../boot/server/first-stage.ts";
 import { listen, Refusal } from "../../boot/server/http.ts";
 import { configPoolOf } from "../../boot/server/pointer.ts";
 import { type ConfigSource, configRoutes, joinedAlready } from "../../boot/server/routes.ts";
-import { whenChanged } from "../../boot/server/when-changed.ts";
 import { type Subject, subjectKey } from "../../boot/tokens/token.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { hasJoined, type Node } from "../../kube/types.ts";
@@ -35,7 +35,7 @@ export async function startConfigServer(
   let inventory: Inventory | undefined;
   let nodes: Nodes | undefined;
   const pools = poolsOf(client, () => nodes ?? new Map(), log);
-  const catalog = whenChanged(settings.catalog, () => readCatalog(settings.catalog));
+  const catalog = whenChanged([settings.catalog], () => readCatalog(settings.catalog));
   const [ca, cert, key] = [
     await read(settings.ca),
     await read(settings.serving.cert),

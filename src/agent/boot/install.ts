@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
-import { Secret } from "../../base/secret.ts";
+import type { Secret } from "../../base/secret.ts";
 import type { ConfigClient } from "../../boot/server/client.ts";
 import type { Stage } from "../../boot/server/ticket.ts";
 import { machineLabel } from "../../config/machine.ts";
@@ -15,7 +15,7 @@ import type { MachineFacts } from "../../plan/observed.ts";
 import { planSteps } from "../../plan/planner/index.ts";
 import { runSteps } from "../../plan/runner.ts";
 import type { Step } from "../../plan/step.ts";
-import type { Setup } from "../../render/boot/setup.ts";
+import { type Setup, unpackedConfig } from "../../render/boot/setup.ts";
 import { CLIENT_SIGNER } from "../../render/controller-manager.ts";
 import type { MachineConfig } from "../../render/machine-config.ts";
 import { ETCD_HEALTHCHECK_PAIR, INSTALLER_PAIR, PATHS, type PairPaths } from "../../render/paths.ts";
@@ -97,15 +97,11 @@ function isTakenOver({ clusterId, config, control }: Setup, { record, running }:
 }
 
 function unpacked({ config, texts }: Setup): MachineConfig {
-  const components = config.components.map((component) => ({
-    ...component,
-    files: component.files.map(({ sha256, secret, ...file }) => {
-      const text = texts[sha256];
-      if (text === undefined) throw new TypeError(`the setup lacks ${file.path}`);
-      return { ...file, content: secret ? Secret.of(text) : text };
-    }),
-  }));
-  return { ...config, components };
+  return unpackedConfig(config, ({ path, sha256 }) => {
+    const text = texts[sha256];
+    if (text === undefined) throw new TypeError(`the setup lacks ${path}`);
+    return text;
+  });
 }
 
 /** The other founders are there for etcd's first membership. As they are not observed, they get no steps. */

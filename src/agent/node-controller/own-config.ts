@@ -5,8 +5,8 @@ import { Secret } from "../../base/secret.ts";
 import type { MachineSettings } from "../../config/cluster.ts";
 import { digestOf } from "../../plan/desired.ts";
 import type { Step } from "../../plan/step.ts";
-import { type PackedFile, packedFiles } from "../../render/boot/setup.ts";
-import type { MachineConfig, MachineFile } from "../../render/machine-config.ts";
+import { type PackedFile, packedFiles, unpackedConfig } from "../../render/boot/setup.ts";
+import type { MachineConfig } from "../../render/machine-config.ts";
 import { OPERATOR_PATHS } from "../../render/operator/names.ts";
 import { needsApply, readHoldings } from "../operator/holdings.ts";
 import type { Job } from "./objects.ts";
@@ -20,20 +20,13 @@ export async function ownConfig(job: Job, { action }: Step): Promise<MachineConf
   for (const file of packedFiles(config).filter(({ path }) => paths.includes(path))) {
     if (!texts.has(file.sha256)) texts.set(file.sha256, await unpublishedText(job, file));
   }
-  const unpack = ({ sha256: digest, secret, ...file }: PackedFile): MachineFile => {
-    const text = texts.get(digest);
-    if (text !== undefined) return { ...file, content: secret ? Secret.of(text) : text };
-    const read = (): string => {
-      throw notHeld(file.path);
-    };
-    return { ...file, content: new Secret(digest, read) };
-  };
+  const withheld = ({ path, sha256: digest }: PackedFile): Secret =>
+    new Secret(digest, () => {
+      throw notHeld(path);
+    });
   const { hooks } = JSON.parse((await readIfPresent(OPERATOR_PATHS.hooks)) ?? "{}") as Pick<MachineSettings, "hooks">;
-  return {
-    ...config,
-    machine: { ...config.machine, settings: { hooks } },
-    components: config.components.map((component) => ({ ...component, files: component.files.map(unpack) })),
-  };
+  const whole = unpackedConfig(config, (file) => texts.get(file.sha256) ?? withheld(file));
+  return { ...whole, machine: { ...config.machine, settings: { hooks } } };
 }
 
 /** Only controllers have private files that name the release, such as the one for backups, and they render those. */

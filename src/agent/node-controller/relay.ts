@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
 import { BootkeelError } from "../../base/errors.ts";
 import { readIfPresent, replaceFile } from "../../base/files.ts";
+import type { JsonObject } from "../../base/json.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { withQuery } from "../../kube/paths.ts";
 import { watchList } from "../../kube/watch.ts";
@@ -16,14 +18,14 @@ import {
   type MachineSpec,
   type Outcome,
   type PoolSpec,
+  type Report,
   type Request,
   WORK_FILES,
 } from "./objects.ts";
 
 const LOOK_EVERY_MS = 100;
 const BEAT_EVERY_MS = 4000;
-/** A merge patch keeps what it does not name. */
-const BLANK = { id: null, running: null, detail: null, beat: null, result: null, failure: null };
+const REPORT_KEYS = ["nonce", "id", "running", "detail", "beat", "result", "failure"] as const;
 
 /** The agent's part of the node controller: it takes orders from its MachineConfig, and reports there. */
 export async function startRelay(context: RoleContext, client: KubeClient, machine: string): Promise<void> {
@@ -32,12 +34,9 @@ export async function startRelay(context: RoleContext, client: KubeClient, machi
 
   const sync = reconciler(context, async () => {
     for (const name of LANES) {
-      const report = { ...BLANK, ...lanes[name].report };
-      const said: typeof report | undefined = live?.status?.[name] && { ...BLANK, ...live.status[name] };
-      const same = said && Object.entries(report).every(([key, value]) => (value ?? null) === said[key as "id"]);
-      if (!live || same) continue;
-      const status = { [name]: Object.fromEntries(Object.entries(report).map(([key, value]) => [key, value ?? null])) };
-      await client.mergePatch(`${MACHINE_CONFIGS}/${machine}/status`, { status });
+      const report = asPatch(lanes[name].report);
+      if (!live || isDeepStrictEqual(report, asPatch(live.status?.[name]))) continue;
+      await client.mergePatch(`${MACHINE_CONFIGS}/${machine}/status`, { status: { [name]: report } });
     }
   });
   const lanes = { work: new OrderLane(sync), lock: new OrderLane(sync) };
@@ -71,6 +70,11 @@ export async function startRelay(context: RoleContext, client: KubeClient, machi
   }
   const own = withQuery(MACHINE_CONFIGS, { fieldSelector: `metadata.name=${machine}` });
   void watchList(client, own, onChange, signal, onFailure);
+}
+
+/** A merge patch keeps what it does not name, so what the report lacks is null. */
+function asPatch(report: Report | undefined): JsonObject {
+  return Object.fromEntries(REPORT_KEYS.map((key) => [key, report?.[key] ?? null]));
 }
 
 /** Follows the node unit to its end. */

@@ -1,6 +1,7 @@
-import { readFile, stat } from "node:fs/promises";
+import { readFile } from "node:fs/promises";
 import { BootkeelError } from "../../base/errors.ts";
 import type { JsonObject } from "../../base/json.ts";
+import { whenChanged } from "../../base/when-changed.ts";
 import type { Machine } from "../../config/machine.ts";
 import { credentialsOf } from "../../pki/trust.ts";
 import { type Desired, objectKey } from "../../plan/desired.ts";
@@ -63,13 +64,7 @@ export async function readHoldings(): Promise<Holdings> {
 
 /** Gives the same object for as long as none of the files has changed. */
 export function followHoldings(): () => Promise<Holdings> {
-  let latest: { readonly stamp: string; readonly holdings: Holdings } | undefined;
-  return async () => {
-    const found = await Promise.all([...FILES, UPDATE_PATH].map((path) => stat(path).catch(() => undefined)));
-    const stamp = found.map((each) => `${each?.ino} ${each?.mtimeMs}`).join();
-    if (latest?.stamp !== stamp) latest = { stamp, holdings: await readHoldings() };
-    return latest.holdings;
-  };
+  return whenChanged([...FILES, UPDATE_PATH], readHoldings);
 }
 
 export function holdingsOf(sources: Sources): Holdings {

@@ -2,7 +2,6 @@ import pLimit from "p-limit";
 import { BootkeelError, hasCode } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import type { KubeObject } from "../../kube/objects.ts";
-import { objectPath } from "../../kube/paths.ts";
 import { isReady, type Node } from "../../kube/types.ts";
 import { awaitCluster } from "../../plan/actions/await-cluster.ts";
 import { onMachine, type Run, type StepContext } from "../../plan/actions/context.ts";
@@ -14,7 +13,7 @@ import { objectKey } from "../../plan/desired.ts";
 import { FAN_OUT } from "../../plan/observe/index.ts";
 import { factsOf } from "../../plan/observed.ts";
 import type { Action, Step } from "../../plan/step.ts";
-import { rolloutGap } from "../../plan/workloads.ts";
+import { runnableWorkloads, workloadsGap } from "../../plan/workloads.ts";
 import { MACHINE_ACTIONS } from "../node-controller/objects.ts";
 import type { Courier } from "./courier.ts";
 import type { Rendered } from "./holdings.ts";
@@ -101,13 +100,7 @@ async function applyByRunLevel(
       await pLimit(FAN_OUT).map(answering, (machine) => courier.send(machine, "work", { kind: "sweepProxyChains" }));
     }
     await applyObjects(context, { ...action, objects });
-    // Without a pod network, a Deployment has nowhere to run.
-    const hasNetwork = to.cluster.network.provider !== "none";
-    await awaitRollout(
-      term,
-      context,
-      all.filter(({ kind }) => kind === "DaemonSet" || (kind === "Deployment" && hasNetwork)),
-    );
+    await awaitRollout(term, context, runnableWorkloads(to.cluster, all));
   }
 }
 
@@ -116,8 +109,7 @@ function awaitRollout(term: Term, context: StepContext, workloads: readonly Kube
     withApi(term, async (client) => {
       if (workloads.length === 0) return undefined;
       const absent = (await client.list<Node>("/api/v1/nodes")).filter((node) => !isReady(node)).length;
-      const live = await Promise.all(workloads.map((object) => client.get<KubeObject>(objectPath(object))));
-      return live.map((object) => object && rolloutGap(object, absent)).find(Boolean);
+      return workloadsGap(client, workloads, absent);
     });
   const giveUp = (lack: string, patience: string): BootkeelError =>
     new BootkeelError("cluster.not-ready", `the cluster made no progress in ${patience}: ${lack}`, {

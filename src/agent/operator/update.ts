@@ -1,4 +1,3 @@
-import pLimit from "p-limit";
 import { BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import { allOf } from "../../base/promises.ts";
@@ -6,8 +5,8 @@ import { toYaml } from "../../base/yaml.ts";
 import { controllersOf, etcdMachinesOf, type Machine } from "../../config/machine.ts";
 import { ClusterLock, type Poll } from "../../plan/lock.ts";
 import { OPERATOR_COMMAND } from "../../plan/lock-scripts.ts";
-import { FAN_OUT, observeApi, observeApiServers, observeMembers } from "../../plan/observe/index.ts";
-import { factsOf, type MachineFacts, type Observed, type ObservedMachine } from "../../plan/observed.ts";
+import { observeApi, observeApiServers, observeMembers, observeWith } from "../../plan/observe/index.ts";
+import { factsOf, type Observed } from "../../plan/observed.ts";
 import { runSteps } from "../../plan/runner.ts";
 import type { Step } from "../../plan/step.ts";
 import type { Payload, UpdateRecord } from "../../plan/updates.ts";
@@ -83,16 +82,7 @@ function isFetch({ action }: Step): boolean {
 
 async function observe({ term: { access }, courier }: Updating, to: Rendered, task: Task): Promise<Observed> {
   const { machines: all } = to.input;
-  const ask = async (machine: Machine): Promise<[string, ObservedMachine]> => {
-    try {
-      const facts = await courier.send<MachineFacts, "work">(machine, "work", { kind: "observe" });
-      return [machine.name, { reachable: true, facts }];
-    } catch (error) {
-      if (!(error instanceof BootkeelError)) throw error;
-      return [machine.name, { reachable: false, error }];
-    }
-  };
-  const machines = Object.fromEntries(await pLimit(FAN_OUT).map(all, ask));
+  const machines = await observeWith(all, (machine) => courier.send(machine, "work", { kind: "observe" }));
   const members = await observeMembers(access, etcdMachinesOf(to.cluster, all));
   const serving = await observeApiServers(access, controllersOf(all), task);
   const absent = all.filter(({ name }) => !factsOf({ machines }, name)).length;

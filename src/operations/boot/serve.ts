@@ -3,9 +3,9 @@ import { networkInterfaces } from "node:os";
 import { join } from "node:path";
 import { BootkeelError, messageOf } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
+import { whenChanged } from "../../base/when-changed.ts";
 import { type Listener, listen, type Services } from "../../boot/server/http.ts";
 import { configRoutes, type ServerLog } from "../../boot/server/routes.ts";
-import { whenChanged } from "../../boot/server/when-changed.ts";
 import { bootOf } from "../../config/boot.ts";
 import type { Cluster } from "../../config/cluster.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
@@ -70,7 +70,7 @@ function following<T>(
   options: ServeOptions,
   work: (now: Session) => Promise<T>,
 ): () => Promise<T> {
-  return whenChanged(join(state.directory, "state.json"), () => withSession(loaded, options, { state: true }, work));
+  return whenChanged([join(state.directory, "state.json")], () => withSession(loaded, options, { state: true }, work));
 }
 
 async function configServer(session: Session, options: ServeOptions, listener: Listener): Promise<Services["secure"]> {

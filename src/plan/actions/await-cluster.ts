@@ -8,7 +8,7 @@ import { isReady, type Node, type Pod } from "../../kube/types.ts";
 import { familyOf } from "../../net/address.ts";
 import { CLUSTER_VERSION, STAMP } from "../../render/operator/names.ts";
 import { UNITS } from "../../render/paths.ts";
-import { rolloutGap } from "../workloads.ts";
+import { runnableWorkloads, workloadsGap } from "../workloads.ts";
 import { type MachineContext, onMachine, type StepContext } from "./context.ts";
 import { settingsOf } from "./diagnosis.ts";
 import { kubeletGap, nodeGap } from "./nodes.ts";
@@ -35,7 +35,7 @@ const POD_CHECK_MS = 3000;
 export async function awaitCluster(context: StepContext, names: readonly string[]): Promise<void> {
   const { desired, access, task } = context;
   const hasNetwork = desired.cluster.network.provider !== "none";
-  const workloads = desired.objects.filter(({ kind }) => kind === "DaemonSet" || (kind === "Deployment" && hasNetwork));
+  const workloads = runnableWorkloads(desired.cluster, desired.objects);
   const unreached = new Set(names);
   let absent = 0;
   let podsCheckedAt = performance.now();
@@ -47,8 +47,7 @@ export async function awaitCluster(context: StepContext, names: readonly string[
     return names.map((name) => nodeGap(name, byName.get(name), hasNetwork)).find(Boolean);
   };
   const workloadsLack = async (client: KubeClient): Promise<string | undefined> => {
-    const live = await Promise.all(workloads.map((object) => client.get<KubeObject>(objectPath(object))));
-    const gap = live.map((object) => object && rolloutGap(object, absent)).find(Boolean);
+    const gap = await workloadsGap(client, workloads, absent);
     if (gap && performance.now() - podsCheckedAt > POD_CHECK_MS) {
       await failOnBrokenPod(context, client, workloads);
       podsCheckedAt = performance.now();

@@ -11,7 +11,7 @@ import type { Access } from "../access.ts";
 import { observeAddons } from "../addons/observe.ts";
 import { isAddonRecord } from "../addons/record.ts";
 import { objectKey } from "../desired.ts";
-import type { ObservedApi, ObservedMachine, ObservedMember } from "../observed.ts";
+import type { MachineFacts, ObservedApi, ObservedMachine, ObservedMember } from "../observed.ts";
 import { rolloutGap } from "../workloads.ts";
 import { gatherFacts } from "./facts.ts";
 import { compareObjects, listOurObjects } from "./objects.ts";
@@ -20,18 +20,22 @@ import { compareObjects, listOurObjects } from "./objects.ts";
 export const FAN_OUT = 32;
 const SECOND_LOOKS = 10;
 
-export async function observeMachines(
+export function observeMachines(
   access: Access,
   machines: readonly Machine[],
   etcdDataDir: string,
   task: Task,
 ): Promise<Record<string, ObservedMachine>> {
+  return observeWith(machines, (machine) => gatherFacts(access.host(machine), etcdDataDir, task.signal));
+}
+
+export async function observeWith(
+  machines: readonly Machine[],
+  gather: (machine: Machine) => Promise<MachineFacts>,
+): Promise<Record<string, ObservedMachine>> {
   const observe = async (machine: Machine): Promise<[string, ObservedMachine]> => {
     try {
-      return [
-        machine.name,
-        { reachable: true, facts: await gatherFacts(access.host(machine), etcdDataDir, task.signal) },
-      ];
+      return [machine.name, { reachable: true, facts: await gather(machine) }];
     } catch (error) {
       if (!(error instanceof BootkeelError)) throw error;
       return [machine.name, { reachable: false, error }];

@@ -1,4 +1,4 @@
-import type { Secret } from "../../base/secret.ts";
+import { Secret } from "../../base/secret.ts";
 import type { Cluster, Role } from "../../config/cluster.ts";
 import type { Machine } from "../../config/machine.ts";
 import type { KubeObject } from "../../kube/objects.ts";
@@ -98,6 +98,17 @@ export function packedConfig(config: MachineConfig): PackedConfig {
     return { ...rest, sha256: digestOf(file), ...(typeof content !== "string" && { secret: true }) };
   };
   const components = config.components.map((component) => ({ ...component, files: component.files.map(pack) }));
+  return { ...config, components };
+}
+
+/** `contentOf` gives each file's text, and one that was secret is so again. */
+export function unpackedConfig(config: PackedConfig, contentOf: (file: PackedFile) => string | Secret): MachineConfig {
+  const unpack = (file: PackedFile): MachineFile => {
+    const { sha256: _digest, secret, ...rest } = file;
+    const content = contentOf(file);
+    return { ...rest, content: secret && typeof content === "string" ? Secret.of(content) : content };
+  };
+  const components = config.components.map((component) => ({ ...component, files: component.files.map(unpack) }));
   return { ...config, components };
 }
 
