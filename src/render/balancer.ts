@@ -6,6 +6,7 @@ import type { Component } from "./machine-config.ts";
 import { PATHS } from "./paths.ts";
 import { PORTS } from "./ports.ts";
 import { staticPodComponent } from "./static-pod.ts";
+import { asTrustAnchors } from "./trust-anchors.ts";
 
 const CONFIG = `${PATHS.balancer}/haproxy.cfg`;
 const CA = `${PATHS.balancer}/ca.crt`;
@@ -73,7 +74,7 @@ export function balancer(context: Context, machine: Machine): Component {
       // A soft stop would wait for watches that never end, with the port already closed.
       gracePeriodSeconds: 1,
       files: [
-        file(CA, credentials.authority("kubernetes").bundle),
+        file(CA, asTrustAnchors(credentials.authority("kubernetes").bundle)),
         file(CONFIG, feedsVip ? MAIN + LOCAL_HEALTH : MAIN),
         passive(file(PATHS.balancerBackends, balancerBackends(controllers.map(({ address }) => address)))),
       ],

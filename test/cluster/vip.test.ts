@@ -1,5 +1,6 @@
 import { beforeAll, expect, test } from "vitest";
 import { eventually, forSuite, PlainHosts, Project } from "../harness/index.ts";
+import { makeAuthority, ownAuthority, P256 } from "../harness/own-authority.ts";
 import { CONTAINERD_STATE, installContainerd } from "../harness/own-containerd.ts";
 
 const VIP = "172.31.0.100";
@@ -14,7 +15,11 @@ beforeAll(async () => {
   const machines = CONTROLLERS.map((name) => hosts.machine(name, "control-plane"));
   const groups = { own: { containerd: { use: "existing" } } };
   const grouped = machines.map((machine) => (machine.name === "c3" ? { ...machine, group: "own" } : machine));
-  project = new Project({ machines: grouped, groups, controlPlane: { vip: VIP }, rollout: { patience: "60s" } }, hosts);
+  // The VIP follows the balancer's health check, which must accept an intermediate CA.
+  const security = { authorities: { kubernetes: ownAuthority("own") } };
+  project = new Project({ machines: grouped, groups, security, controlPlane: { vip: VIP } }, hosts);
+  await makeAuthority(project.directory, "parent");
+  await makeAuthority(project.directory, "own", P256, "parent");
   ownContainerd = await installContainerd(project, "c3");
   await project.apply();
 });

@@ -5,8 +5,10 @@ import { DASHBOARDS } from "../../src/render/monitoring/dashboards.ts";
 import { INSTALLER_PAIR } from "../../src/render/paths.ts";
 import { PORTS } from "../../src/render/ports.ts";
 import { eventually, forSuite, Project } from "../harness/index.ts";
+import { makeAuthority, ownAuthority, P256 } from "../harness/own-authority.ts";
 
 const C2 = "172.30.0.12";
+const INTERMEDIATES = ["kubernetes", "service-serving"];
 const project = forSuite(
   new Project({
     rollout: { patience: "2m" },
@@ -14,6 +16,8 @@ const project = forSuite(
       ...[1, 2, 3].map((n) => ({ name: `c${n}`, role: "control-plane", address: `172.30.0.1${n}` })),
       { name: "w1", role: "worker" },
     ],
+    // HAProxy checks the scraper and the control plane against these, and must accept intermediates.
+    security: { authorities: Object.fromEntries(INTERMEDIATES.map((name) => [name, ownAuthority(name)])) },
     addons: { prometheus: { interval: "8s" } },
   }),
 );
@@ -39,6 +43,8 @@ async function firing(): Promise<string[]> {
 }
 
 beforeAll(async () => {
+  await makeAuthority(project.directory, "company");
+  for (const name of INTERMEDIATES) await makeAuthority(project.directory, name, P256, "company");
   await project.apply();
   const selector = "app.kubernetes.io/name=prometheus";
   address = await project.kubectl(

@@ -2,26 +2,19 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { eventually, forSuite, Project } from "../harness/index.ts";
+import { makeAuthority, ownAuthority, P256 } from "../harness/own-authority.ts";
 import { expectLogsAndPortForward, expectTraffic, probeImage, startWorkload } from "../harness/workload.ts";
 
-const own = (name: string) => ({ cert: { file: `${name}.crt` }, key: { file: `${name}.key` } });
-const file = (authorities: Record<string, ReturnType<typeof own>>) => ({
+const file = (authorities: Record<string, ReturnType<typeof ownAuthority>>) => ({
   security: { authorities },
   machines: [
     { name: "c1", role: "control-plane" },
     { name: "w1", role: "worker" },
   ],
 });
-const project = forSuite(new Project(file({ kubernetes: own("kubernetes"), etcd: own("etcd") })));
+const project = forSuite(new Project(file({ kubernetes: ownAuthority("kubernetes"), etcd: ownAuthority("etcd") })));
 const openssl = (...args: string[]) => project.spawn(["openssl", ...args]).succeeds();
 const read = (name: string) => readFileSync(join(project.directory, name), "utf8");
-
-/** With a `parent`, an intermediate. */
-function makeCa(name: string, key: string, parent?: string): Promise<string> {
-  const issuer = parent ? `-CA ${parent}.crt -CAkey ${parent}.key` : "";
-  const line = `req -x509 -days 3650 -nodes -newkey ${key} -subj /CN=${name} -keyout ${name}.key -out ${name}.crt ${issuer}`;
-  return openssl(...line.trim().split(" "), "-addext", "keyUsage=critical,keyCertSign");
-}
 
 async function expectServedUnder(port: number, ca: string): Promise<void> {
   const verify = `cat > /tmp/own.crt; openssl s_client -connect 127.0.0.1:${port} < /dev/null 2> /dev/null |
@@ -38,9 +31,9 @@ function statusFor(token: string): Promise<string> {
 const storedToken = async () => atob(await project.kubectl("get", "secret", "stored", "-o", "jsonpath={.data.token}"));
 
 beforeAll(async () => {
-  await makeCa("company", "rsa:3072");
-  await makeCa("kubernetes", "rsa:2048", "company");
-  await makeCa("etcd", "ec -pkeyopt ec_paramgen_curve:P-384");
+  await makeAuthority(project.directory, "company", "rsa:3072");
+  await makeAuthority(project.directory, "kubernetes", "rsa:2048", "company");
+  await makeAuthority(project.directory, "etcd", "ec -pkeyopt ec_paramgen_curve:P-384", "company");
   await project.apply();
   await startWorkload(project, "c1", "w1");
 });
@@ -88,8 +81,8 @@ test("the service-account key's rotation stops for a bare pod, and at its end ol
 });
 
 test("a rotation moves the cluster to another CA of the user's", async () => {
-  await makeCa("successor", "ec -pkeyopt ec_paramgen_curve:P-256", "company");
-  project.write(file({ kubernetes: own("successor"), etcd: own("etcd") }));
+  await makeAuthority(project.directory, "successor", P256, "company");
+  project.write(file({ kubernetes: ownAuthority("successor"), etcd: ownAuthority("etcd") }));
   await project.must("rotate", "ca", "kubernetes", "--yes");
   await project.refreshKubeconfig();
   await expectServedUnder(6443, "successor");

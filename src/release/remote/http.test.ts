@@ -1,15 +1,20 @@
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer, type RequestListener, type ServerResponse } from "node:http";
+import { createServer as createTlsServer } from "node:https";
 import { connect } from "node:net";
+import { join } from "node:path";
 import { beforeEach, expect, onTestFinished, test, vi } from "vitest";
 import { clusterOf } from "../../../test/harness/cluster-file.ts";
 import { eventually } from "../../../test/harness/command.ts";
 import { listen } from "../../../test/harness/loopback.ts";
+import { makeAuthority, P256 } from "../../../test/harness/own-authority.ts";
 import { scratchFolder } from "../../../test/harness/trust.ts";
 import { sha256 } from "../../base/digest.ts";
 import { quietTask } from "../../base/events.ts";
+import { findProgram } from "../../base/find-program.ts";
 import { Secret } from "../../base/secret.ts";
+import { issueLeaf } from "../../pki/issue.ts";
 import { cachePath } from "../cache.ts";
 import { download } from "./download.ts";
 import { credentialsIn, documentOf, followed, openHttp } from "./http.ts";
@@ -56,6 +61,23 @@ test("a redirect may neither drop TLS nor go on for ever", async () => {
   expect(() => followed(new URL("https://a.test/"), "http://a.test/")).toThrow(/not HTTPS/);
   const host = await serve((_request, response) => response.writeHead(302, { location: "/" }).end());
   await expect(http({ url: `http://${host}/`, signal })).rejects.toThrow(/in a circle/);
+});
+
+test.skipIf(!findProgram("openssl"))("the CA that is given for a server may be an intermediate", async () => {
+  const folder = scratchFolder();
+  await makeAuthority(folder, "parent");
+  await makeAuthority(folder, "own", P256, "parent");
+  const [ca = "", key = ""] = ["own.crt", "own.key"].map((name) => readFileSync(join(folder, name), "utf8"));
+  const issue = { now: new Date(), lifetimeMs: 86_400_000, algorithm: "ecdsa" } as const;
+  const request = { commonName: "mirror", names: ["127.0.0.1"], usages: ["server"] } as const;
+  const leaf = await issueLeaf({ cert: ca, key: Secret.of(key) }, request, issue);
+  const server = createTlsServer({ cert: leaf.cert, key: leaf.key.reveal() }, (_request, response) =>
+    response.end("ok"),
+  );
+  onTestFinished(() => server.close().closeAllConnections());
+  const url = `https://127.0.0.1:${await listen(server)}/`;
+  expect(`${await documentOf(await http({ url, ca, signal }))}`).toBe("ok");
+  await expect(http({ url, signal })).rejects.toThrow();
 });
 
 test("a server that is down is named", async () => {

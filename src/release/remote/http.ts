@@ -162,7 +162,9 @@ export async function retrying<T>(
 function dispatcherFor(proxy: URL | undefined, extraCAs: readonly string[]): Dispatcher {
   // One context for all connections, since reading the usual CAs is slow.
   const ca = [...rootCertificates, ...environmentCAs(), ...extraCAs];
-  const tls = extraCAs.length > 0 ? { secureContext: createSecureContext({ ca }) } : {};
+  // containerd takes an intermediate as a registry's CA, so this must too.
+  const trust = { ca, allowPartialTrustChain: true };
+  const tls = extraCAs.length > 0 ? { secureContext: createSecureContext(trust) } : {};
   if (!proxy) return new Agent({ connect: tls });
   // Proxies commonly allow CONNECT to port 443 only, so plain HTTP is not tunnelled.
   return new ProxyAgent({

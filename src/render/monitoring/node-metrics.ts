@@ -5,6 +5,7 @@ import { ADDON_IMAGES } from "../../release/addons/catalogue.ts";
 import type { AddonContext } from "../addons/addon.ts";
 import { CONFINED, part, workload } from "../addons/parts.ts";
 import { PORTS } from "../ports.ts";
+import { asTrustAnchors } from "../trust-anchors.ts";
 import { configured, NAMESPACE, OWN_VOLUMES } from "./objects.ts";
 
 const NAME = "node-metrics";
@@ -75,8 +76,8 @@ export function nodeMetrics(context: AddonContext): KubeObject[] {
   const { cert, key } = credentials.leaf(SERVER.id);
   const stringData = {
     "haproxy.cfg": proxyConfig(),
-    "client-ca.crt": credentials.authority("kubernetes").bundle,
-    "serving-ca.crt": credentials.authority("service-serving").bundle,
+    "client-ca.crt": asTrustAnchors(credentials.authority("kubernetes").bundle),
+    "serving-ca.crt": asTrustAnchors(credentials.authority("service-serving").bundle),
     "tls.crt": cert,
     "tls.crt.key": context.conceal(key),
   };
