@@ -32,8 +32,8 @@ export interface Session {
   result(value: unknown, text: (paint: Paint) => string): void;
   /** Shows on standard error what is about to happen, such as a plan. */
   show(text: (paint: Paint) => string): void;
-  /** Whether the user agrees, as with `--yes`. With no terminal to ask on, it throws. */
-  confirm(question: string): Promise<boolean>;
+  /** Returns only if the user agrees, as with `--yes`, so that no caller can overlook a no. `unchanged` is what a no is told. */
+  confirm(question: string, unchanged?: string): Promise<true>;
   /** Shows a plan and asks whether to run it: an operation's `confirm`. */
   confirmPlan(plan: Plan): Promise<boolean>;
   /** Throws if `confirm` would have no terminal to ask on, so that a command can fail before any slow work. */
@@ -77,10 +77,11 @@ export function openSession(program: Command, progress: Progress, signal: AbortS
       // With --json, standard error holds only JSON lines, unless a person has to read it and answer.
       if (!(json && yes)) print(process.stderr, text(paintFor(process.stderr)));
     },
-    async confirm(question) {
+    async confirm(question, unchanged = "nothing was changed") {
       requireConfirmable();
       progress.pause();
-      return yes || /^y(es)?$/i.test(await ask(`${question} [y/N]`, signal));
+      if (yes || /^y(es)?$/i.test(await ask(`${question} [y/N]`, signal))) return true;
+      throw new BootkeelError("declined", unchanged);
     },
     async confirmPlan(plan) {
       const { planText } = await import("./display/plan.ts");

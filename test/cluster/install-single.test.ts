@@ -2,8 +2,10 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { quoteAll } from "../../src/base/shell.ts";
 import { computerSettings } from "../harness/computer.ts";
 import { eventually, forSuite, Project } from "../harness/index.ts";
+import { BUILT_COMMAND } from "../harness/offline-command.ts";
 import { expectLogsAndPortForward, expectTraffic, probeImage, readyNodes, startWorkload } from "../harness/workload.ts";
 
 const cluster = { machines: [{ name: "c1", role: "control-plane" }] };
@@ -131,6 +133,19 @@ describe("one machine", () => {
     project.write(cluster);
     expect(refused.code).toBe(2);
     expect(refused.stderr).toContain("network.serviceCIDR cannot change");
+  });
+
+  test("a restore that is answered with no changes nothing", async () => {
+    await project.must("backup", "create", "--out", "test.backup");
+    await project.kubectl("create", "configmap", "after-the-backup");
+    const containers = await containerIds();
+    const line = quoteAll([process.execPath, BUILT_COMMAND, "backup", "restore", "test.backup"]);
+    const restore = project.spawn(["script", "-qec", line, "/dev/null"], null);
+    await restore.prints(/Restore it\?/);
+    restore.child.stdin.write("n\r");
+    expect(await restore.result).toMatchObject({ code: 1, stdout: expect.stringContaining("no machine was changed") });
+    await project.kubectl("get", "configmap", "after-the-backup");
+    expect(await containerIds()).toEqual(containers);
   });
 
   test("destroy leaves no process, mount, link, namespace or cgroup, and no kernel setting changed", async () => {

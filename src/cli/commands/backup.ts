@@ -47,10 +47,9 @@ export const restore: Action<{ unpack?: boolean; allowRemove?: string[] }> = {
       session.load(),
       import("../../operations/backup-restore.ts"),
     ]);
-    const confirm = async (plan: RestorePlan): Promise<boolean> => {
+    const confirm = (plan: RestorePlan): Promise<boolean> => {
       session.show(() => planText(plan));
-      await session.confirm("Restore it?");
-      return true;
+      return session.confirm("Restore it?", "no machine was changed");
     };
     const done = await restoreBackup(loaded, archive, {
       confirm,

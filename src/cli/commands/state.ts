@@ -16,7 +16,7 @@ const rebuild: Action<{ newKey?: boolean }> = {
   ],
   async run(session, { newKey }) {
     const loaded = await session.load();
-    if (newKey) await agree(session, "If no key of yours fits the state, take it over and drop its other recipients?");
+    if (newKey) await session.confirm("If no key of yours fits the state, take it over and drop its other recipients?");
     const { rebuildState } = await import("../../operations/state/rebuild.ts");
     const result = await rebuildState(loaded, { ...session.common, newKey });
     session.result(result, () => rebuiltText(result));
@@ -74,7 +74,7 @@ const recipients: Action = {
 async function remove(session: Session, removed: string): Promise<void> {
   const { removeRecipient } = await import("../../operations/state/recipients.ts");
   const loaded = await session.load();
-  await agree(session, `Remove ${removed}?`);
+  await session.confirm(`Remove ${removed}?`);
   const { rotationUnderWay } = await removeRecipient(loaded, removed, session.common);
   // They could read the new keys of a rotation that has begun, so finishing it is not enough.
   const commands = `${rotationUnderWay ? "`bootkeel rotate resume`, then " : ""}\`bootkeel rotate all\``;
@@ -86,10 +86,6 @@ async function remove(session: Session, removed: string): Promise<void> {
   const offer = !session.yes && !rotationUnderWay;
   const rotated = offer ? await rotateWithConsent(session, loaded, { what: "all" }).catch(unlessDeclined) : undefined;
   session.result({ removed, rotated }, () => (rotated ? rotatedText(rotated) : ""));
-}
-
-async function agree(session: Session, question: string): Promise<void> {
-  if (!(await session.confirm(question))) throw new BootkeelError("declined", "nothing was changed");
 }
 
 function unlessDeclined(error: unknown): undefined {

@@ -1,5 +1,4 @@
 import { durationMs } from "../../base/duration.ts";
-import { BootkeelError } from "../../base/errors.ts";
 import type { Action, Group } from "../command.ts";
 
 const create: Action<{ readonly ttl?: string; readonly server?: string }> = {
@@ -30,8 +29,7 @@ const revoke: Action = {
   async run(session, _options, [name = ""]) {
     session.requireConfirmable();
     const [loaded, operation] = await Promise.all([session.load(), import("../../operations/boot/tokens.ts")]);
-    const agreed = await session.confirm(`Revoke the tokens of ${name}?`);
-    if (!agreed) throw new BootkeelError("declined", "nothing was changed");
+    await session.confirm(`Revoke the tokens of ${name}?`);
     const revoked = await operation.revokeToken(loaded, name, session.common);
     session.result({ revoked }, () => `Revoked. For a new token, run: bootkeel token create ${name}`);
   },
