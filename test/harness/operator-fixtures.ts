@@ -40,17 +40,17 @@ export async function operated(file: object = {}) {
   const inputAt = (release: Release): RenderInput =>
     withOperatorInput({ ...bare, release, lockText: "", credentials: credentialsOf(trust) }, "// operator\n");
   const sample = JSON.parse(readFileSync(repositoryFile("test/fixtures/state-v1/state/state.json"), "utf8"));
-  const held = (record: object = {}, more: Partial<Sources> = {}): Holdings =>
+  const held = (record: object = {}, more: Partial<Sources> = {}, kept = trust): Holdings =>
     holdingsOf({
       brief: textIn(componentIn(renderMachines(inputAt(bare.release)), "c1", "operator"), "operator.json"),
       state: JSON.stringify({
         ...sample,
-        trust: splitTrust(trust).stored,
+        trust: splitTrust(kept).stored,
         record: { machines, podRanges: {}, ...record },
       }),
       agentCode: bare.agentCode,
       operatorCode: "// operator\n",
       ...more,
     });
-  return { input: inputAt(bare.release), inputAt, held };
+  return { input: inputAt(bare.release), inputAt, held, trust };
 }

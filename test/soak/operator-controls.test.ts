@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { beforeAll, describe, expect, test, vi } from "vitest";
 import type { JsonObject } from "../../src/base/json.ts";
+import { LOCK_PATH } from "../../src/plan/lock-record.ts";
 import { eventually, forSuite, Project } from "../harness/index.ts";
 import { awaitVersion, patchVersion, serveChannel, versionOf, writeChannel } from "../harness/operator.ts";
 
@@ -62,7 +63,7 @@ describe("the release operator with etcd on its own machine, three workers and a
       project.hosts.sh("c1", "grep -q 'image:.*1\\.34\\.' /etc/kubernetes/manifests/kube-apiserver.yaml");
     await vi.waitFor(isRestarting, { timeout: 400_000, interval: 1000 });
     await patch({ paused: true });
-    await eventually(() => project.hosts.sh("c1", "test ! -s /run/bootkeel/lock"), 180);
+    await eventually(() => project.hosts.sh("c1", `read -r _ expiry _ < ${LOCK_PATH}; [ "$expiry" = 0 ]`), 180);
     await awaitVersion(project, { message: expect.stringMatching(/paused/i), Progressing: { status: "False" } });
     expect(await minors()).toBe("33,33,33,33,33,");
   });

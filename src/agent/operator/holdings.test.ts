@@ -86,3 +86,14 @@ test("it leaves to apply an upgrade or a change of machines that apply has begun
   expect(held({ installed, machines: [{ name: "w9", address: "192.0.2.9", settings: {} }] }).isMidway).toBe(true);
   expect(held({ installed, machines: held().brief.machines.slice(0, -1) }).isMidway).toBe(true);
 });
+
+test("after a machine and its certificates are gone from the state, it can still lead, report and repair", async () => {
+  const { held, trust } = await operated({ machines: [controller(1), worker(1)] });
+  const whole = held();
+  const leaves = Object.fromEntries(Object.entries(trust.leaves).filter(([id]) => !id.endsWith("/w1")));
+  const record = { installed: { kubernetes: "1.33.4" }, machines: whole.brief.machines.slice(0, 1) };
+  const after = held(record, {}, { ...trust, leaves });
+  expect(Object.keys(leaves).length).toBeLessThan(Object.keys(trust.leaves).length);
+  expect(after.isMidway).toBe(true);
+  expect(after.render(after.installed).objects).toEqual(whole.render(whole.installed).objects);
+});

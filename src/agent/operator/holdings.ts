@@ -1,6 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { BootkeelError } from "../../base/errors.ts";
 import type { JsonObject } from "../../base/json.ts";
+import { Secret } from "../../base/secret.ts";
 import { whenChanged } from "../../base/when-changed.ts";
 import type { Machine } from "../../config/machine.ts";
 import { credentialsOf } from "../../pki/trust.ts";
@@ -67,17 +68,22 @@ export function followHoldings(): () => Promise<Holdings> {
   return whenChanged([...FILES, UPDATE_PATH], readHoldings);
 }
 
+/**
+ * For a machine that has been removed, and that the brief still names. The operator then updates nothing, but it must
+ * still render in order to report and to repair.
+ */
+const GONE = { cert: "", key: Secret.of("") };
+
 export function holdingsOf(sources: Sources): Holdings {
   const brief = JSON.parse(sources.brief) as Brief;
   const { record, trust, clusterId } = parseStateFile(sources.state, PATHS.stateCopy);
   if (brief.version !== 1 || !trust) {
     throw needsApply(`${OPERATOR_PATHS.brief} or the copy of the state is not one that this operator reads`);
   }
-  const credentials = credentialsOf(
-    joinTrust(trust, () => {
-      throw needsApply("a key must be written, and only the state folder has it");
-    }),
-  );
+  const keyless = joinTrust(trust, () => {
+    throw needsApply("a key must be written, and only the state folder has it");
+  });
+  const credentials = credentialsOf(keyless);
   const update = sources.update && latestUpdate(record, [summaryOf(sources.update)]) ? sources.update : undefined;
   const installed = update?.installed ?? { release: brief.release, lockText: brief.lockText ?? "", blobs: {} };
   const places = (machines: readonly Machine[]): string =>
@@ -100,7 +106,9 @@ export function holdingsOf(sources: Sources): Holdings {
     const input: RenderInput = {
       ...atRelease(brief, release),
       lockText,
-      credentials,
+      credentials: isMidway
+        ? { ...credentials, leaf: (id) => (id in keyless.leaves ? credentials.leaf(id) : GONE) }
+        : credentials,
       values: replayValues(brief.values),
       agentCode: sources.agentCode,
       operator: { code: sources.operatorCode, values: brief.values },

@@ -119,7 +119,8 @@ export function lead(term: Term): void {
       !situation.halt &&
       attempt.isDue(metadata.generation, held.installed.release.kubernetes, situation.channel?.feed?.written)
     ) {
-      await advance(held, version);
+      // The next look reads the ClusterVersion again, which may have been paused meanwhile.
+      return advance(held, version);
     }
     const now = await term.holdings();
     if (repair.isDue()) {
