@@ -26,6 +26,7 @@ export const RUN_DIRECTORY = PATHS.run;
  * - `dir PATH`: a folder that did not exist. Parents come first. Others may have put files in it since.
  * - `tree PATH`: a folder that is ours with all that it holds.
  * - `contents PATH`: a folder that existed and was empty, perhaps a mount point. What it holds is ours.
+ *   Of etcd's folder, under either kind, only what etcd and a restore have made is ours.
  * - `mode MODE PATH`: that folder's permissions at the time, which containerd and etcd change.
  * - `unit NAME`: a unit that we enabled.
  */
@@ -57,6 +58,7 @@ note() { noted "$1" "$2" || { printf '%s %s\\n' "$1" "$2" >> ${LEDGER_PATH}; led
 folder() { [ -d "$1" ] || { note dir "$1"; mkdir -p "$1"; }; }
 claim() {
   noted file "$1" && return
+  [ ! -d "$1" ] || { echo "$1 is a folder, and a file cannot take its place" >&2; exit 1; }
   if [ -e "$1" ] || [ -L "$1" ]; then
     [ -d ${ORIGINALS} ] || mkdir -m 700 ${ORIGINALS}
     mkdir -p "${ORIGINALS}\${1%/*}"

@@ -7,11 +7,12 @@ import type { Host } from "../host/host.ts";
 import { RUNNING_CHECKPOINTS_GLOB } from "../render/hosting.ts";
 import { NODE_UNIT } from "../render/operator/names.ts";
 import { PATHS, ROUTE_PROTOCOL, UNITS } from "../render/paths.ts";
-import { LEDGER_PATH, MACHINE_HOME, ORIGINALS, RUN_DIRECTORY } from "./ledger.ts";
+import { RESTORE_STAGE } from "./claimed-folders.ts";
+import { LEDGER_PATH, MACHINE_HOME, ORIGINALS, RECORD_PATH, RUN_DIRECTORY } from "./ledger.ts";
 
 const PRELUDE = String.raw`set -eu
 cd /
-[ -e ${LEDGER_PATH} ] || exit 0
+[ -s ${LEDGER_PATH} ] || { [ ! -e ${RECORD_PATH} ] || echo "lost ledger"; exit 0; }
 version=$(head -n 1 ${LEDGER_PATH})
 [ "$version" = 'version 1' ] || { echo "newer $version"; exit 0; }
 noted() { grep -qxF "$1 $2" ${LEDGER_PATH}; }
@@ -54,11 +55,16 @@ mounts | while IFS= read -r line; do
   esac
   umount "$point" || true
 done
+# etcd's folder is the user's choice, and may be a disk on which they have since put other things.
+owned() { all "$1" | grep -vxF -- "$etcd_data" || true; }
 trees() {
-  all tree
+  owned tree
   echo ${RUN_DIRECTORY}
   if ours ${UNITS.containerd}; then echo /run/containerd; fi
   if noted file ${PATHS.manifests}/etcd.yaml; then printf '%s\n' "$etcd_data/member"; fi
+  if noted tree "$etcd_data" || noted contents "$etcd_data"; then
+    printf '%s\n' "$etcd_data/member" "$etcd_data"/member.removed-* "$etcd_data/${RESTORE_STAGE}"
+  fi
 }
 doomed=$(trees)
 points=$(mounts | while IFS= read -r line; do case $line in *'\'*) unescape "$line"; echo ;; *) echo "$line" ;; esac; done)
@@ -71,7 +77,7 @@ below() {
 }
 blocked=$(
   printf '%s\n' "$doomed" ${MACHINE_HOME} | while IFS= read -r path; do below "$path" '*'; done
-  all contents | while IFS= read -r path; do below "$path" '?*'; done
+  owned contents | while IFS= read -r path; do below "$path" '?*'; done
 )
 [ -z "$blocked" ] || { printf '%s\n' "$blocked"; exit 0; }`;
 
@@ -92,14 +98,15 @@ const NETWORK = String.raw`if ours ${UNITS.kubelet}; then
   done
 fi`;
 
-// The ledger goes last, so that a reset that was cut short can be run again.
+// So that a reset that was cut short can be run again, the ledger is emptied before the originals go, and goes last.
 const REMOVE = String.raw`if [ -e ${PATHS.prepareHost} ]; then sh ${PATHS.prepareHost} undo; fi
 if ours ${UNITS.host}; then systemctl stop ${UNITS.host}; fi
 for unit in $(all unit); do
   if ours "$unit"; then systemctl -q disable --no-reload "$unit"; fi
 done
 printf '%s\n' "$doomed" | while IFS= read -r path; do rm -rf --one-file-system "$path"; done
-all contents | while IFS= read -r path; do
+if noted tree "$etcd_data"; then rmdir "$etcd_data" 2>/dev/null || true; fi
+owned contents | while IFS= read -r path; do
   [ ! -d "$path" ] || find "$path/" -mindepth 1 -maxdepth 1 ! -name lost+found -exec rm -rf --one-file-system {} +
 done
 if ours ${UNITS.agent}; then rm -f ${RUNNING_CHECKPOINTS_GLOB}; fi
@@ -111,6 +118,9 @@ done
 all dir | tac | while IFS= read -r path; do rmdir "$path" 2>/dev/null || true; done
 systemctl daemon-reload
 systemctl reset-failed $(all unit) ${UNITS.host} 2>/dev/null || true
+echo 'version 1' > ${LEDGER_PATH}.new; mv -f ${LEDGER_PATH}.new ${LEDGER_PATH}
+find ${MACHINE_HOME}/ -mindepth 1 -maxdepth 1 ! -path ${LEDGER_PATH} ! -path ${RECORD_PATH} -exec rm -rf --one-file-system {} +
+rm -f ${RECORD_PATH}
 rm -rf --one-file-system ${MACHINE_HOME}`;
 
 /** Takes off a machine exactly what its ledger says that Bootkeel made, and puts back the files that it replaced. */
@@ -124,6 +134,12 @@ export async function resetMachine(host: Host, options: { readonly etcdDataDir: 
       where: host.label,
       evidence: reported("newer"),
       fix: "Upgrade Bootkeel, and run the command again.",
+    });
+  }
+  if (reported("lost").length > 0) {
+    throw new BootkeelError("reset.no-ledger", `${LEDGER_PATH} is missing or empty, so what Bootkeel made is unknown`, {
+      where: host.label,
+      fix: `Nothing was removed. Put that file back, or reinstall the machine: it holds this cluster's credentials.`,
     });
   }
   if (reported("mounted").length > 0) {

@@ -5,6 +5,9 @@ import { type Check, conflict, settingsBlocks, warning } from "./check.ts";
 
 export const settingChecks: readonly Check[] = [{ needs: [], problems: settings }];
 
+const REMOVED_WITH_CLUSTER =
+  /^\/(run|(opt|etc|var\/lib)\/bootkeel|etc\/kubernetes|(opt|var\/lib)\/containerd|var\/lib\/(cni|kubelet)|var\/log\/(containers|kubernetes|pods))\//;
+
 function* settings(cluster: Cluster): Iterable<Problem> {
   const { controlPlane, etcd, proxy, security } = cluster;
   if (controlPlane.vipInterface && !controlPlane.vip) {
@@ -14,10 +17,22 @@ function* settings(cluster: Cluster): Iterable<Problem> {
     const fix = `Put the data on it, as in dataDir: ${etcd.mount}/etcd.`;
     yield conflict(["etcd", "mount"], `${etcd.mount} does not hold etcd.dataDir ${etcd.dataDir}`, fix);
   }
-  // `destroy` and a restore empty this folder.
+  // etcd makes this folder private to root.
   if (/^\/[^/]+$|^\/(var\/(lib|log)|usr\/(s?bin|lib|local)|etc\/kubernetes)$/.test(etcd.dataDir)) {
     const fix = `Give etcd a folder of its own, such as ${etcd.dataDir}/etcd.`;
     yield conflict(["etcd", "dataDir"], `${etcd.dataDir} is a top-level or system folder`, fix);
+  }
+  const kept = [
+    [["backup", "directory"], cluster.backup?.directory],
+    [["addons", "storage", "directory"], cluster.addons.storage?.directory],
+  ] as const;
+  for (const [path, folder] of kept) {
+    if (!folder || !REMOVED_WITH_CLUSTER.test(`${folder}/`)) continue;
+    yield conflict(
+      path,
+      `${folder} would be deleted with the cluster, or by a reboot`,
+      "Leave it out, or use a folder such as /srv/bootkeel.",
+    );
   }
   if (durationMs(security.certificateLifetime) > durationMs("3650d")) {
     yield conflict(["security", "certificateLifetime"], "is longer than ten years", "Use 3650d or less.");

@@ -7,6 +7,7 @@ import { claimedFolders } from "../claimed-folders.ts";
 import {
   HOOK_PENDING_PATH,
   LEDGER_FUNCTIONS,
+  LEDGER_PATH,
   type MachineRecord,
   makeFolders,
   RECORD_PATH,
@@ -28,7 +29,7 @@ export async function record(context: MachineContext): Promise<void> {
   };
   const script = `${TAKE_TURN}
 ${LEDGER_FUNCTIONS}
-put() { (umask 077; printf %s "$2" > "$1.new"); sync "$1.new"; mv -f "$1.new" "$1"; }
+put() { (umask 077; printf %s "$2" > "$1.new"); sync ${LEDGER_PATH} "$1.new"; mv -f "$1.new" "$1"; }
 if [ ! -e ${RECORD_PATH} ]; then
 ${claimFolders(context)}
 fi

@@ -7,6 +7,7 @@ import { objectPath, withQuery } from "../../kube/paths.ts";
 import type { Node, Pod } from "../../kube/types.ts";
 import type { ComponentName } from "../../render/machine-config.ts";
 import { CLUSTER_VERSION, NODE_UNIT } from "../../render/operator/names.ts";
+import { RESTORE_STAGE } from "../claimed-folders.ts";
 import { objectKey, peerURLOf } from "../desired.ts";
 import { withRevision } from "../observe/objects.ts";
 import { INVENTORY_KEY } from "../planner/objects.ts";
@@ -14,8 +15,6 @@ import { MARKED_FUNCTION, TAKE_TURN } from "../scripts.ts";
 import type { Action } from "../step.ts";
 import { type MachineContext, type StepContext, wantedComponent } from "./context.ts";
 
-/** Inside the data folder, so that it is on the same disk and a rename can finish the job. */
-const STAGE = "restoring";
 /** For a snapshot whose revision is ahead of the one wanted, which takes a wrong clock. */
 const FALLBACK_BUMP = 1_000_000_000;
 const LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
@@ -35,7 +34,7 @@ export async function stageSnapshot(
   ]);
   const script = `set -eu; ${TAKE_TURN}
 ${mount ? `mountpoint ${quote(mount)} >&2` : ""}
-stage=${quote(`${dataDir}/${STAGE}`)}
+stage=${quote(`${dataDir}/${RESTORE_STAGE}`)}
 umask 077; rm -rf "$stage"; mkdir -p "$stage"
 cat > "$stage/snapshot"
 [ "$(sha256sum < "$stage/snapshot")" = '${snapshot.sha256}  -' ] || { echo 'what arrived does not match its checksum' >&2; exit 1; }
@@ -79,7 +78,7 @@ done`;
 
 export async function adoptSnapshot({ desired, host, task }: MachineContext): Promise<void> {
   const script = `set -eu; cd ${quote(desired.cluster.etcd.dataDir)}
-mv -T ${STAGE}/data/member member; rm -r ${STAGE}; sync .`;
+mv -T ${RESTORE_STAGE}/data/member member; rm -r ${RESTORE_STAGE}; sync .`;
   await runChecked(host, script, "move the restored data into place", { signal: task.signal });
 }
 

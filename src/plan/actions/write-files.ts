@@ -2,7 +2,7 @@ import { posix } from "node:path";
 import { quote, quoteAll } from "../../base/shell.ts";
 import type { MachineFile } from "../../render/machine-config.ts";
 import { digestOf } from "../desired.ts";
-import { makeFolders } from "../ledger.ts";
+import { LEDGER_PATH, makeFolders } from "../ledger.ts";
 
 /** The kubelet ignores names that start with a dot, so a manifest is never read half written. */
 function stagedPath(path: string): string {
@@ -32,7 +32,7 @@ export function writeFiles(files: readonly MachineFile[]): string {
     "umask 022; set +C",
     `printf '%s  %s\\n' ${quoteAll(files.flatMap((file) => [digestOf(file), stagedPath(file.path)]))} | sha256sum -c --quiet >&2`,
     ...modes.map((mode) => `chmod ${mode.toString(8)} ${staged(files.filter((file) => file.mode === mode))}`),
-    `sync ${staged(files)}`,
+    `sync ${LEDGER_PATH} ${staged(files)}`,
     ...(superseded.length > 0 ? [`rm -f ${quoteAll(superseded)}`] : []),
     ...files.map(({ path }) => `mv -fT ${quote(stagedPath(path))} ${quote(path)}`),
     "trap - EXIT",
