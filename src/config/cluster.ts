@@ -12,7 +12,7 @@ export interface Cluster {
   readonly apiVersion: "bootkeel/v1";
   readonly kind: "Cluster";
   readonly name: string;
-  readonly deletionProtection: boolean;
+  readonly deletionProtection?: boolean;
   readonly kubernetes: {
     /** `1.34` or `1.34.3`, with no `v`. */
     readonly version: string;

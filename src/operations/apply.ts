@@ -36,7 +36,7 @@ export function apply(loaded: LoadedCluster, options: ApplyOptions = {}): Promis
     const review = async (plan: Plan): Promise<void> => {
       if (options.plan && options.plan.fingerprint !== plan.fingerprint) throw stalePlan();
       const going = session.state.record.machines.filter(({ name }) => plan.removes.includes(name));
-      refuseRemovals(going, options.allowRemove ?? [], "applying would remove");
+      refuseRemovals(session, going, options.allowRemove ?? [], "applying would remove");
       await confirmed(options.confirm, plan);
     };
     const onStepFailure = async (): Promise<void> => (await import("./gather/index.ts")).gatherAfterFailure(session);

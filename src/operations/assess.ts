@@ -109,6 +109,7 @@ export async function assess(session: Session, options: AssessOptions): Promise<
     linkMtu,
     sharesKernel,
     fixed: fixedSettings(cluster, machines),
+    deletionProtection: cluster.deletionProtection ?? before.deletionProtection,
     upgradingTo: upgrading ? release.kubernetes : before.upgradingTo,
   };
   const unchanged = trust === state.trust && sameRecord(record, state.record);
@@ -126,6 +127,7 @@ export async function assess(session: Session, options: AssessOptions): Promise<
     addons,
     inventory: inventoryOf(input),
     leaving,
+    ownsMachines: session.platform.ownsMachines,
     stateCopyDigest: unchanged ? sha256(state.exportCopy()) : undefined,
     installed,
     reissued: Object.fromEntries(changes.map(({ id, reason }) => [id, reason])),
@@ -137,7 +139,7 @@ export async function assess(session: Session, options: AssessOptions): Promise<
   const { observed, controllers } = asStaticPods(desired, { machines: survey.machines, members: servers.members, api });
   const warnings = [
     ...(warning ? [warning] : []),
-    ...absenceWarnings(survey, unreachable, leaving),
+    ...absenceWarnings(survey, unreachable, leaving, session.platform.ownsMachines),
     ...addonWarnings(api?.addons),
   ];
   if (upgrading || later.length > 0) {

@@ -16,12 +16,13 @@ import { installedOf, withUpdates } from "../plan/updates.ts";
 import type { Blob } from "../release/release.ts";
 import { readIdentities } from "../state/identity.ts";
 import { type OpenedState, openState } from "../state/opened.ts";
+import { measuredMtu } from "./assess/newcomers.ts";
 import { withSnapshotPath } from "./backup-create.ts";
 import { refuseMisfit, restoreLock, restoreState } from "./backup-unpack.ts";
 import { converge } from "./converge.ts";
-import { fixedSettings, refuseRemovals, throwAll } from "./guards.ts";
+import { fixedSettings, recordedEtcdData, refuseRemovals, throwAll } from "./guards.ts";
 import { type CommonOptions, type Session, stateDirectoryOf, taskOf, withSession } from "./session.ts";
-import { surveyMachines } from "./survey.ts";
+import { type MachineSurvey, surveyMachines } from "./survey.ts";
 
 /** More than etcd can write, so a revision taken from the clock is ahead of all that the cluster has ever used. */
 const REVISIONS_A_MILLISECOND = 10;
@@ -80,7 +81,7 @@ export function restoreBackup(
         revertsKeys: trust !== session.state.trust,
       };
       const wiped = retired.filter(({ name }) => plan.wipes.includes(name));
-      refuseRemovals(wiped, options.allowRemove ?? [], "restoring would wipe");
+      refuseRemovals(session, wiped, options.allowRemove ?? [], "restoring would wipe");
       if (options.confirm && !(await options.confirm(plan)))
         throw new BootkeelError("declined", "no machine was changed");
 
@@ -145,6 +146,7 @@ async function surveyFor(
     "machines do not answer",
     silent.filter(({ role }) => role !== "worker").map(refusal),
   );
+  if (wipes.length > 0) await checkBlanks(session, surveyed, survey);
   const rewinds = surveyed.filter(({ name }) => factsOf(survey, name)?.record || survey.stopped.includes(name));
   return {
     rewinds: names(rewinds),
@@ -155,16 +157,28 @@ async function surveyFor(
   };
 }
 
-async function retire(
-  { access, platform, loaded, task }: Session,
-  retired: readonly Machine[],
-  wipes: readonly string[],
-): Promise<void> {
+/** The install would run preflight too, but only once the old machines were wiped. */
+async function checkBlanks(session: Session, machines: readonly Machine[], survey: MachineSurvey): Promise<void> {
+  const { platform, releases, task } = session;
+  const present = machines.filter(({ name }) => factsOf(survey, name) && !survey.missing.includes(name));
+  const fresh = present.filter(({ name }) => !factsOf(survey, name)?.record);
+  const sharesKernel = platform.sharesKernel || present.every(({ name }) => factsOf(survey, name)?.sharesKernel);
+  await measuredMtu(session, {
+    machines,
+    survey,
+    fresh,
+    release: await releases.resolve(undefined, task),
+    sharesKernel,
+  });
+}
+
+async function retire(session: Session, retired: readonly Machine[], wipes: readonly string[]): Promise<void> {
+  const { access, platform, task } = session;
   for (const machine of retired) {
     if (wipes.includes(machine.name) && !platform.ownsMachines) {
       const step = { id: `remove:${machine.name}`, machine: machine.name, summary: "remove Kubernetes and its data" };
       await tracked(task, step, () =>
-        resetMachine(access.host(machine), { etcdDataDir: loaded.cluster.etcd.dataDir }, task),
+        resetMachine(access.host(machine), { etcdDataDir: recordedEtcdData(session) }, task),
       );
     }
     await access.disconnect(machine);

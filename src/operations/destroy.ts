@@ -9,8 +9,11 @@ import { resetMachine } from "../plan/reset.ts";
 import { discardProgress } from "./boot/progress.ts";
 import { destroyOnCloud, releaseCloud } from "./cloud/destroy.ts";
 import { onCloud } from "./cloud/session.ts";
-import { throwAll } from "./guards.ts";
+import { refuseOtherFile, refuseProtected } from "./destroy-guards.ts";
+import { recordedEtcdData, throwAll } from "./guards.ts";
 import { type CommonOptions, knownMachines, type Session, withSession } from "./session.ts";
+
+const PLATFORM_STEP = { id: "platform", summary: "remove what the platform made" };
 
 export interface DestroyOptions extends CommonOptions {
   /** Is shown the machines that will lose the cluster, and says whether to go on. Without it, they do. */
@@ -27,20 +30,12 @@ export interface DestroyResult {
 }
 
 /** Removes what Bootkeel made, and only that. The state folder goes last, and only when nothing else is left. */
-export async function destroy(loaded: LoadedCluster, options: DestroyOptions = {}): Promise<DestroyResult> {
-  if (loaded.cluster.deletionProtection) {
-    throw new BootkeelError("destroy.protected", `the cluster ${loaded.cluster.name} has deletionProtection`, {
-      where: loaded.locate(["deletionProtection"]),
-      fix: "If you do mean to destroy it, set that to false first.",
-      badInput: true,
-    });
-  }
+export function destroy(loaded: LoadedCluster, options: DestroyOptions = {}): Promise<DestroyResult> {
   return withSession(loaded, options, {}, async (session) => {
     const { state, platform, access, task } = session;
-    if (state.generation === 0) {
-      task.emit({ type: "notice", message: `There is no state in ${state.directory}, so nothing was removed.` });
-      return { machines: [] };
-    }
+    refuseProtected(session);
+    if (state.generation === 0) return destroyStateless(session, options);
+    refuseOtherFile(session);
     const { ours, errors } = platform.ownsMachines
       ? { ours: state.record.machines, errors: [] as BootkeelError[] }
       : await findOurs(session);
@@ -53,11 +48,26 @@ export async function destroy(loaded: LoadedCluster, options: DestroyOptions = {
     throwAll("destroy.incomplete", "machines may still hold the cluster", errors);
     await access.close();
     const left = cloud && (await destroyOnCloud(cloud, options));
-    await tracked(task, { id: "platform", summary: "remove what the platform made" }, () => platform.destroy(task));
+    await tracked(task, PLATFORM_STEP, () => platform.destroy(task));
     await discardProgress(state);
     await state.discard();
     return { machines: names, ...(left && { left }) };
   });
+}
+
+/** A sandbox is known by its state folder's path too, so that deleting the folder strands no hosts. */
+async function destroyStateless(session: Session, { confirm }: DestroyOptions): Promise<DestroyResult> {
+  const { loaded, state, platform, machines, task } = session;
+  const all = loaded.cluster.platform.type === "sandbox" ? machines : [];
+  const { missing } = all.length > 0 ? await platform.survey(all, task) : { missing: [] as string[] };
+  const names = all.map(({ name }) => name).filter((name) => !missing.includes(name));
+  if (names.length === 0) {
+    task.emit({ type: "notice", message: `There is no state in ${state.directory}, so nothing was removed.` });
+  } else {
+    if (confirm && !(await confirm(names))) throw new BootkeelError("declined", "nothing was changed");
+    await tracked(task, PLATFORM_STEP, () => platform.destroy(task));
+  }
+  return { machines: names };
 }
 
 async function findOurs(session: Session): Promise<{ ours: Machine[]; errors: BootkeelError[] }> {
@@ -90,12 +100,13 @@ async function findOurs(session: Session): Promise<{ ours: Machine[]; errors: Bo
   return { ours, errors };
 }
 
-async function resetAll({ access, loaded, task }: Session, machines: readonly Machine[]): Promise<BootkeelError[]> {
+async function resetAll(session: Session, machines: readonly Machine[]): Promise<BootkeelError[]> {
+  const { access, task } = session;
   const reset = async (machine: Machine): Promise<BootkeelError[]> => {
     const step = { id: `remove:${machine.name}`, machine: machine.name, summary: "remove Kubernetes and its data" };
     try {
       await tracked(task, step, () =>
-        resetMachine(access.host(machine), { etcdDataDir: loaded.cluster.etcd.dataDir }, task),
+        resetMachine(access.host(machine), { etcdDataDir: recordedEtcdData(session) }, task),
       );
       return [];
     } catch (error) {

@@ -5,6 +5,7 @@ import type { JsonObject } from "../base/json.ts";
 import { BOOTKEEL_VERSION } from "../base/version.ts";
 import { type Cluster, listOf } from "../config/cluster.ts";
 import { etcdMachinesOf, type Machine, machineLabel } from "../config/machine.ts";
+import { STATE_COPY_PATH } from "../plan/ledger.ts";
 import type { MachineFacts } from "../plan/observed.ts";
 import { fixedQemuSettings } from "../platforms/qemu/vm.ts";
 import { compareVersions } from "../release/table.ts";
@@ -34,6 +35,11 @@ export function fixedSettings(cluster: Cluster, machines: readonly Machine[]): J
     "etcd.dataDir": etcd.dataDir,
     etcd: etcd.external ? "external" : `on ${etcdMachinesOf(cluster, machines)[0]?.role} machines`,
   };
+}
+
+/** Where the machines that exist keep etcd's data, whatever the file says now. */
+export function recordedEtcdData({ loaded, state }: Session): string {
+  return String(state.record.fixed?.["etcd.dataDir"] ?? loaded.cluster.etcd.dataDir);
 }
 
 /** Refuses, before any write, what cannot be changed in place. */
@@ -108,7 +114,7 @@ export function identityProblem({ state }: Session, machine: Machine, facts: Mac
     return problem(
       "state.stale",
       "its copy of the state and the state folder have each changed in their own way",
-      update,
+      `${update} If that finds this controller's copy damaged, delete ${STATE_COPY_PATH} there and apply again.`,
     );
   }
   return undefined;
@@ -122,14 +128,21 @@ export function requireInstalled({ state }: Session): void {
   });
 }
 
-/** A named machine goes only if it is `allowed` by name. `verb` reads like "applying would remove". */
-export function refuseRemovals(going: readonly Machine[], allowed: readonly string[], verb: string): void {
-  const refused = going
-    .filter(({ name, pool }) => pool === undefined && !allowed.some((each) => each.toLowerCase() === name))
-    .map(({ name }) => name);
+/** A machine goes only if it or its pool is `allowed` by name, or its pool shrinks. `verb` reads like "applying would remove". */
+export function refuseRemovals(
+  { loaded, machines }: Session,
+  going: readonly Machine[],
+  allowed: readonly string[],
+  verb: string,
+): void {
+  const mayGo = ({ name, pool }: Machine): boolean =>
+    allowed.some((each) => [name, pool].includes(each.toLowerCase())) ||
+    (loaded.cluster.pools.some((each) => each.name === pool) && !machines.some((each) => each.name === name));
+  const refused = going.filter((machine) => !mayGo(machine));
   if (refused.length === 0) return;
-  const flags = refused.map((name) => `--allow-remove ${name}`).join(" ");
-  throw new BootkeelError("apply.removal-not-allowed", `${verb} ${refused.join(", ")}, with the data there`, {
+  const flags = [...new Set(refused.map(({ name, pool }) => `--allow-remove ${pool ?? name}`))].join(" ");
+  const names = refused.map(({ name }) => name).join(", ");
+  throw new BootkeelError("apply.removal-not-allowed", `${verb} ${names}, with the data there`, {
     fix: `If that is meant, add ${flags}. If not, put it back in the file as it was.`,
     badInput: true,
   });

@@ -23,6 +23,8 @@ export interface Desired {
   readonly inventory: Inventory;
   /** Machines that hold this cluster and must stop doing so. */
   readonly leaving: readonly Machine[];
+  /** The platform deletes a machine that leaves, with its disk. */
+  readonly ownsMachines?: boolean;
   /** The state folder as controllers should hold it. Undefined while it has changes that are not saved. */
   readonly stateCopyDigest?: string;
   /** The version that the cluster last fully ran. Undefined until the first install has finished. */

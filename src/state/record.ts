@@ -13,6 +13,8 @@ export interface ClusterRecord {
   readonly sharesKernel?: boolean;
   /** Settings that cannot change once the cluster is installed. */
   readonly fixed?: JsonObject;
+  /** As the last file that said so had it. */
+  readonly deletionProtection?: boolean;
   /** The version of an upgrade that has begun and not finished. */
   readonly upgradingTo?: string;
   /** The last of the release operator's records that `installed` and `upgradingTo` take account of. */

@@ -1,5 +1,5 @@
 import { X509Certificate } from "node:crypto";
-import { readFileSync, rmSync } from "node:fs";
+import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { kubectlWith, whoIs } from "../harness/identities.ts";
@@ -54,4 +54,11 @@ test("with no state folder and no key, SSH gives access; the recovery key then b
   await project.must("state", "recipients", "remove", own.recipient, "--yes");
   expect(await project.hosts.sh("c1", "cat /var/lib/bootkeel/state")).not.toContain(own.recipient);
   await project.must("plan", "--exit-code");
+});
+
+test("with the state folder deleted, destroy still finds the sandbox", async () => {
+  const { directory } = project.hosts.sandbox;
+  rmSync(project.stateDirectory, { recursive: true });
+  expect(JSON.parse(await project.must("destroy", "--yes", "--json"))).toMatchObject({ machines: ["c1"] });
+  expect(existsSync(directory)).toBe(false);
 });

@@ -18,7 +18,7 @@ export const apply: Action<Options> = {
   options: {
     "--plan <file>": "run a saved plan, unless it has gone stale",
     "--only <machine>": "touch this machine and no other",
-    "--allow-remove <machine>...": "let this named machine be taken out of the cluster",
+    "--allow-remove <machine>...": "let this machine, or this whole pool, be taken out of the cluster",
     "--prepare-only": "only put programs and images in place, so that a later apply is quick",
     "--trace <file>": "save each step's timing, in the format that Perfetto opens",
     "--critical-path": "list the chain of steps that set the run's length",

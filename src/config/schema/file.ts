@@ -78,7 +78,9 @@ export const clusterFile = mapping({
   apiVersion: apiVersion.describe("The file format's version."),
   kind: choice(["Cluster"]).describe("What the file describes."),
   name: simpleName.describe("The cluster's name, used for its state folder, lock file and kubeconfig context."),
-  deletionProtection: yesOrNo.prefault(false).describe("Makes `destroy` refuse."),
+  deletionProtection: yesOrNo
+    .optional()
+    .describe("Makes `destroy` refuse. Left out, it stays as it was last applied, and at first is off."),
   kubernetes: kubernetes.prefault({}).describe("Which Kubernetes to run, and where it comes from."),
   platform: platform.describe("Where the machines are."),
   controlPlane: controlPlane.prefault({}).describe("How the API is reached."),

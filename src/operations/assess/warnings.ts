@@ -9,6 +9,7 @@ export function absenceWarnings(
   survey: MachineSurvey,
   unreachable: readonly Machine[],
   leaving: readonly Machine[],
+  ownsMachines: boolean,
 ): string[] {
   const reason = (name: string): string | undefined => {
     const machine = survey.machines[name];
@@ -19,7 +20,7 @@ export function absenceWarnings(
   return [
     ...unreachable.map(({ name }) => `${name} is left alone: ${reason(name)}.`),
     ...leaving
-      .filter(({ name }) => reason(name))
+      .filter(({ name }) => !ownsMachines && reason(name))
       .map(
         ({ name }) =>
           `${name} cannot be wiped: ${reason(name)}. If its disk survives, erase it: it holds this cluster's credentials.`,

@@ -31,7 +31,7 @@ export function removeMachines(graph: Graph, desired: Desired, situation: Situat
   const { leaving, cluster } = desired;
   if (leaving.length === 0) return after;
   const removed = batchesOf(leaving, ({ role }) => role === "worker", cluster.rollout.maxUnavailable).reduce<After>(
-    (done, batch) => batch.flatMap((machine) => removeMachine(graph, machine, situation, done)),
+    (done, batch) => batch.flatMap((machine) => removeMachine(graph, desired, machine, situation, done)),
     after,
   );
   const objects = desired.objects.filter((object) => objectKey(object) === INVENTORY_KEY).map(referenceTo);
@@ -43,7 +43,13 @@ export function removeMachines(graph: Graph, desired: Desired, situation: Situat
 }
 
 /** Drain, stop serving, leave etcd, wipe, and only then delete the Node, which a running kubelet would make again. */
-function removeMachine(graph: Graph, machine: Machine, { observed, dead }: Situation, after: After): After {
+function removeMachine(
+  graph: Graph,
+  { ownsMachines }: Desired,
+  machine: Machine,
+  { observed, dead }: Situation,
+  after: After,
+): After {
   let done = after;
   const add = (name: string, step: Omit<Step, "id" | "machine" | "after">): void => {
     done = graph.add(name, { ...step, after: done, machine: machine.name });
@@ -62,8 +68,11 @@ function removeMachine(graph: Graph, machine: Machine, { observed, dead }: Situa
     const action = { kind: "removeMember", peerURL: member.peerURL } as const;
     add("remove-member", { summary: "remove its etcd member", disrupts: "etcd", action });
   }
+  const [answering, silent] = ownsMachines
+    ? ["delete it and its disk", "delete it and its disk, undrained: it does not answer"]
+    : ["remove Kubernetes and its data from it", "forget it: it does not answer"];
   add("remove", {
-    summary: facts ? "remove Kubernetes and its data from it" : "forget it: it does not answer",
+    summary: facts ? answering : silent,
     disrupts: "workloads",
     action: { kind: "removeMachine", reachable: facts !== undefined },
   });
