@@ -6,6 +6,7 @@ import { startServing } from "../../src/agent/addons/serving.ts";
 import type { JsonObject } from "../../src/base/json.ts";
 import type { KubeObject } from "../../src/kube/objects.ts";
 import type { ConfigMap } from "../../src/kube/types.ts";
+import { type AddonRecord, readRecord, writeRecord } from "../../src/plan/addons/record.ts";
 import { type AddonPlan, installHelm, planAddons, serveFolder, writeFiles } from "../harness/addons.ts";
 import { type BareApi, startBareApi } from "../harness/bare-api.ts";
 import { scratchDirectory } from "../harness/index.ts";
@@ -46,18 +47,23 @@ async function apply(custom: JsonObject, more?: JsonObject): Promise<AddonPlan> 
 }
 
 /** A kind whose plural follows no rule. */
-function crd(group: string, scope = "Namespaced"): JsonObject {
+function crd(
+  group: string,
+  scope = "Namespaced",
+  names = { kind: "Goose", plural: "geese" },
+  version = "v1",
+): JsonObject {
   const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
   const spec = {
     group,
     scope,
-    names: { kind: "Goose", plural: "geese" },
-    versions: [{ name: "v1", served: true, storage: true, schema }],
+    names,
+    versions: [{ name: version, served: true, storage: true, schema }],
   };
   return {
     apiVersion: "apiextensions.k8s.io/v1",
     kind: "CustomResourceDefinition",
-    metadata: { name: `geese.${group}` },
+    metadata: { name: `${names.plural}.${group}` },
     spec,
   };
 }
@@ -274,6 +280,34 @@ describe("manifests", () => {
 });
 
 describe("pruning", () => {
+  const addTo = async (namespace: string, object: KubeObject, plural: string): Promise<KubeObject> => {
+    const path = `/apis/${object.apiVersion}${namespace && `/namespaces/${namespace}`}/${plural}/${object.metadata.name}`;
+    return (await eventually(() => api.admin.apply(object, { path }))) as KubeObject;
+  };
+  const ownedBy = ({ apiVersion, kind, metadata }: KubeObject, namespace: string): JsonObject => ({
+    namespace,
+    ownerReferences: [{ apiVersion, kind, name: metadata.name, uid: metadata.uid }],
+  });
+  const reasons = ({ warnings }: AddonPlan): string[] =>
+    warnings.map((text) => text.replace(/ has left.*stays|\. Delete.*/g, ""));
+
+  /** An aggregated API with no server, which answers 503. */
+  async function deadApi(group: string): Promise<void> {
+    const name = `v1.${group}`;
+    const path = `/apis/apiregistration.k8s.io/v1/apiservices/${name}`;
+    const service = { namespace: "default", name: "absent" };
+    const spec = { group, version: "v1", groupPriorityMinimum: 1, versionPriority: 1, service };
+    await api.admin.apply(
+      { apiVersion: "apiregistration.k8s.io/v1", kind: "APIService", metadata: { name }, spec },
+      { path },
+    );
+    onTestFinished(async () => {
+      await api.admin.delete(path);
+      await eventually(async () => expect(await api.admin.get(`/apis/${group}`)).toBeUndefined());
+    });
+    await eventually(() => expect(api.admin.get(`/apis/${group}/v1`)).rejects.toMatchObject({ status: 503 }));
+  }
+
   test("spares volumes, what owns one, CRDs with objects and namespaces in use, and says so", async () => {
     const objects = [
       crd("used.test"),
@@ -295,13 +329,13 @@ describe("pruning", () => {
       }),
     );
 
-    const { changes, warnings } = await apply({});
-    expect(changes.toSorted()).toEqual([
+    const planned = await apply({});
+    expect(planned.changes.toSorted()).toEqual([
       "remove ConfigMap barn/plain",
       "remove CustomResourceDefinition geese.idle.test",
       "remove Goose barn/own",
     ]);
-    expect(warnings.map((text) => text.replace(/ has left.*stays|\. Delete.*/g, ""))).toEqual([
+    expect(reasons(planned)).toEqual([
       "PersistentVolumeClaim barn/data: it is a volume",
       "ConfigMap barn/owner: a volume would go with it",
       "CustomResourceDefinition geese.used.test: it still has objects, such as theirs",
@@ -318,17 +352,15 @@ describe("pruning", () => {
 
   test("spares a custom object that owns a claim through another object, and so its CRD", async () => {
     await apply({ chain: { objects: [crd("chain.test"), goose("chain.test", "database")] } });
-    const ownedBy = (owner: KubeObject | undefined): JsonObject => {
-      const { apiVersion, kind, metadata } = owner as KubeObject;
-      return { namespace: "default", ownerReferences: [{ apiVersion, kind, name: metadata.name, uid: metadata.uid }] };
-    };
-    const top = await api.admin.get<KubeObject>("/apis/chain.test/v1/namespaces/default/geese/database");
+    const top = (await api.admin.get<KubeObject>(
+      "/apis/chain.test/v1/namespaces/default/geese/database",
+    )) as KubeObject;
     const middle = await api.admin.apply({
       apiVersion: "v1",
       kind: "ConfigMap",
-      metadata: { name: "middle", ...ownedBy(top) },
+      metadata: { name: "middle", ...ownedBy(top, "default") },
     });
-    await api.admin.apply(claim("far", ownedBy(middle)));
+    await api.admin.apply(claim("far", ownedBy(middle, "default")));
     const { changes, warnings } = await plan({});
     expect(changes).toEqual([]);
     expect(warnings[0]).toMatch(/^Goose default\/database .* a volume would go with it/);
@@ -342,6 +374,78 @@ describe("pruning", () => {
     await api.admin.apply(goose("late.test", "new", "default"), { path });
     await planned.run();
     expect(await api.admin.get(path)).toBeDefined();
+  });
+
+  test("spares a namespace for a kind that its group's preferred version lacks, whatever the kind is called", async () => {
+    await api.admin.apply(crd("mixed.test") as KubeObject);
+    await api.admin.apply(crd("mixed.test", "Namespaced", { kind: "Duck", plural: "ducks" }, "v1alpha1") as KubeObject);
+    await api.admin.apply(crd("mixed.test", "Namespaced", { kind: "Lease", plural: "leases" }) as KubeObject);
+    const inOwn = (namespace: string): JsonObject => ({ [namespace]: { namespace, objects: [map("own")] } });
+    await apply({ ...inOwn("pond"), ...inOwn("let"), ...inOwn("vacant") });
+    await addTo("pond", { apiVersion: "mixed.test/v1alpha1", kind: "Duck", metadata: { name: "theirs" } }, "ducks");
+    await addTo("let", { apiVersion: "mixed.test/v1", kind: "Lease", metadata: { name: "theirs" } }, "leases");
+    const planned = await plan({});
+    expect(planned.changes.filter((change) => change.includes("Namespace"))).toEqual(["remove Namespace vacant"]);
+    expect(reasons(planned).toSorted()).toEqual([
+      "Namespace let: it still holds Lease theirs",
+      "Namespace pond: it still holds Duck theirs",
+    ]);
+  });
+
+  test("spares a namespace while an API that may keep objects there is down, which that of metrics does not", async () => {
+    await apply({ dark: { namespace: "dark", objects: [map("own")] } });
+    await deadApi("custom.metrics.k8s.io");
+    const early = await plan({});
+    expect(early.changes).toContain("remove Namespace dark");
+    await deadApi("down.test");
+    expect(reasons(await plan({}))).toEqual([
+      expect.stringMatching(/^Namespace dark: .*down\.test\/v1.* does not answer/),
+    ]);
+    await early.run();
+    expect(await api.admin.get("/api/v1/namespaces/dark")).toMatchObject({ status: { phase: "Active" } });
+  });
+
+  test("spares a namespace for an object whose owner is outside it and stays", async () => {
+    await api.admin.apply(crd("tenant.test", "Cluster") as KubeObject);
+    await apply({ rented: { namespace: "rented", objects: [map("own")] } });
+    const tenant = await addTo("", goose("tenant.test", "tenant"), "geese");
+    const own = (await api.admin.get<KubeObject>(`${MAPS("rented")}/own`)) as KubeObject;
+    for (const [name, owner] of Object.entries({ derived: own, theirs: tenant })) {
+      await api.admin.apply({ apiVersion: "v1", kind: "ConfigMap", metadata: { name, ...ownedBy(owner, "rented") } });
+    }
+    expect(reasons(await plan({}))).toEqual(["Namespace rented: it still holds ConfigMap theirs"]);
+    await api.admin.delete("/apis/tenant.test/v1/geese/tenant");
+    expect((await plan({})).changes).toContain("remove Namespace rented");
+  });
+
+  test("follows a claim's owners through a version that is gone, and spares what may own one that cannot be seen", async () => {
+    await api.admin.apply(crd("moved.test") as KubeObject);
+    await api.admin.apply(crd("moved.test", "Namespaced", { kind: "Duck", plural: "ducks" }, "v1beta1") as KubeObject);
+    await api.admin.apply({ apiVersion: "v1", kind: "Namespace", metadata: { name: "deep" } });
+    const inDeep = (name: string): JsonObject => ({ ...map(name), metadata: { name, namespace: "deep" } });
+    await apply({ deep: { objects: [inDeep("top"), inDeep("beside"), map("elsewhere")] } });
+    const top = (await api.admin.get<KubeObject>(`${MAPS("deep")}/top`)) as KubeObject;
+    const duck = {
+      apiVersion: "moved.test/v1beta1",
+      kind: "Duck",
+      metadata: { name: "middle", ...ownedBy(top, "deep") },
+    };
+    const middle = await addTo("deep", duck, "ducks");
+    await api.admin.apply(claim("old", ownedBy({ ...middle, apiVersion: "moved.test/v1alpha1" }, "deep")));
+    expect(reasons(await plan({}))).toEqual(["ConfigMap deep/top: a volume would go with it"]);
+
+    await deadApi("unseen.test");
+    const unseen = { apiVersion: "unseen.test/v1", kind: "Goose", metadata: { name: "middle", uid: "1" } };
+    await api.admin.apply(claim("blind", ownedBy(unseen, "deep")));
+    expect((await plan({})).changes).toEqual(["remove ConfigMap default/elsewhere"]);
+  });
+
+  test("says so when it cannot see an object that has left", async () => {
+    await apply({ lost: { objects: [map("seen")] } });
+    const record = (await readRecord(api.admin, "lost")) as AddonRecord;
+    await writeRecord(api.admin, { ...record, objects: [goose("lost.test", "gus", "default")] });
+    await deadApi("lost.test");
+    expect(reasons(await plan({}))).toEqual(["Goose default/gus: lost.test/v1 does not answer"]);
   });
 
   test("`all` takes volumes too, and `none` lets go of everything", async () => {

@@ -2,12 +2,15 @@ import pLimit from "p-limit";
 import { hasStatus } from "../../kube/client.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import type { Stored } from "../../kube/types.ts";
-import { crdSpecOf } from "../../render/addons/tidy.ts";
-import { collectionOf, type Resources } from "./resources.ts";
+import { crdSpecOf, groupOf } from "../../render/addons/tidy.ts";
+import type { ObjectReference } from "../step.ts";
+import { collectionOf, REQUESTS_AT_ONCE, type Resources } from "./resources.ts";
 
-export const REQUESTS_AT_ONCE = 12;
-/** What Kubernetes and controllers make by themselves in a namespace. */
-const INCIDENTAL = /^(?:(?:Event|Endpoints|Lease|PodMetrics) .*|ServiceAccount default|ConfigMap kube-root-ca\.crt)$/;
+/** What Kubernetes and controllers make by themselves in a namespace, as `group/Kind name`. */
+const INCIDENTAL =
+  /^(?:(?:\/Event|events\.k8s\.io\/Event|\/Endpoints|coordination\.k8s\.io\/Lease) .*|\/ServiceAccount default|\/ConfigMap kube-root-ca\.crt)$/;
+/** These APIs store nothing, so it does not matter whether they answer. */
+const METRICS = /^(?:custom\.|external\.)?metrics\.k8s\.io\//;
 
 /** Why deleting this would lose something of the user's, if it would. `doomed` holds the uids of what goes with it. */
 export async function reasonToKeep(
@@ -19,7 +22,7 @@ export async function reasonToKeep(
   if (kind === "PersistentVolumeClaim" || kind === "PersistentVolume") return "it is a volume";
   if (metadata.annotations?.["helm.sh/resource-policy"] === "keep") return "its chart asks for that";
   if (kind === "Namespace") {
-    const stranger = await strangerIn(resources, metadata.name, doomed);
+    const stranger = await strangerIn(resources, metadata.name, new Set([...doomed, metadata.uid]));
     return stranger && `it still holds ${stranger}`;
   }
   const crd = crdSpecOf(object);
@@ -33,46 +36,76 @@ export async function reasonToKeep(
   return undefined;
 }
 
-/** The uids of the objects whose deletion would take a claim with it: its owners, their owners, and so on. */
-export async function ownersOfClaims(resources: Resources): Promise<Set<unknown>> {
+/** Gives the reason to keep an object whose deletion would take a claim with it: its owners, their owners, and so on. */
+export async function claimGuard(resources: Resources): Promise<(object: KubeObject) => string | undefined> {
   const uids = new Set<unknown>();
-  const climb = async ({ metadata }: KubeObject): Promise<void> => {
-    for (const { apiVersion, kind, name, uid } of (metadata.ownerReferences ?? []) as readonly Owner[]) {
+  /** Owners whose own owners cannot be seen. */
+  const hidden: ObjectReference[] = [];
+  const climb = async (object: KubeObject): Promise<void> => {
+    for (const { uid, reference } of ownersOf(object)) {
       // A pod's claim is an ephemeral volume.
-      if (kind === "Pod" || uids.has(uid)) continue;
+      if ((reference.kind === "Pod" && reference.apiVersion === "v1") || uids.has(uid)) continue;
       uids.add(uid);
-      const owner = await resources.get({ apiVersion, kind, metadata: { name, namespace: metadata.namespace } });
+      const owner = await resources.get(reference);
       if (owner) await climb(owner);
+      else if (await resources.isHidden(reference)) hidden.push(reference);
     }
   };
   await pLimit(REQUESTS_AT_ONCE).map(await resources.client.list<KubeObject>("/api/v1/persistentvolumeclaims"), climb);
-  return uids;
+  return ({ metadata: { uid, namespace } }) => {
+    if (uids.has(uid)) return "a volume would go with it";
+    // An owner is in the same namespace, or in none.
+    const link = hidden.find(({ metadata }) => namespace === undefined || namespace === metadata.namespace);
+    return link && `a volume might go with it, and ${link.apiVersion} does not answer`;
+  };
 }
 
 type Owner = Readonly<Record<"apiVersion" | "kind" | "name" | "uid", string>>;
+
+function ownersOf({ metadata }: Stored | KubeObject): { uid: string; reference: ObjectReference }[] {
+  return ((metadata.ownerReferences ?? []) as readonly Owner[]).map(({ apiVersion, kind, name, uid }) => ({
+    uid,
+    reference: { apiVersion, kind, metadata: { name, namespace: metadata.namespace } },
+  }));
+}
 
 async function strangerIn(
   resources: Resources,
   namespace: string,
   doomed: ReadonlySet<unknown>,
 ): Promise<string | undefined> {
-  const limit = pLimit(REQUESTS_AT_ONCE);
-  const groups = await limit.map(await resources.apiVersions(), async (apiVersion) =>
-    (await resources.of(apiVersion))
-      .filter(({ namespaced, verbs }) => namespaced && verbs.includes("list"))
-      .map((resource) => ({ kind: resource.kind, path: collectionOf(apiVersion, resource, namespace) })),
+  const { served, silent } = await resources.all();
+  const kinds = served.filter(
+    ({ apiVersion, namespaced, verbs }) => namespaced && verbs.includes("list") && !METRICS.test(apiVersion),
   );
-  const strangers = await limit.map(groups.flat(), async ({ kind, path }) => {
-    const items = await listed(resources, path);
-    if (!items) return [`objects of the kind ${kind} that cannot be listed`];
-    const isDerived = ({ metadata }: Stored): boolean =>
-      kind !== "PersistentVolumeClaim" && (metadata.ownerReferences?.length ?? 0) > 0;
-    return items
-      .filter((item) => !doomed.has(item.metadata.uid) && !isDerived(item))
-      .map((item) => `${kind} ${item.metadata.name}`)
-      .filter((name) => !INCIDENTAL.test(name));
-  });
-  return strangers.flat()[0];
+  const lists = await pLimit(REQUESTS_AT_ONCE).map(kinds, async (resource) => ({
+    resource,
+    items: await listed(resources, collectionOf(resource.apiVersion, resource, namespace)),
+  }));
+  // An owner in the namespace is judged in its own turn.
+  const covered = new Set([...doomed, ...lists.flatMap(({ items = [] }) => items.map(({ metadata }) => metadata.uid))]);
+  for (const { resource, items } of lists) {
+    const { kind } = resource;
+    if (!items) return `objects of the kind ${kind} that cannot be listed`;
+    for (const item of items) {
+      const name = `${kind} ${item.metadata.name}`;
+      if (doomed.has(item.metadata.uid) || INCIDENTAL.test(`${groupOf(resource)}/${name}`)) continue;
+      if (kind === "PersistentVolumeClaim" || !(await goesWithOwners(resources, item, covered))) return name;
+    }
+  }
+  const unknown = silent.find((apiVersion) => !METRICS.test(apiVersion));
+  return unknown && `whatever ${unknown} keeps there, which does not answer`;
+}
+
+/** Whether it has owners, and each is `covered`, going or gone. One that belongs to no namespace may well stay. */
+async function goesWithOwners(resources: Resources, item: Stored, covered: ReadonlySet<unknown>): Promise<boolean> {
+  const owners = ownersOf(item);
+  for (const { uid, reference } of owners.filter((owner) => !covered.has(owner.uid))) {
+    const live = await resources.get(reference);
+    if (live ? live.metadata.uid === uid && !live.metadata.deletionTimestamp : await resources.isHidden(reference))
+      return false;
+  }
+  return owners.length > 0;
 }
 
 async function listed({ client }: Resources, path: string): Promise<Stored[] | undefined> {

@@ -17,9 +17,9 @@ import { objectKey, referenceTo } from "../desired.ts";
 import { ADDON_REVISION, differenceOf, holds } from "../observe/objects.ts";
 import type { ObjectDifference } from "../observed.ts";
 import type { ObjectReference } from "../step.ts";
-import { ownersOfClaims, REQUESTS_AT_ONCE, reasonToKeep } from "./keep.ts";
+import { claimGuard, reasonToKeep } from "./keep.ts";
 import { type AddonRecord, recordIn, referencesOf } from "./record.ts";
-import { Resources } from "./resources.ts";
+import { REQUESTS_AT_ONCE, Resources } from "./resources.ts";
 
 export interface Surplus {
   readonly addon: string;
@@ -120,24 +120,26 @@ async function surplusOf(
   });
   const released = new Set(listed.filter(({ policy }) => policy === "none").map(({ object }) => identityOf(object)));
   const left = new Map(listed.map((each) => [identityOf(each.object), each]));
+  const surplus: Surplus[] = [];
   const found = await pLimit(REQUESTS_AT_ONCE).map(left, async ([identity, { name, policy, object }]) => {
     if (released.has(identity) || (object.kind === "Namespace" && inUse(object.metadata.name))) return [];
     const live = await resources.get(object);
+    if (!live && (await resources.isHidden(object))) {
+      surplus.push({ addon: name, object, forced: false, kept: `${object.apiVersion} does not answer` });
+    }
     // Without the annotation, it is someone else's object of the same name.
     const isOurs = live?.metadata.annotations?.[ADDON_REVISION] !== undefined && !wantedUids.has(live.metadata.uid);
     return live && isOurs ? [{ addon: name, live, forced: policy === "all" }] : [];
   });
   const candidates = found.flat();
-  if (candidates.length === 0) return [];
+  if (candidates.length === 0) return surplus;
 
-  const owners = await ownersOfClaims(resources);
+  const ownsClaim = await claimGuard(resources);
   const doomed = new Set(candidates.map(({ live }) => live.metadata.uid));
-  const surplus: Surplus[] = [];
   // What an object's fate depends on is settled before it.
   const rank = ({ kind }: KubeObject): number => ["CustomResourceDefinition", "Namespace"].indexOf(kind);
   for (const { addon, live, forced } of candidates.sort((a, b) => rank(a.live) - rank(b.live))) {
-    const ownsClaim = owners.has(live.metadata.uid) ? "a volume would go with it" : undefined;
-    const kept = forced ? undefined : (ownsClaim ?? (await reasonToKeep(resources, live, doomed)));
+    const kept = forced ? undefined : (ownsClaim(live) ?? (await reasonToKeep(resources, live, doomed)));
     if (kept) doomed.delete(live.metadata.uid);
     surplus.push({ addon, object: referenceTo(live), forced, kept });
   }

@@ -10,9 +10,8 @@ import { MORE_PATIENCE, waitUntil } from "../actions/waiting.ts";
 import { objectKey } from "../desired.ts";
 import { factsOf } from "../observed.ts";
 import type { ObjectReference } from "../step.ts";
-import { REQUESTS_AT_ONCE } from "./keep.ts";
 import { diagnose, hasFailed, readinessGap } from "./readiness.ts";
-import { Resources } from "./resources.ts";
+import { REQUESTS_AT_ONCE, Resources } from "./resources.ts";
 
 const LOOK_EVERY_MS = 250;
 
@@ -68,6 +67,7 @@ export async function awaitReady(
   };
   const lacking = async (resources: Resources, object: KubeObject): Promise<string | undefined> => {
     const live = await resources.get(object);
+    if (!live && (await resources.isHidden(object))) return silence(object);
     if (!live || !hasFailed(live)) return live && gapOf(live, absent);
     throw await failure(
       object,
@@ -80,10 +80,14 @@ export async function awaitReady(
   );
 }
 
+function silence(object: ObjectReference): string {
+  return `${objectKey(object)} cannot be seen, since ${object.apiVersion} does not answer`;
+}
+
 /** Asks for the object's deletion, with its pods, and says so while it is still there. */
 export async function deletionGap(resources: Resources, reference: ObjectReference): Promise<string | undefined> {
   const found = await resources.locate(reference);
-  if (!found) return undefined;
+  if (!found) return (await resources.isHidden(reference)) ? silence(reference) : undefined;
   await resources.client.delete(withQuery(found.path, { propagationPolicy: "Background" }));
   return (await resources.client.get(found.path)) ? `${objectKey(reference)} is still being deleted` : undefined;
 }
@@ -91,7 +95,7 @@ export async function deletionGap(resources: Resources, reference: ObjectReferen
 export function deleteAll(context: StepContext, objects: readonly ObjectReference[]): Promise<void> {
   const giveUp = (lack: string, patience: string): BootkeelError =>
     new BootkeelError("addon.not-deleted", `no progress in ${patience}: ${lack}`, {
-      fix: `\`kubectl describe\` shows the finalizer that holds it. ${MORE_PATIENCE}`,
+      fix: `\`kubectl describe\` shows any finalizer that holds it. ${MORE_PATIENCE}`,
     });
   return settleAll(context, objects, deletionGap, giveUp);
 }
