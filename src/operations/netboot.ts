@@ -52,6 +52,11 @@ export async function openNetboot(session: Session, options: NetbootOptions): Pr
   const firstBootOf = (machine: Machine, index: number): object => withLogin(machine, configs[index]);
   if (!withTokens) session.machines.forEach(firstBootOf);
   const isFounding = foundingTest(session);
+  const installs = new Installs(state.directory);
+  // With tokens, the cluster is installed once its control plane is, while workers may still be blank.
+  if (withTokens && !state.record.installed) {
+    for (const { name } of session.machines) await installs.noteAwaited(name, state.clusterId);
+  }
 
   const [lock, remote] = [await readLock(loaded, options.locked ?? false), openRemote(cluster, values)];
   await pinClusterImages(lock, remote, task.signal);
@@ -81,7 +86,7 @@ export async function openNetboot(session: Session, options: NetbootOptions): Pr
     matchbox: folder,
     machines: new Map(machines.map((machine) => [machine.mac, machine])),
     assets: new Map(assets.flat()),
-    installs: new Installs(state.directory),
+    installs,
     isTokenWindowOpen: () => Date.now() < closesAt,
     task,
   });

@@ -151,12 +151,21 @@ test("once the control plane is up, workers are sent on to it and no setup is gi
 test("on metal, network boot hands out a pointer to the config server on its own port", async () => {
   const mac = "52:54:00:00:00:01";
   const mirror = await osMirror({ kernel: project.file, initrd: project.file, rootfs: project.file });
+  // `serve` looks for an SSH server, and finds none at the mirror's port.
+  const ssh = { host: "127.0.0.1", port: mirror.port };
   const metal = new Project({
     platform: { type: "metal" },
     kubernetes: { mirrors: mirror.mirrors() },
     boot: { secrets: "server" },
     machines: [
-      { name: "c1", role: "control-plane", address: "198.18.0.11", mac, os: { authorizedKeys: "ssh-ed25519 AAAA" } },
+      {
+        name: "c1",
+        role: "control-plane",
+        address: "198.18.0.11",
+        mac,
+        ssh,
+        os: { authorizedKeys: "ssh-ed25519 AAAA" },
+      },
     ],
   });
   onTestFinished(() => metal.destroy().finally(mirror.close));

@@ -3,7 +3,9 @@ import { join } from "node:path";
 import pLimit from "p-limit";
 import { BootkeelError } from "../../base/errors.ts";
 import { readIfPresent, replaceFile } from "../../base/files.ts";
+import { whenChanged } from "../../base/when-changed.ts";
 import { knownHostsFile, pinnedKey } from "../../host/ssh/known-hosts.ts";
+import { parseStateFile, type StateFile } from "../../state/format.ts";
 
 const MOST_STRANGERS = 100;
 
@@ -32,24 +34,38 @@ export class Installs {
   readonly #stateDirectory: string;
   readonly #folder: string;
   readonly #inTurn = pLimit(1);
+  readonly #state: () => Promise<StateFile | undefined>;
 
   constructor(stateDirectory: string) {
     this.#stateDirectory = stateDirectory;
     this.#folder = join(stateDirectory, "netboot");
+    const path = join(stateDirectory, "state.json");
+    this.#state = whenChanged([path], async () => {
+      const text = await readIfPresent(path);
+      return text === undefined ? undefined : parseStateFile(text, path);
+    });
   }
 
-  /** So that a lost record or a new card erases no disk, a name that was installed or logged in to stays installed. */
   async get({ name, mac }: Card): Promise<InstallRecord> {
     const record = (await this.#read<InstallRecord>(mac)) ?? { installed: false };
     if (record.installed || record.reinstall) return record;
-    const known =
-      pinnedKey({ file: knownHostsFile(this.#stateDirectory), name }) ?? (await this.#read(`machine-${name}`));
-    return known ? { installed: true } : record;
+    return (await this.#isInstalled(name)) ? { installed: true } : record;
   }
 
   async set({ name, mac }: Card, record: InstallRecord): Promise<void> {
     await this.#write(mac, record);
     if (record.installed) await this.#write(`machine-${name}`, { mac });
+  }
+
+  /** The cluster has recorded this machine ahead of its first install, so being listed does not show that it has a system. */
+  async noteAwaited(name: string, clusterId: string): Promise<void> {
+    if (!(await this.#isAwaited(name, clusterId))) await this.#write(`awaited-${name}`, { clusterId });
+  }
+
+  /** For when its host key and its place in the cluster are about to be forgotten, and its system stays. */
+  async remember(name: string): Promise<void> {
+    if (!(await this.#read(`machine-${name}`)) && (await this.#isInstalled(name)))
+      await this.#write(`machine-${name}`, {});
   }
 
   async strangers(): Promise<readonly Stranger[]> {
@@ -65,6 +81,22 @@ export class Installs {
       await this.#write("unknown", { machines });
       return true;
     });
+  }
+
+  /**
+   * So that a lost record or a new card erases no disk, a name that was installed or logged in to stays installed.
+   * A state that was rebuilt, restored or copied comes with neither, so an installed cluster's machines count too.
+   */
+  async #isInstalled(name: string): Promise<boolean> {
+    if (pinnedKey({ file: knownHostsFile(this.#stateDirectory), name })) return true;
+    if (await this.#read(`machine-${name}`)) return true;
+    const state = await this.#state();
+    if (!state?.record.installed || !state.record.machines.some((each) => each.name === name)) return false;
+    return !(await this.#isAwaited(name, state.clusterId));
+  }
+
+  async #isAwaited(name: string, clusterId: string): Promise<boolean> {
+    return (await this.#read<{ clusterId: string }>(`awaited-${name}`))?.clusterId === clusterId;
   }
 
   #path(key: string): string {

@@ -14,6 +14,7 @@ import { canonicalAddress, hostPort, splitHostPort } from "../../net/address.ts"
 import { issueLeaf } from "../../pki/issue.ts";
 import { PORTS } from "../../render/ports.ts";
 import { openNetboot } from "../netboot.ts";
+import { spareRunningMachines } from "../netboot-running.ts";
 import { type CommonOptions, type Session, trustOf, withSession } from "../session.ts";
 import { foundingSource, type Serving } from "./founding.ts";
 import { pointerFor } from "./pointer.ts";
@@ -43,6 +44,7 @@ export async function serve(loaded: LoadedCluster, options: ServeOptions = {}): 
     await withSession(loaded, options, { release: withTokens }, async (session) => {
       const latest = following(session, options, async (now) => now);
       const secure = withTokens ? await configServer(session, options, listener) : undefined;
+      await spareRunningMachines(session);
       const netboot = await openNetboot(session, {
         port: listener.port,
         locked: options.locked,

@@ -31,10 +31,12 @@ export function stageOf({ installed, reinstall, claimant }: InstallRecord): stri
 
 /** Machines that install themselves from `serve`. Once one has answered, it is like any other that is reached by SSH. */
 export function metalPlatform(context: PlatformContext, settings: MetalSettings): Platform {
-  const { loaded, stateDirectory } = context;
+  const { loaded, stateDirectory, clusterId } = context;
   const ssh = sshPlatform(context, { user: LOGIN_USER });
   const installs = new Installs(stateDirectory);
   const inTurn = pLimit(LOGINS_AT_ONCE);
+  /** Those that the cluster listed before this run. One of them that does not answer may only be off. */
+  let recorded: readonly Machine[] = [];
   const isNew = ({ name }: Machine): boolean =>
     loaded.cluster.machines.some((each) => each.name === name) &&
     !pinnedKey({ file: knownHostsFile(stateDirectory), name });
@@ -50,21 +52,40 @@ export function metalPlatform(context: PlatformContext, settings: MetalSettings)
     return undefined;
   };
 
+  const remember = async (machines: readonly { readonly name: string }[]): Promise<void> => {
+    for (const { name } of machines) await installs.remember(name);
+  };
+
   return {
     ...ssh,
+    place(machines, previous) {
+      recorded = previous;
+      return ssh.place(machines, previous);
+    },
     async survey(machines, task) {
       const fresh = machines.filter(isNew);
       const lacks = await Promise.all(fresh.map((machine) => lack(machine, task)));
       return { missing: fresh.filter((_, index) => lacks[index]).map(({ name }) => name), stopped: [] };
     },
-    start(machines, task) {
+    async start(machines, task) {
+      for (const { name } of machines) {
+        if (!recorded.some((each) => each.name === name)) await installs.noteAwaited(name, clusterId);
+      }
       task.emit({ type: "notice", message: "Power the new machines on, with `bootkeel serve` running." });
       const fix =
-        "Look at its console and at what `bootkeel serve` prints. It must boot from the network, and get the address that the file gives it.";
+        "Look at its console and at what `bootkeel serve` prints. It must boot from the network, and get the address that the file gives it. A blank one that counts as installed needs `bootkeel machine reinstall`.";
       const timeoutMs = durationMs(settings.installTimeout);
       return allOrNone(machines, task, (machine, own) =>
         awaitBoot({ where: machineLabel(machine), timeoutMs, lack: () => lack(machine, own), fix }, own),
       );
+    },
+    async remove(machines, task) {
+      await remember(machines);
+      await ssh.remove(machines, task);
+    },
+    async destroy(task) {
+      await remember([...recorded, ...loaded.cluster.machines]);
+      await ssh.destroy(task);
     },
   };
 }
