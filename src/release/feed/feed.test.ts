@@ -38,10 +38,17 @@ test("no change to a feed's text gets another feed past the signature, or crashe
 });
 
 test("a newer format, and a signed program outside Bootkeel's folder, are refused", () => {
+  expect(() => open('{"version": 0}')).toThrow(refusal("channel.damaged"));
   expect(() => open('{"version": 2}')).toThrow(refusal("channel.too-new"));
   const programs = { ...entry.release.programs, kubelet: { version: "1", directory: "/opt/bootkeel/../etc" } };
   const entries = [{ ...entry, release: { ...entry.release, programs } }];
   expect(() => open(signFeed({ ...feed, entries }, key))).toThrow(refusal("channel.damaged"));
+});
+
+test("a release that lacks an image which is needed now is left out, and the feed still opens", () => {
+  const { probe: _, ...images } = entry.release.images;
+  const older = { ...entry, release: { ...entry.release, images } } as typeof entry;
+  expect(open(signFeed({ ...feed, entries: [older, entry] }, key))).toEqual(feed);
 });
 
 test("only newer releases of the cluster's origin are on offer", async () => {

@@ -41,15 +41,19 @@ const outline = z.object({
         kubernetes: z.string().regex(/^\d+\.\d+\.\d+$/),
         origin: z.enum(["upstream", "packages"]),
         capabilities: z.object({}),
-        programs: z.object(byName(PROGRAM_NAMES, () => program)),
-        images: z.object(byName(IMAGE_NAMES, () => image)),
+        programs: z.object(byName(PROGRAM_NAMES, () => program.optional())),
+        images: z.object(byName(IMAGE_NAMES, () => image.optional())),
       }),
       blobs: z.record(z.string(), z.object({ sha256: z.string().regex(/^[0-9a-f]{64}$/), size: z.int().min(0) })),
     }),
   ),
 });
 
-const envelope = z.object({ version: z.int(), signed: z.string().default(""), signature: z.string().default("") });
+const envelope = z.object({
+  version: z.int().min(1),
+  signed: z.string().default(""),
+  signature: z.string().default(""),
+});
 
 /** Beneath the channel's folder. */
 export function blobPath(sha256: string): string {
@@ -99,5 +103,11 @@ export function openFeed(text: string, publicKey: string, where: string): Feed {
   const feed: unknown = jsonObjectIn(data.signed);
   const [issue] = outline.safeParse(feed).error?.issues ?? [];
   if (issue) throw damaged(`it is damaged at ${issue.path.join(".") || "its top"}`);
-  return feed as Feed;
+  const { entries, ...rest } = feed as Feed;
+  return { ...rest, entries: entries.filter(isWhole) };
+}
+
+/** A release that was written before some program or image was needed is not on offer, and the others still are. */
+function isWhole({ release: { programs, images } }: FeedEntry): boolean {
+  return PROGRAM_NAMES.every((name) => name in programs) && IMAGE_NAMES.every((name) => name in images);
 }
