@@ -1,5 +1,6 @@
 import { BootkeelError } from "../base/errors.ts";
 import { controllersOf, etcdMachinesOf, type Machine, machineLabel } from "../config/machine.ts";
+import { isUnreadable } from "../plan/machine-formats.ts";
 import { observeApiServers, observeMachines, observeMembers } from "../plan/observe/index.ts";
 import { BLANK_FACTS, factsOf, type ObservedMachine, type ObservedMember } from "../plan/observed.ts";
 import { identityProblem, throwAll } from "./guards.ts";
@@ -15,7 +16,7 @@ export interface MachineSurvey {
 
 /**
  * Looks at every machine once, and refuses those that must not be touched. A machine that is down is no error,
- * and neither is anything about one that is `leaving`: what cannot be shown to be ours is only left alone.
+ * and one that is `leaving` is only left alone if it cannot be shown to be ours, unless its records cannot be read.
  */
 export async function surveyMachines(
   session: Session,
@@ -42,7 +43,7 @@ export async function surveyMachines(
       const blank = missing.includes(name) && !leaves;
       observed[name] = blank ? { reachable: true, facts: BLANK_FACTS } : silent(machine, "it is not running");
     } else if (!found.reachable) {
-      if (!leaves && found.error.code !== "host.unreachable") errors.push(found.error);
+      if (leaves ? isUnreadable(found.error) : found.error.code !== "host.unreachable") errors.push(found.error);
     } else if (leaves && found.facts.record?.clusterId !== session.state.clusterId) {
       observed[name] = silent(machine, "it no longer holds this cluster");
     } else {

@@ -1,9 +1,10 @@
-import { BootkeelError } from "../base/errors.ts";
 import { readIfPresent } from "../base/files.ts";
+import { openStored, type StoredFormat } from "../base/stored.ts";
 import type { FeedEntry } from "../release/feed/feed.ts";
 import type { Release } from "../release/release.ts";
 import type { ClusterRecord } from "../state/record.ts";
 import { MACHINE_HOME } from "./ledger.ts";
+import { MACHINE_CODES } from "./machine-formats.ts";
 
 /** Controllers only: see `UpdateRecord`. */
 export const UPDATE_PATH = `${MACHINE_HOME}/update.json`;
@@ -55,12 +56,25 @@ export function withUpdates(record: ClusterRecord, seen: readonly (UpdateSummary
   return update ? { ...record, ...update, upgradingTo: update.upgradingTo } : record;
 }
 
+export function openUpdateRecord(text: string, where?: string): UpdateRecord {
+  const format: StoredFormat = {
+    name: UPDATE_PATH,
+    codes: MACHINE_CODES,
+    fields: {
+      serial: "number",
+      "installed.release.kubernetes": "string",
+      "installed.release.images.etcd.version": "string",
+    },
+    fix: "Copy it from another controller. If none has it whole, check that the API answers, delete it, and run a plain `bootkeel apply` before any other command.",
+    newerFix: "Upgrade Bootkeel, and run `bootkeel apply`.",
+  };
+  const record = openStored<UpdateRecord>(text, format, where);
+  if (record.upgradingTo === undefined) return record;
+  return openStored(text, { ...format, fields: { "upgradingTo.release.kubernetes": "string" } }, where);
+}
+
 /** On a controller itself. */
 export async function readUpdateRecord(): Promise<UpdateRecord | undefined> {
   const text = await readIfPresent(UPDATE_PATH);
-  const record = text === undefined ? undefined : (JSON.parse(text) as UpdateRecord);
-  if (!record || record.version === 1) return record;
-  throw new BootkeelError("machine.newer-format", `${UPDATE_PATH} is from a newer Bootkeel`, {
-    fix: "Run `bootkeel apply` with that one.",
-  });
+  return text === undefined ? undefined : openUpdateRecord(text);
 }

@@ -1,6 +1,8 @@
+import { openStored, storedError } from "../../base/stored.ts";
 import { GENERATION_LABEL } from "../../config/boot.ts";
 import type { ConfigMap } from "../../kube/types.ts";
 import { cidrContains } from "../../net/cidr.ts";
+import { INVENTORY_FORMAT, MEMBERS_FORMAT } from "../../plan/inventory-format.ts";
 import { MEMBERS_KEY, type Member } from "../../render/boot/joining.ts";
 import { INVENTORY, type Inventory, type InventoryEntry } from "../../render/inventory.ts";
 
@@ -13,9 +15,13 @@ export interface Roster {
 export function rosterOf(configMap: ConfigMap | undefined): Roster | undefined {
   const { [INVENTORY.key]: declared, [MEMBERS_KEY]: admitted } = configMap?.data ?? {};
   if (declared === undefined) return undefined;
-  const { version, members } = JSON.parse(admitted ?? membersText([])) as { version: number; members: Member[] };
-  if (version !== 1) throw new Error(`${MEMBERS_KEY} has format ${version}, and this agent reads format 1`);
-  return { declared: JSON.parse(declared) as Inventory, members };
+  const { members } = openStored<Pick<Roster, "members">>(admitted ?? membersText([]), MEMBERS_FORMAT);
+  if (!members.every(isWhole)) throw storedError("damaged", MEMBERS_FORMAT);
+  return { declared: openStored(declared, INVENTORY_FORMAT), members };
+}
+
+function isWhole(member: Member | null): boolean {
+  return typeof member?.name === "string" && Array.isArray(member.addresses) && Array.isArray(member.podRanges);
 }
 
 export function membersText(members: readonly Member[]): string {

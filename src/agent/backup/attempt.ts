@@ -2,15 +2,24 @@ import { readFile } from "node:fs/promises";
 import { connect } from "node:net";
 import type { Writable } from "node:stream";
 import type { Backup } from "../../backup/archive.ts";
-import { Bucket } from "../../backup/s3.ts";
+import { Bucket, type BucketSettings } from "../../backup/s3.ts";
 import { keepSchedule } from "../../backup/scheduled.ts";
 import { BootkeelError } from "../../base/errors.ts";
 import { Secret } from "../../base/secret.ts";
+import { openStored, type StoredFormat } from "../../base/stored.ts";
 import { EtcdClient } from "../../etcd/client.ts";
 import { splitHostPort } from "../../net/address.ts";
 import { latestUpdate, readUpdateRecord, summaryOf } from "../../plan/updates.ts";
 import type { AgentBackup } from "../../render/agent-config.ts";
+import { PATHS } from "../../render/paths.ts";
 import type { StateFile } from "../../state/format.ts";
+import { renderedFormat } from "../rendered-format.ts";
+
+// `parseStateFile` would bring a schema library into the agent.
+const STATE_COPY: StoredFormat = {
+  ...renderedFormat(PATHS.stateCopy, { name: "string", clusterId: "string", recipients: "array", record: "object" }),
+  codes: { damaged: "state.damaged", newer: "state.too-new" },
+};
 
 const read = (path: string): Promise<string> => readFile(path, "utf8");
 
@@ -26,9 +35,9 @@ export async function backUpIfDue(
   { everyMs, keep, directory, etcd, s3 }: Omit<AgentBackup, "files">,
   files: Pick<Backup, "state" | "clusterFile" | "lock">,
 ): Promise<string> {
-  const { name: cluster, clusterId, recipients, record } = JSON.parse(files.state) as StateFile;
+  const { name: cluster, clusterId, recipients, record } = openStored<StateFile>(files.state, STATE_COPY);
   const update = await readUpdateRecord();
-  const bucket = s3 === undefined ? undefined : new Bucket(JSON.parse(await read(s3)));
+  const bucket = s3 === undefined ? undefined : new Bucket(await readBucketSettings(s3));
   try {
     const schedule = {
       series: { cluster, clusterId, machine },
@@ -46,6 +55,11 @@ export async function backUpIfDue(
   } finally {
     await bucket?.close();
   }
+}
+
+async function readBucketSettings(path: string): Promise<BucketSettings> {
+  const format = renderedFormat(path, { bucket: "string", accessKeyID: "string", secretAccessKey: "string" });
+  return openStored(await read(path), { ...format, versionOptional: true });
 }
 
 /** A member that is cut off still gives snapshots, but old ones, which would push good backups out. */

@@ -20,14 +20,14 @@ import { roleLog } from "../log.ts";
 import { failureText, type Job, MACHINE_ACTIONS, type Outcome, WORK_FILES } from "./objects.ts";
 import { ownConfig } from "./own-config.ts";
 import { channelSupply } from "./supply.ts";
+import { openJob, writeOutcome } from "./work-files.ts";
 
 /** Carries out the order that the agent has left, as root. It needs no API, so a restart's rollback works without one. */
 export async function obey(): Promise<void> {
-  const job = JSON.parse(await readFile(WORK_FILES.job, "utf8")) as Job;
+  const job = openJob(await readFile(WORK_FILES.job, "utf8"));
   const log = roleLog("node-controller");
   const inTurn = pLimit(1);
-  const note = (outcome: Outcome): Promise<void> =>
-    inTurn(() => replaceFile(WORK_FILES.outcome, JSON.stringify({ ...outcome, id: job.id }), 0o600));
+  const note = (outcome: Outcome): Promise<void> => inTurn(() => writeOutcome(job.id, outcome));
   const emit: Task["emit"] = (event) => {
     if (event.type === "progress" && inTurn.activeCount === 0)
       note({ running: true, detail: event.detail }).catch(log.failure);

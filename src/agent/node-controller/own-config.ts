@@ -2,6 +2,7 @@ import { sha256 } from "../../base/digest.ts";
 import type { BootkeelError } from "../../base/errors.ts";
 import { readIfPresent } from "../../base/files.ts";
 import { Secret } from "../../base/secret.ts";
+import { openStored } from "../../base/stored.ts";
 import type { MachineSettings } from "../../config/cluster.ts";
 import { digestOf } from "../../plan/desired.ts";
 import type { Step } from "../../plan/step.ts";
@@ -9,6 +10,7 @@ import { type PackedFile, packedFiles, unpackedConfig } from "../../render/boot/
 import type { MachineConfig } from "../../render/machine-config.ts";
 import { OPERATOR_PATHS } from "../../render/operator/names.ts";
 import { needsApply, readHoldings } from "../operator/holdings.ts";
+import { renderedFormat } from "../rendered-format.ts";
 import type { Job } from "./objects.ts";
 
 /** The published configuration, made whole with what is kept out of the cluster: hooks, and the files that `step` writes. */
@@ -24,9 +26,15 @@ export async function ownConfig(job: Job, { action }: Step): Promise<MachineConf
     new Secret(digest, () => {
       throw notHeld(path);
     });
-  const { hooks } = JSON.parse((await readIfPresent(OPERATOR_PATHS.hooks)) ?? "{}") as Pick<MachineSettings, "hooks">;
+  const hooks = await readHooks();
   const whole = unpackedConfig(config, (file) => texts.get(file.sha256) ?? withheld(file));
   return { ...whole, machine: { ...config.machine, settings: { hooks } } };
+}
+
+async function readHooks(): Promise<MachineSettings["hooks"]> {
+  const text = await readIfPresent(OPERATOR_PATHS.hooks);
+  if (text === undefined) return undefined;
+  return openStored<MachineSettings>(text, renderedFormat(OPERATOR_PATHS.hooks, { hooks: "object" })).hooks;
 }
 
 /** Only controllers have private files that name the release, such as the one for backups, and they render those. */

@@ -22,6 +22,7 @@ import {
   type Request,
   WORK_FILES,
 } from "./objects.ts";
+import { openJob, readOutcome } from "./work-files.ts";
 
 const LOOK_EVERY_MS = 100;
 const BEAT_EVERY_MS = 4000;
@@ -53,7 +54,8 @@ export async function startRelay(context: RoleContext, client: KubeClient, machi
     result: JSON.stringify(await exec(["sh"], ballotScript(JSON.parse(order)))),
   });
 
-  const earlier = await readJson<Job>(WORK_FILES.job);
+  // A job that cannot be read is only not followed: the other roles must start.
+  const earlier = await earlierJob().catch(log.failure);
   if (earlier) lanes.work.follow(earlier.id, (notify) => outcomeOf(earlier.id, notify));
 
   function onChange([object]: readonly MachineConfigObject[]): void {
@@ -79,16 +81,12 @@ function asPatch(report: Report | undefined): JsonObject {
 
 /** Follows the node unit to its end. */
 async function outcomeOf(id: string, notify: Notify): Promise<Outcome> {
-  const read = async (): Promise<Outcome | undefined> => {
-    const outcome = await readJson<Outcome>(WORK_FILES.outcome);
-    return outcome?.id === id ? outcome : undefined;
-  };
   let beatAt = performance.now() + BEAT_EVERY_MS;
   for (let beat = 1; ; await sleep(LOOK_EVERY_MS)) {
     const isDue = performance.now() > beatAt;
     // Asked first, so that a unit that ends in between is not taken for one that died.
     const lives = !isDue || (await exec(["systemctl", "show", "--value", "-p", "MainPID", NODE_UNIT])).trim() !== "0";
-    const outcome = await read();
+    const outcome = await readOutcome(id);
     if (outcome && !outcome.running) return outcome;
     if (!lives) {
       const fix = `The operator plans again. \`journalctl -u ${NODE_UNIT}\` on the machine may say why.`;
@@ -100,7 +98,7 @@ async function outcomeOf(id: string, notify: Notify): Promise<Outcome> {
   }
 }
 
-async function readJson<T>(path: string): Promise<T | undefined> {
-  const text = await readIfPresent(path);
-  return text === undefined ? undefined : (JSON.parse(text) as T);
+async function earlierJob(): Promise<Job | undefined> {
+  const text = await readIfPresent(WORK_FILES.job);
+  return text === undefined ? undefined : openJob(text);
 }

@@ -45,7 +45,7 @@ function replacePin({ file, name }: Pin, added: readonly string[]): void {
   const lines = [...linesOf(file).filter((line) => !line.startsWith(`${name} `)), ...added].sort();
   const draft = `${file}.${process.pid}.new`;
   mkdirSync(dirname(file), { recursive: true });
-  writeFileSync(draft, lines.map((line) => `${line}\n`).join(""));
+  writeFileSync(draft, lines.map((line) => `${line}\n`).join(""), { flush: true });
   renameSync(draft, file);
 }
 

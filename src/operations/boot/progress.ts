@@ -1,13 +1,19 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { BootkeelError } from "../../base/errors.ts";
 import { readIfPresent, replaceFile } from "../../base/files.ts";
 import { inTurn } from "../../base/in-turn.ts";
-import { jsonObjectIn } from "../../base/json.ts";
+import { openStored, type StoredFormat } from "../../base/stored.ts";
 import { isPast, type StageReport } from "../../boot/server/ticket.ts";
 import type { StateFolder } from "../../state/folder.ts";
 
 const FILE_NAME = "boot.json";
+
+const FORMAT: StoredFormat = {
+  name: FILE_NAME,
+  codes: { damaged: "boot.damaged-record", newer: "boot.newer-format" },
+  fields: { clusterId: "string", machines: "object" },
+  fix: "Restore it. If it is deleted, tokens that were spent work again until they expire or the install ends.",
+};
 
 export interface MachineProgress extends StageReport {
   /** It once got past waiting for etcd. A machine that resumes goes through the stages again. */
@@ -29,7 +35,8 @@ export interface Progress {
 
 export async function openProgress({ directory, clusterId }: StateFolder): Promise<Progress> {
   const path = join(directory, FILE_NAME);
-  const stored = parse(await readIfPresent(path), path);
+  const text = await readIfPresent(path);
+  const stored = text === undefined ? undefined : openStored<ProgressFile>(text, FORMAT, path);
   const machines = new Map(Object.entries(stored?.clusterId === clusterId ? stored.machines : {}));
   const save = inTurn(() => {
     const file: ProgressFile = { version: 1, clusterId, machines: Object.fromEntries(machines) };
@@ -48,20 +55,4 @@ export async function openProgress({ directory, clusterId }: StateFolder): Promi
 
 export function discardProgress({ directory }: StateFolder): Promise<void> {
   return rm(join(directory, FILE_NAME), { force: true });
-}
-
-function parse(text: string | undefined, where: string): ProgressFile | undefined {
-  if (text === undefined) return undefined;
-  const file = jsonObjectIn(text) as ProgressFile | undefined;
-  if (!file) {
-    throw new BootkeelError("boot.damaged-record", "the record of which machines have joined is not valid JSON", {
-      where,
-      fix: "Restore it. If it is deleted, tokens that were spent work again until they expire or the install ends.",
-    });
-  }
-  if (file.version === 1) return file;
-  throw new BootkeelError("boot.newer-format", `it has format ${file.version}, and this Bootkeel reads format 1`, {
-    where,
-    fix: "Upgrade Bootkeel.",
-  });
 }

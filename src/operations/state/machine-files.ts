@@ -2,7 +2,8 @@ import { BootkeelError } from "../../base/errors.ts";
 import { quoteAll } from "../../base/shell.ts";
 import type { Machine } from "../../config/machine.ts";
 import { runChecked } from "../../host/checked.ts";
-import { type MachineRecord, RECORD_PATH } from "../../plan/ledger.ts";
+import { RECORD_PATH } from "../../plan/ledger.ts";
+import { openMachineRecord } from "../../plan/machine-formats.ts";
 import type { Session } from "../session.ts";
 
 /** Reads files from a machine, which must hold a cluster of this name. It needs no state folder. */
@@ -19,7 +20,7 @@ for file in ${quoteAll([RECORD_PATH, ...paths])}; do base64 < "$file"; echo %; d
     .split("%")
     .slice(0, -1)
     .map((text) => Buffer.from(text, "base64").toString());
-  const cluster = record && (JSON.parse(record) as MachineRecord).cluster;
+  const cluster = record === undefined ? undefined : openMachineRecord(record, host.label).cluster;
   if (cluster === loaded.cluster.name) return files;
   const message = cluster ? `it belongs to the cluster ${cluster}` : "it holds no cluster";
   throw new BootkeelError("machine.other-cluster", message, { where: host.label });

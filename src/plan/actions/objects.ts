@@ -1,4 +1,5 @@
 import { allOf } from "../../base/promises.ts";
+import { judgeStored, storedError } from "../../base/stored.ts";
 import { hasStatus, type KubeClient } from "../../kube/client.ts";
 import { newNode, nodePatch } from "../../kube/node-shape.ts";
 import type { KubeObject } from "../../kube/objects.ts";
@@ -6,6 +7,7 @@ import { objectPath } from "../../kube/paths.ts";
 import type { ConfigMap, Node } from "../../kube/types.ts";
 import { INVENTORY, type Inventory, type InventoryEntry } from "../../render/inventory.ts";
 import { objectKey } from "../desired.ts";
+import { INVENTORY_FORMAT } from "../inventory-format.ts";
 import { withRevision } from "../observe/objects.ts";
 import { factsOf } from "../observed.ts";
 import { INVENTORY_KEY } from "../planner/objects.ts";
@@ -58,9 +60,12 @@ async function mergedInventory(
 ): Promise<KubeObject> {
   if (keep.length === 0 && inventoryFor === undefined) return object;
   const text = (await client.get<ConfigMap>(objectPath(object)))?.data?.[INVENTORY.key];
-  if (text === undefined) return object;
+  const live = judgeStored<Inventory>(text ?? "", INVENTORY_FORMAT);
+  if (live === "newer") throw storedError(live, INVENTORY_FORMAT);
+  // Missing or damaged, it has nothing to keep, and writing it is the cure.
+  if (live === "damaged") return object;
   const isNew = ({ name }: InventoryEntry): boolean => (inventoryFor ?? name) === name && !keep.includes(name);
-  const kept = (JSON.parse(text) as Inventory).machines.filter((entry) => !isNew(entry));
+  const kept = live.machines.filter((entry) => !isNew(entry));
   // In the rendered order, or the next plan would find a difference.
   const machines = [...desired.inventory.machines.filter(isNew), ...kept].sort((a, b) => (a.name < b.name ? -1 : 1));
   return { ...object, data: { [INVENTORY.key]: JSON.stringify({ ...desired.inventory, machines }) } };

@@ -4,6 +4,7 @@ import { BLANK_FACTS } from "../observed.ts";
 import { parseFacts } from "./facts.ts";
 
 const DIGEST = "a".repeat(64);
+const OUR_KUBELET = "Environment=BOOTKEEL_CONFIG=kubelet:k1";
 
 function facts(sections: Readonly<Record<string, string>>): ReturnType<typeof parseFacts> {
   const blocks = Object.entries(sections).map(([name, text]) => `@${name}\n${text && `${text}\n`}`);
@@ -11,7 +12,7 @@ function facts(sections: Readonly<Record<string, string>>): ReturnType<typeof pa
 }
 
 test("a blank machine has nothing but its architecture", () => {
-  expect(facts({ arch: "aarch64", now: "100", lock: "", record: "", flags: "" })).toEqual({
+  expect(facts({ arch: "aarch64", now: "100", lock: "", unclaimed: "", flags: "" })).toEqual({
     ...BLANK_FACTS,
     arch: "arm64",
   });
@@ -51,9 +52,37 @@ test("the lock's time left goes by the machine's clock, and a damaged lock holds
 });
 
 test.each([
+  ["someone else's kubelet", { unclaimed: "Environment=KUBELET_CONFIG_ARGS=--config=x\nActiveState=active" }],
+  ["a claim that was cut short", { unclaimed: "Environment=\nActiveState=inactive", ledger: "version 1" }],
+  ["a removal that was cut short", { unclaimed: `${OUR_KUBELET}\nActiveState=inactive`, ledger: "version 1" }],
+])("a machine with no record and %s is not damaged", (_, sections) => {
+  expect(facts(sections).record).toBeUndefined();
+});
+
+test("etcd's bootstrap settings are read with a version or without, and an empty file is written again", () => {
+  const bootstrap = { initialCluster: "c1=https://192.0.2.11:2380", state: "new", token: "t" };
+  for (const version of [1, undefined]) {
+    expect(facts({ bootstrap: JSON.stringify({ version, ...bootstrap }) }).etcdBootstrap).toEqual(bootstrap);
+  }
+  expect(facts({ bootstrap: "" }).etcdBootstrap).toBeUndefined();
+});
+
+test.each([
   [{ record: '{"version":2}' }, "machine.newer-format"],
   [{ ledger: "version 12" }, "machine.newer-format"],
+  [{ update: '{"version":2}' }, "machine.newer-format"],
+  [{ bootstrap: '{"version":2}' }, "machine.newer-format"],
   [{ record: "{" }, "machine.damaged-record"],
+  [{ record: "" }, "machine.damaged-record"],
+  [{ record: "null" }, "machine.damaged-record"],
+  [{ record: '{"version":1}' }, "machine.damaged-record"],
+  [{ record: '{"clusterId":"a","cluster":"b","machine":"c1"}' }, "machine.damaged-record"],
+  [{ update: "" }, "machine.damaged-record"],
+  [{ update: '{"version":1,"serial":3}' }, "machine.damaged-record"],
+  [{ bootstrap: "{}" }, "machine.damaged-record"],
+  [{ ledger: "version 1file /etc/x" }, "machine.damaged-record"],
+  [{ unclaimed: `${OUR_KUBELET}\nActiveState=active` }, "machine.damaged-record"],
+  [{ unclaimed: `${OUR_KUBELET}\nActiveState=activating` }, "machine.damaged-record"],
 ])("%j is refused, and never taken for a blank machine", (sections, code) => {
   expect(() => facts(sections)).toThrow(expect.objectContaining({ code, where: "c1 (192.0.2.11)" }));
 });

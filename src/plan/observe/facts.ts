@@ -4,14 +4,14 @@ import { runChecked } from "../../host/checked.ts";
 import type { Host } from "../../host/host.ts";
 import type { Arch } from "../../release/release.ts";
 import { STOCK_DIRECTORY } from "../../render/boot/stock.ts";
-import type { EtcdBootstrap } from "../../render/etcd.ts";
 import { REVISION_VARIABLE } from "../../render/machine-config.ts";
 import { PATHS, UNITS } from "../../render/paths.ts";
-import { HOOK_PENDING_PATH, LEDGER_PATH, type MachineRecord, RECORD_PATH, STATE_COPY_PATH } from "../ledger.ts";
+import { HOOK_PENDING_PATH, LEDGER_PATH, RECORD_PATH, STATE_COPY_PATH } from "../ledger.ts";
 import { LOCK_PATH, parseLockRecord } from "../lock-record.ts";
+import { checkLedgerVersion, openEtcdBootstrap, openMachineRecord, RECORD_FORMAT } from "../machine-formats.ts";
 import type { MachineFacts, ObservedFile } from "../observed.ts";
 import { FIND_CTR, IMAGE_LABEL, MARKED_FUNCTION, PROGRAMS_HOME } from "../scripts.ts";
-import { summaryOf, UPDATE_PATH, type UpdateRecord } from "../updates.ts";
+import { openUpdateRecord, summaryOf, UPDATE_PATH } from "../updates.ts";
 
 const ARCHITECTURES: Readonly<Record<string, Arch>> = { x86_64: "amd64", aarch64: "arm64" };
 
@@ -26,7 +26,8 @@ show() { [ ! -f "$1" ] || while IFS= read -r line || [ -n "$line" ]; do printf '
 echo '@arch'; uname -m
 echo '@now'; date +%s
 echo '@lock'; show ${LOCK_PATH}
-echo '@record'; show ${RECORD_PATH}
+if [ -e ${RECORD_PATH} ]; then echo '@record'; show ${RECORD_PATH}
+else echo '@unclaimed'; systemctl show -p ActiveState -p Environment ${UNITS.kubelet} 2> /dev/null; fi
 echo '@flags'
 [ -w /proc/sys/fs/inotify/max_user_watches ] || echo shared-kernel
 [ ! -d ${quote(etcdDataDir)}/member/wal ] || echo etcd-data
@@ -66,17 +67,10 @@ export function parseFacts(output: string, label: string): MachineFacts {
   const text = (name: string): string => sections.get(name) ?? "";
   const lines = (name: string): string[] => text(name).split("\n").filter(Boolean);
 
-  const record = parseJson<MachineRecord>(text("record"), RECORD_PATH, label);
-  const update = parseJson<UpdateRecord>(text("update"), UPDATE_PATH, label);
-  if (
-    [record, update].some((each) => each && each.version !== 1) ||
-    lines("ledger").some((line) => /^version (?!1$)/.test(line))
-  ) {
-    throw new BootkeelError("machine.newer-format", "a newer Bootkeel set it up", {
-      where: label,
-      fix: "Upgrade Bootkeel on this computer.",
-    });
-  }
+  checkLedgerVersion(lines("ledger"), label);
+  refuseLostRecord(text("unclaimed"), label);
+  const record = sections.has("record") ? openMachineRecord(text("record"), label) : undefined;
+  const update = sections.has("update") ? openUpdateRecord(text("update"), label) : undefined;
   const digests = new Map(lines("digests").map((line) => [line.slice(66), line.slice(0, 64)]));
   const files = parseFiles(lines("modes"), digests, new Set(lines("ledger")));
   return {
@@ -91,7 +85,7 @@ export function parseFacts(output: string, label: string): MachineFacts {
     programs: lines("programs"),
     images: lines("images").filter((name) => !name.startsWith("sha256:")),
     ...(text("stock") && { stock: lines("stock") }),
-    etcdBootstrap: parseJson<EtcdBootstrap>(text("bootstrap"), PATHS.etcdBootstrap, label),
+    etcdBootstrap: text("bootstrap") ? openEtcdBootstrap(text("bootstrap"), label) : undefined,
     sharesKernel: lines("flags").includes("shared-kernel"),
     hasEtcdData: lines("flags").includes("etcd-data"),
     stateCopyDigest: digests.get(STATE_COPY_PATH),
@@ -126,14 +120,9 @@ function parseRunning(units: string, processes: readonly string[]): Record<strin
   return Object.fromEntries(markers.map((marker) => marker.split(":")));
 }
 
-function parseJson<T>(text: string, path: string, label: string): T | undefined {
-  if (text === "") return undefined;
-  try {
-    return JSON.parse(text) as T;
-  } catch {
-    throw new BootkeelError("machine.damaged-record", `${path} is not the JSON that Bootkeel wrote`, {
-      where: label,
-      fix: "Put the file back as it was, or set the machine up anew with `bootkeel machine replace`.",
-    });
-  }
+/** The record is written before anything starts and removed after the kubelet stops, so no kill leaves this. */
+function refuseLostRecord(kubeletUnit: string, where: string): void {
+  if (!/^ActiveState=activ/m.test(kubeletUnit) || !kubeletUnit.includes(`${REVISION_VARIABLE}=kubelet:`)) return;
+  const message = `${RECORD_PATH} is missing, although the machine runs Bootkeel's kubelet`;
+  throw new BootkeelError("machine.damaged-record", message, { where, fix: RECORD_FORMAT.fix });
 }

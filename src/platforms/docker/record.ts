@@ -2,8 +2,14 @@ import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { BootkeelError } from "../../base/errors.ts";
 import { readIfPresent, replaceFile } from "../../base/files.ts";
+import { openStored, type StoredFormat } from "../../base/stored.ts";
 
-const VERSION = 1;
+const FORMAT: StoredFormat = {
+  name: "docker.json",
+  codes: { damaged: "docker.damaged-record", newer: "docker.too-new" },
+  fields: { url: "string", name: "string" },
+  fix: "Put it back as it was, or check that docker reaches the cluster's engine and delete it.",
+};
 
 /** The engine that a cluster was made on. */
 export interface EngineRecord {
@@ -13,14 +19,14 @@ export interface EngineRecord {
 }
 
 function fileIn(stateDirectory: string): string {
-  return join(stateDirectory, "docker.json");
+  return join(stateDirectory, FORMAT.name);
 }
 
 export async function recordEngine(stateDirectory: string, engine: EngineRecord): Promise<void> {
   const file = fileIn(stateDirectory);
   if ((await readIfPresent(file)) !== undefined) return;
   await mkdir(stateDirectory, { recursive: true });
-  await replaceFile(file, `${JSON.stringify({ version: VERSION, ...engine }, null, 2)}\n`);
+  await replaceFile(file, `${JSON.stringify({ version: 1, ...engine }, null, 2)}\n`);
 }
 
 export function forgetEngine(stateDirectory: string): Promise<void> {
@@ -35,23 +41,11 @@ export async function refuseOtherEngine(stateDirectory: string, current: () => P
   const file = fileIn(stateDirectory);
   const text = await readIfPresent(file);
   if (text === undefined) return;
-  const made = parse(text, file);
+  const made = openStored<EngineRecord>(text, FORMAT, file);
   const now = await current();
   if (now.url === made.url && now.name === made.name) return;
   throw new BootkeelError("docker.other-engine", "the cluster was made on another engine", {
     evidence: [`Made on ${made.name} (${made.url})`, `docker now reaches ${now.name} (${now.url})`],
     fix: `Switch back, or name the engine in platform.docker.host or context. If it is gone for good, delete ${file}.`,
   });
-}
-
-function parse(text: string, where: string): EngineRecord {
-  let record: EngineRecord & { readonly version: number };
-  try {
-    record = { ...JSON.parse(text) };
-  } catch {
-    const fix = "Put it back as it was, or delete it.";
-    throw new BootkeelError("docker.damaged-record", "it is not the JSON that Bootkeel wrote", { where, fix });
-  }
-  if (record.version <= VERSION) return record;
-  throw new BootkeelError("docker.too-new", "a newer Bootkeel wrote it", { where, fix: "Upgrade Bootkeel." });
 }

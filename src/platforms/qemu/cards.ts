@@ -4,8 +4,12 @@ import { writeFile } from "node:fs/promises";
 import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { sha256 } from "../../base/digest.ts";
-import { BootkeelError } from "../../base/errors.ts";
+import { replaceFile } from "../../base/files.ts";
+import { judgeStored, storedError } from "../../base/stored.ts";
+import { QEMU_CODES } from "./record.ts";
 import { escaped, filesOf, macFor, type Vm, type VmShape } from "./vm.ts";
+
+type Ports = Readonly<Record<number, number>>;
 
 /** The card through which a VM on the private network reaches this computer and the outside. */
 export const uplinkMac = ({ id }: Vm): string => macFor(`${id} uplink`);
@@ -24,11 +28,11 @@ export async function onBridge(vm: VmShape, bridge: string): Promise<string[]> {
 
 /** The VMs share a multicast group on loopback as their switch, and each has user-mode NAT with forwarded ports. */
 export async function onPrivateNetwork(vm: VmShape, clusterId: string): Promise<string[]> {
-  const before = forwardedPorts(vm);
+  const before = forwardedPorts(vm, { ifDamaged: {} });
   const ports: Record<number, number> = {};
   // The same ports again if they are free, so that a kubeconfig keeps working.
   for (const port of vm.ports) ports[port] = await freePort(before[port] ?? 0).catch(() => freePort(0));
-  await writeFile(filesOf(vm).ports, JSON.stringify({ version: 1, ports }));
+  await replaceFile(filesOf(vm).ports, JSON.stringify({ version: 1, ports }));
   const forwards = Object.entries(ports).map(([inside, outside]) => `,hostfwd=tcp:127.0.0.1:${outside}-:${inside}`);
   const [a, b, c = 0] = Buffer.from(sha256(clusterId), "hex");
   return [
@@ -38,14 +42,14 @@ export async function onPrivateNetwork(vm: VmShape, clusterId: string): Promise<
 }
 
 /** This computer's port on 127.0.0.1 for each of the VM's. */
-export function forwardedPorts(vm: Vm): Readonly<Record<number, number>> {
-  const { ports: file } = filesOf(vm);
-  const { version = 1, ports = {} } = existsSync(file) ? JSON.parse(readFileSync(file, "utf8")) : {};
-  if (version === 1) return ports;
-  throw new BootkeelError("qemu.newer-format", "a newer Bootkeel made this VM", {
-    where: file,
-    fix: "Upgrade Bootkeel.",
-  });
+export function forwardedPorts(vm: Vm, { ifDamaged }: { readonly ifDamaged?: Ports } = {}): Ports {
+  const { ports: file, pid } = filesOf(vm);
+  if (!existsSync(file)) return {};
+  const found = judgeStored<{ ports: Ports }>(readFileSync(file, "utf8"), { fields: { ports: "object" } });
+  if (typeof found !== "string") return found.ports;
+  if (found === "damaged" && ifDamaged) return ifDamaged;
+  const fix = `End the VM's QEMU, whose process id is in ${pid}. \`bootkeel apply\` then starts it with new ports.`;
+  throw storedError(found, { name: "ports.json", codes: QEMU_CODES, fix }, file);
 }
 
 async function freePort(wanted: number): Promise<number> {

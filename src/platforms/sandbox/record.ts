@@ -4,8 +4,15 @@ import { sha256 } from "../../base/digest.ts";
 import { dataDirectory } from "../../base/directories.ts";
 import { BootkeelError } from "../../base/errors.ts";
 import { jsonObjectIn } from "../../base/json.ts";
+import { openStored, type StoredFormat } from "../../base/stored.ts";
 
-const VERSION = 1;
+const FORMAT: StoredFormat = {
+  name: "sandbox.json",
+  codes: { damaged: "sandbox.damaged", newer: "sandbox.too-new" },
+  fields: { ports: "object" },
+  fix: "Put it back as it was, or delete it and remove the sandbox with `bootkeel destroy`.",
+};
+
 /** Below the kernel's ephemeral ports and Kubernetes' node ports. */
 export const PORTS = { first: 20000, count: 10000 };
 
@@ -53,30 +60,22 @@ export function hostDirectory(sandbox: Sandbox, name: string): string {
   return join(sandbox.directory, "hosts", name);
 }
 
+function recordText(sandbox: Sandbox): string {
+  const file = join(sandbox.directory, FORMAT.name);
+  return existsSync(file) ? readFileSync(file, "utf8") : JSON.stringify({ version: 1, ports: {} });
+}
+
 /** Undefined if it is damaged, which must not stand in the way of other sandboxes. */
 function readAnyRecord(sandbox: Sandbox): SandboxRecord | undefined {
-  const file = join(sandbox.directory, "sandbox.json");
-  if (!existsSync(file)) return { version: VERSION, ports: {} };
-  return jsonObjectIn(readFileSync(file, "utf8")) as SandboxRecord | undefined;
+  return jsonObjectIn(recordText(sandbox)) as SandboxRecord | undefined;
 }
 
 export function readRecord(sandbox: Sandbox): SandboxRecord {
-  const record = readAnyRecord(sandbox);
-  if (!record) {
-    throw new BootkeelError("sandbox.damaged", "the sandbox's record is not the JSON that Bootkeel wrote", {
-      where: join(sandbox.directory, "sandbox.json"),
-      fix: "Put it back as it was, or delete it and remove the sandbox with `bootkeel destroy`.",
-    });
-  }
-  if (record.version <= VERSION) return record;
-  throw new BootkeelError("sandbox.too-new", "a newer Bootkeel made this sandbox", {
-    where: sandbox.directory,
-    fix: "Upgrade Bootkeel.",
-  });
+  return openStored(recordText(sandbox), FORMAT, join(sandbox.directory, FORMAT.name));
 }
 
 export function updateRecord(sandbox: Sandbox, changes: Partial<SandboxRecord>): void {
-  const file = join(sandbox.directory, "sandbox.json");
+  const file = join(sandbox.directory, FORMAT.name);
   mkdirSync(sandbox.directory, { recursive: true, mode: 0o700 });
   writeFileSync(`${file}.new`, `${JSON.stringify({ ...readRecord(sandbox), ...changes }, null, 2)}\n`, { flush: true });
   renameSync(`${file}.new`, file);
