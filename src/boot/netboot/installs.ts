@@ -1,8 +1,8 @@
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import pLimit from "p-limit";
-import { BootkeelError } from "../../base/errors.ts";
 import { readIfPresent, replaceFile } from "../../base/files.ts";
+import { type Outline, openStored } from "../../base/stored.ts";
 import { whenChanged } from "../../base/when-changed.ts";
 import { knownHostsFile, pinnedKey } from "../../host/ssh/known-hosts.ts";
 import { parseStateFile, type StateFile } from "../../state/format.ts";
@@ -69,7 +69,7 @@ export class Installs {
   }
 
   async strangers(): Promise<readonly Stranger[]> {
-    return (await this.#read<{ machines: Stranger[] }>("unknown"))?.machines ?? [];
+    return (await this.#read<{ machines: Stranger[] }>("unknown", { machines: "array" }))?.machines ?? [];
   }
 
   /** Whether it is new to the list. */
@@ -103,16 +103,13 @@ export class Installs {
     return join(this.#folder, `${key.replaceAll(":", "-")}.json`);
   }
 
-  async #read<T>(key: string): Promise<T | undefined> {
+  async #read<T extends object>(key: string, fields: Outline["fields"] = {}): Promise<T | undefined> {
     const text = await readIfPresent(this.#path(key));
     if (text === undefined) return undefined;
-    const { version, ...record } = Object(await new Response(text).json().catch(() => undefined));
-    if (version === 1) return record;
-    const [code, message, fix] =
-      version > 1
-        ? ["netboot.newer-format", "a newer Bootkeel wrote it", "Upgrade Bootkeel."]
-        : ["netboot.damaged-record", "it is not the JSON that Bootkeel wrote", "Restore it from version control."];
-    throw new BootkeelError(code, message, { where: this.#path(key), fix });
+    const codes = { damaged: "netboot.damaged-record", newer: "netboot.newer-format" };
+    const format = { name: "this record of network boots", codes, fields, fix: "Restore it from version control." };
+    const { version: _, ...record } = openStored<T & { version: 1 }>(text, format, this.#path(key));
+    return record as T;
   }
 
   async #write(key: string, record: object): Promise<void> {
