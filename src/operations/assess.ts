@@ -110,7 +110,7 @@ export async function assess(session: Session, options: AssessOptions): Promise<
     sharesKernel,
     fixed: fixedSettings(cluster, machines),
     deletionProtection: cluster.deletionProtection ?? before.deletionProtection,
-    upgradingTo: upgrading ? release.kubernetes : before.upgradingTo,
+    upgradingTo: upgrading && !options.prepareOnly ? release.kubernetes : before.upgradingTo,
   };
   const unchanged = trust === state.trust && sameRecord(record, state.record);
   const objects = renderManifests(input).flatMap((manifest) => manifest.objects);
@@ -159,7 +159,7 @@ export async function assess(session: Session, options: AssessOptions): Promise<
     cluster: cluster.name,
     kubernetes: release.kubernetes,
     steps: planned.steps,
-    later: [...planned.later, ...later],
+    later: options.prepareOnly ? [] : [...planned.later, ...later],
     removes: leaving.map(({ name }) => name),
     unreachable: unreachable.map(({ name }) => name),
     warnings,

@@ -196,7 +196,9 @@ describe("an upgrade", () => {
     const at = (version: string): JsonObject => ({ kubernetes: { version, source: "upstream" } });
     const cluster = await Simulation.installed("c1", at("1.33.4"));
     cluster.edit("c1", at("1.34.3"));
-    await cluster.apply({ prepareOnly: true });
+    const stop = new AbortController();
+    const onEvent = (): void => void (cluster.state.includes("upgradingTo") && stop.abort());
+    await expect(cluster.apply({ signal: stop.signal, onEvent })).rejects.toThrow();
     cluster.edit("c1", at("1.33.4"));
     expect(await cluster.plan()).toMatchObject({ kubernetes: "1.33.4" });
     Object.assign(cluster.machine("c1").running.etcd ?? {}, { kubernetes: "1.34.3" });

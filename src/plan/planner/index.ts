@@ -62,7 +62,10 @@ export function planSteps(desired: Desired, observed: Observed, scope: Scope = {
     return [new MachineSteps(graph, desired, diffMachine(desired, config, asEtcdSeesIt(config, facts, membership)))];
   });
   const ready = new Map(
-    machines.map((machine) => [machine, importAddonImages(desired, machine, machine.prepare(machine.record()))]),
+    machines.map((machine) => [
+      machine,
+      importAddonImages(desired, machine, machine.prepare(machine.record(), scope.prepareOnly)),
+    ]),
   );
   for (const [machine, after] of ready) keepStock(machine, after);
   const planning = {

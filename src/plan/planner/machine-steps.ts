@@ -41,17 +41,18 @@ export class MachineSteps {
     return this.add("record", { summary, after: [], action: { kind: "record" } });
   }
 
-  /** Programs, containerd and images: all that can be done ahead without disturbing what runs. */
-  prepare(after: After): After {
-    const { programs, images } = this.diff;
+  /** Programs, containerd and images: all that can be done ahead. With `alone`, a machine in service keeps its settings. */
+  prepare(after: After, alone = false): After {
+    const { programs, images, facts } = this.diff;
+    const keepsSettings = alone && facts.running.kubelet !== undefined && facts.running.containerd !== undefined;
     let done = after;
     if (programs.length > 0) {
       const action = { kind: "installPrograms", programs } as const;
       done = this.add("programs", { summary: `install ${programs.join(", ")}`, after: done, action });
     }
-    done = this.start("runtime", RUNTIME, done);
+    if (!keepsSettings) done = this.start("runtime", RUNTIME, done);
     // The host's preparation finds the VIP's interface and etcd's mount, without which those pods cannot start.
-    if (changesOf(this.diff, ["etcd", "keepalived"], "start", "restart").length > 0) {
+    if (!keepsSettings && changesOf(this.diff, ["etcd", "keepalived"], "start", "restart").length > 0) {
       done = this.roll("roll-host", ["host"], done, undefined);
       this.#hostRolled = true;
     }
