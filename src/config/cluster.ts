@@ -31,7 +31,9 @@ export interface Cluster {
   /** A Docker `config.json` with credentials for registries. */
   readonly pullSecret?: SecretSource;
   readonly security: Security;
-  readonly components: Readonly<Record<ComponentKey, ComponentSettings>>;
+  readonly components: Readonly<Record<ComponentKey, ComponentSettings>> & {
+    readonly kubeProxy: { readonly config?: JsonObject };
+  };
   readonly rollout: {
     /** Workers that may be drained or restarted at once. */
     readonly maxUnavailable: number;

@@ -105,7 +105,7 @@ function config(context: Context, machine: Machine): AgentConfig {
     }),
     ...(machine.role === "control-plane" && { approver: APPROVER, nodes: NODES }),
     ...(machine.role === "control-plane" &&
-      rollsUpdates(context.machines) && {
+      rollsUpdates(context) && {
         reboots: { drainTimeoutMs: durationMs(context.cluster.rollout.drainTimeout) },
       }),
   };

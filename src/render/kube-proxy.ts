@@ -1,5 +1,6 @@
 import { sha256 } from "../base/digest.ts";
 import type { JsonObject } from "../base/json.ts";
+import { mergeJson } from "../base/merge.ts";
 import { toYaml } from "../base/yaml.ts";
 import { listOf } from "../config/cluster.ts";
 import type { KubeObject } from "../kube/objects.ts";
@@ -18,7 +19,7 @@ const ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 export function kubeProxy(context: Context): KubeObject[] {
   const data = {
-    "config.conf": toYaml(config(context)),
+    "config.conf": toYaml(mergeJson(config(context), context.cluster.components.kubeProxy.config ?? {})),
     // The API's Service address works only once kube-proxy does.
     "kubeconfig.conf": kubeconfigText(BALANCER_URL, `${ACCOUNT}/ca.crt`, { tokenFile: `${ACCOUNT}/token` }),
   };

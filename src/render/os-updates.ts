@@ -1,4 +1,5 @@
-import type { Machine } from "../config/machine.ts";
+import { joinPoolsOf } from "../config/boot.ts";
+import { poolSettings } from "../config/expand.ts";
 import { osOf } from "../config/os.ts";
 import type { KubeObject } from "../kube/objects.ts";
 import type { Context } from "./context.ts";
@@ -10,13 +11,14 @@ export const REBOOT_ANNOTATIONS = { wanted: "bootkeel/reboot-wanted", granted: "
 /** In kube-system. Its holder is the one node that may be drained and rebooted. */
 export const REBOOT_LEASE = "bootkeel-reboot";
 
-export function rollsUpdates(machines: readonly Machine[]): boolean {
-  return machines.some(({ settings }) => osOf(settings).updates === "rolling");
+export function rollsUpdates({ cluster, machines }: Context): boolean {
+  const ofPools = joinPoolsOf(cluster).map((pool) => poolSettings(cluster, pool));
+  return [...machines.map(({ settings }) => settings), ...ofPools].some((each) => osOf(each).updates === "rolling");
 }
 
 /** What the controllers' agents need to take nodes through their reboots. */
-export function osUpdateObjects({ machines }: Context): KubeObject[] {
-  if (!rollsUpdates(machines)) return [];
+export function osUpdateObjects(context: Context): KubeObject[] {
+  if (!rollsUpdates(context)) return [];
   const agents = { kind: "User", name: SUBJECTS.nodes } as const;
   return [
     systemObject("coordination.k8s.io/v1", "Lease", REBOOT_LEASE, {}),

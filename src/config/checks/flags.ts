@@ -62,6 +62,13 @@ const RULES: Readonly<Partial<Record<ComponentKey | "kubelet", readonly Rule[]>>
     ownedBy(/^(name|initial-cluster.*|force-new-cluster)$/, "the list of machines"),
     ownedBy(/^data-dir$/, "etcd.dataDir"),
   ],
+  kubeProxy: [
+    {
+      flag: /^(?!(v|vmodule|log-.*|logging-format|config)$)/,
+      message: "would be ignored, because kube-proxy reads all but its log settings from a file",
+      fix: "Set its field in components.kubeProxy.config.",
+    },
+  ],
   kubelet: [
     { flag: /^anonymous-auth$/, when: isOn, ...OPEN_KUBELET },
     { flag: /^authorization-mode$/, when: (modes) => modes.includes("AlwaysAllow"), ...OPEN_KUBELET },
@@ -73,6 +80,11 @@ const RULES: Readonly<Partial<Record<ComponentKey | "kubelet", readonly Rule[]>>
 function* clashingFlags(cluster: Cluster): Iterable<Problem> {
   for (const [key, { flags }] of Object.entries(cluster.components)) {
     yield* clashes(["components", key, "flags"], flags, RULES[key as ComponentKey]);
+  }
+  const { mode = "nftables" } = cluster.components.kubeProxy.config ?? {};
+  if (mode !== "nftables") {
+    const refusal = { message: "must stay nftables, the only mode that machines are prepared for", fix: "Remove it." };
+    yield flagClash(["components", "kubeProxy", "config", "mode"], refusal);
   }
   for (const [path, { kubelet }] of settingsBlocks(cluster)) {
     yield* clashes([...path, "kubelet", "flags"], kubelet?.flags ?? {}, RULES.kubelet);

@@ -75,7 +75,7 @@ export const backup = mapping({
     .describe("An S3 bucket that takes a copy of each backup."),
 });
 
-const component = mapping({
+const componentKeys = {
   flags: flags.prefault({}).describe("Extra flags, by name without dashes. A list repeats the flag."),
   volumes: list(
     mapping({
@@ -89,13 +89,19 @@ const component = mapping({
   patches: list(z.union([freeForm, list(freeForm)]))
     .prefault([])
     .describe("Applied in order to the pod or workload: a mapping is merged, a list is a JSON Patch."),
-}).prefault({});
+};
+const component = mapping(componentKeys).prefault({});
 
 export const components = mapping({
   etcd: component.describe("etcd's static pod."),
   apiServer: component.describe("kube-apiserver's pod."),
   controllerManager: component.describe("kube-controller-manager's pod."),
   scheduler: component.describe("kube-scheduler's pod."),
-  kubeProxy: component.describe("kube-proxy's DaemonSet."),
+  kubeProxy: mapping({
+    ...componentKeys,
+    config: freeForm.optional().describe("Merged over the KubeProxyConfiguration; `null` takes a field out."),
+  })
+    .prefault({})
+    .describe("kube-proxy's DaemonSet."),
   coreDNS: component.describe("CoreDNS's Deployment."),
 });
