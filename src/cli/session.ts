@@ -78,6 +78,7 @@ export function openSession(program: Command, progress: Progress, signal: AbortS
       if (!(json && yes)) print(process.stderr, text(paintFor(process.stderr)));
     },
     async confirm(question, unchanged = "nothing was changed") {
+      signal.throwIfAborted();
       requireConfirmable();
       progress.pause();
       if (yes || /^y(es)?$/i.test(await ask(`${question} [y/N]`, signal))) return true;

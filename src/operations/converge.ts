@@ -156,13 +156,17 @@ function stateCopySteps(
   if (sameRecord(record, state.record) && only === undefined) return [];
   return controllersOf(desired.configs.map(({ machine }) => machine))
     .filter(({ name }) => ((only ?? name) === name ? factsOf(observed, name) : factsOf(observed, name)?.record))
-    .map(({ name }) => ({
-      id: `state:${name}`,
-      machine: name,
-      summary: "update its copy of the state",
-      after: [],
-      action: { kind: "record" },
-    }));
+    .map(({ name }) => stateCopyStep(name));
+}
+
+export function stateCopyStep(machine: string): Step {
+  return {
+    id: `state:${machine}`,
+    machine,
+    summary: "update its copy of the state",
+    after: [],
+    action: { kind: "record" },
+  };
 }
 
 function sameAs(agreed: Plan, assessment: Assessment): Assessment {

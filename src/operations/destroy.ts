@@ -11,6 +11,7 @@ import { destroyOnCloud, releaseCloud } from "./cloud/destroy.ts";
 import { onCloud } from "./cloud/session.ts";
 import { refuseOtherFile, refuseProtected } from "./destroy-guards.ts";
 import { recordedEtcdData, throwAll } from "./guards.ts";
+import { refuseIfLocked } from "./locking.ts";
 import { type CommonOptions, knownMachines, type Session, withSession } from "./session.ts";
 
 const PLATFORM_STEP = { id: "platform", summary: "remove what the platform made" };
@@ -36,6 +37,7 @@ export function destroy(loaded: LoadedCluster, options: DestroyOptions = {}): Pr
     refuseProtected(session);
     if (state.generation === 0) return destroyStateless(session, options);
     refuseOtherFile(session);
+    if (platform.ownsMachines && state.record.installed) await refuseIfLocked(session);
     const { ours, errors } = platform.ownsMachines
       ? { ours: state.record.machines, errors: [] as BootkeelError[] }
       : await findOurs(session);

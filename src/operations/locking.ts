@@ -1,7 +1,7 @@
 import { controllersOf, etcdMachinesOf, type Machine } from "../config/machine.ts";
 import { peerURLOf } from "../plan/desired.ts";
-import { ClusterLock, pollOverHosts } from "../plan/lock.ts";
-import { observeMembers } from "../plan/observe/index.ts";
+import { ClusterLock, pollOverHosts, refuseIfHeld } from "../plan/lock.ts";
+import { observeMachines, observeMembers } from "../plan/observe/index.ts";
 import { factsOf, type Observed } from "../plan/observed.ts";
 import { knownMachines, type Session } from "./session.ts";
 import { surveyMachines } from "./survey.ts";
@@ -42,6 +42,16 @@ async function withoutVote(
   if (leaving.length === 0 || !stacked) return leaving;
   const voters = (await observeMembers(access, answering))?.filter(({ learner }) => !learner);
   return voters ? leaving.filter((machine) => !voters.some(({ peerURL }) => peerURL === peerURLOf(machine))) : [];
+}
+
+/** For work that must go on without the controllers, and so only looks. One that does not answer holds nothing up. */
+export async function refuseIfLocked({ access, state, loaded, platform, task }: Session): Promise<void> {
+  const controllers = controllersOf(state.record.machines);
+  const { missing, stopped } = await platform.survey(controllers, task);
+  const running = controllers.filter(({ name }) => !missing.includes(name) && !stopped.includes(name));
+  const found = await observeMachines(access, running, loaded.cluster.etcd.dataDir, task);
+  task.signal.throwIfAborted();
+  for (const each of Object.values(found)) if (each.reachable) refuseIfHeld(each.facts.lock);
 }
 
 /** Holds the lock around work of several parts. Pass it on to `converge`. */

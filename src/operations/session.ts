@@ -97,6 +97,7 @@ export async function withSession<T>(
   if (state.trust && !needs.rotating) warnOfRotation(state.trust, task);
   try {
     const whole = platform.infrastructure ? completed(platform.infrastructure, state.record) : loaded;
+    task.signal.throwIfAborted();
     return await work({ loaded: whole, values, state, releases, platform, access, machines, task });
   } finally {
     await access.close();

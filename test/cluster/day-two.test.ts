@@ -44,6 +44,7 @@ describe("an operator looks after a small cluster", () => {
     const second = await project.bootkeel("apply", "--yes");
     expect(second.code).toBe(1);
     expect(second.stderr).toMatch(new RegExp(`locked by .*reboot.*process ${first.child.pid}`));
+    expect(await project.bootkeel("destroy", "--yes")).toMatchObject({ stderr: expect.stringContaining("locked by") });
     expect(await project.must("unlock", "--yes")).toContain("Broke the lock");
 
     await project.hosts.sh("c1", "touch /run/go-on");

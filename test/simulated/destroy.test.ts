@@ -28,3 +28,9 @@ test("a file of the same name destroys nothing if it has other machines, or anot
   cluster.edit("c1", { platform: { type: "sandbox", sandbox: { subnets: ["192.0.2.0/24"] } } });
   await expectRefused(cluster, "destroy.other-file");
 });
+
+test("a signal that is already aborted stops it", async () => {
+  const cluster = await Simulation.installed("c1");
+  await expect(destroy(cluster.loaded, { signal: AbortSignal.abort() })).rejects.toThrow();
+  expect(cluster.machine("c1").running.etcd).toBeDefined();
+});

@@ -9,19 +9,22 @@ const EFFECTS: Readonly<Record<Recovery["from"], string>> = {
     "the control plane starts again as the cluster file has it. Edits made with kubectl are undone, and the file's other pending settings are applied, addons aside",
 };
 
-const recover: Action<{ from?: string }> = {
+const recover: Action<{ from?: string; allowRemove?: string[] }> = {
   usage: "recover",
   summary: "Bring the control plane back when no API server answers",
   details: "From checkpoints it needs no key. Only a backup replaces etcd's data, as `backup restore` does.",
-  options: { "--from <source>": "checkpoints (the default if self-hosted), state, or the path of a backup" },
+  options: {
+    "--from <source>": "checkpoints (the default if self-hosted), state, or the path of a backup",
+    "--allow-remove <machine>...": "with a backup, let it wipe this machine",
+  },
   examples: [
     ["bootkeel control-plane recover", "Run the last pods that were healthy"],
     ["bootkeel control-plane recover --from state", "Write the control plane anew, and keep its data"],
   ],
-  async run(session, { from }) {
+  async run(session, { from, allowRemove }) {
     if (from !== undefined && from !== "checkpoints" && from !== "state") {
       if (!existsSync(from)) throw usageError(`--from ${from} is no file`, "Give checkpoints, state or a backup.");
-      await restore.run(session, {}, [from]);
+      await restore.run(session, { allowRemove }, [from]);
       return;
     }
     const loaded = await session.load();

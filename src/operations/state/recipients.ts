@@ -5,7 +5,7 @@ import { controllersOf } from "../../config/machine.ts";
 import { factsOf } from "../../plan/observed.ts";
 import { createIdentity, heldRecipients, ownRecipient } from "../../state/identity.ts";
 import { assess } from "../assess.ts";
-import { runPlan } from "../converge.ts";
+import { runPlan, stateCopyStep } from "../converge.ts";
 import { withLock } from "../locking.ts";
 import { type CommonOptions, type Session, withSession } from "../session.ts";
 
@@ -88,9 +88,8 @@ async function setRecipients(session: Session, recipients: readonly string[]): P
     await state.save({ recipients }, task);
     const assessment = await assess(session, { asInstalled: true, preview: true });
     const holders = controllersOf(session.machines).map(({ name }) => name);
-    const steps = assessment.plan.steps
-      .filter(({ action, machine = "" }) => action.kind === "record" && factsOf(assessment.observed, machine)?.record)
-      .map((step) => ({ ...step, after: [] }));
+    // Not from the plan, which only starts machines while any is stopped.
+    const steps = holders.filter((name) => factsOf(assessment.observed, name)?.record).map(stateCopyStep);
     await runPlan(session, assessment, lock, steps);
     for (const name of holders.filter((each) => !factsOf(assessment.observed, each))) {
       task.emit({ type: "warning", message: `${name} keeps its older copy of the state until the next apply.` });
