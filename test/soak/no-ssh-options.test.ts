@@ -37,7 +37,7 @@ test("with no SSH, a worker joins through a VIP under intermediate CAs, and `app
   await openSsh(hosts, ...hosts.names);
   await project.apply();
   await expectRunBy(project, "c1", "hosted");
-  await startWorkload(project, "c1", "w1");
+  await startWorkload(project, "w1", "w1");
   await expectTraffic(project);
   await project.must("plan", "--exit-code");
 });

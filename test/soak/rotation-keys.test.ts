@@ -35,7 +35,7 @@ beforeAll(async () => {
   await makeAuthority(project.directory, "kubernetes", "rsa:2048", "company");
   await makeAuthority(project.directory, "etcd", "ec -pkeyopt ec_paramgen_curve:P-384", "company");
   await project.apply();
-  await startWorkload(project, "c1", "w1");
+  await startWorkload(project, "w1", "w1");
 });
 
 test("a cluster runs under the user's own CAs, and does not trust an intermediate's parent", async () => {

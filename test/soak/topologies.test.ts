@@ -121,7 +121,11 @@ test("a pod network of the user's own", async () => {
 
   const subnet = await project.kubectl("get", "node", "c1", "-o", "jsonpath={.spec.podCIDR}");
   const ipam = { type: "host-local", subnet, routes: [{ dst: "0.0.0.0/0" }] };
-  const own = JSON.stringify({ cniVersion: "1.0.0", name: "own", plugins: [{ type: "ptp", ipMasq: true, ipam }] });
+  const own = JSON.stringify({
+    cniVersion: "1.0.0",
+    name: "own",
+    plugins: [{ type: "bridge", bridge: "own0", isGateway: true, ipam }],
+  });
   await project.hosts.writeFile("c1", "/etc/cni/net.d/20-own.conflist", own);
   await eventually(async () => expect(await readyNodes(project)).toEqual(["c1"]));
   await startWorkload(project, "c1", "c1");
