@@ -1,4 +1,4 @@
-import { isJsonObject, type Json, type JsonObject } from "../../base/json.ts";
+import { isJsonObject, type JsonObject } from "../../base/json.ts";
 import { toYaml } from "../../base/yaml.ts";
 import type { Addon } from "../../config/addons.ts";
 import { overlay } from "../../config/expand.ts";
@@ -8,7 +8,7 @@ import type { KubeObject } from "../../kube/objects.ts";
 import { type Templating, templateChart } from "../../release/addons/helm.ts";
 import { sizeOf } from "../../release/cache.ts";
 import { type Draft, refusal } from "../../render/addons/combine.ts";
-import { badManifest, documentsIn, objectsOf, textAt } from "./documents.ts";
+import { badManifest, documentsIn, leavesOf, objectsOf, textAt } from "./documents.ts";
 
 export interface ChartValues {
   readonly values: JsonObject;
@@ -27,11 +27,6 @@ function mappingIn(text: string, where: string): JsonObject {
   const [document = {}, ...more] = documentsIn(text, where);
   if (isJsonObject(document) && more.length === 0) return document;
   throw badManifest(where, "it is not one mapping of values", "Write it as `helm --values` takes it.");
-}
-
-function leavesOf(value: Json | undefined): string[] {
-  if (typeof value === "object") return Object.values(value ?? {}).flatMap(leavesOf);
-  return typeof value === "boolean" ? [] : String(value).split("\n").filter(Boolean);
 }
 
 /** Renders the chart twice, which shows what it makes up at random. */

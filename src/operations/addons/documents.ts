@@ -32,6 +32,12 @@ export function documentsIn(text: string, where: string): Json[] {
   });
 }
 
+/** Each line of each text and number. */
+export function leavesOf(value: Json | undefined): string[] {
+  if (typeof value === "object") return Object.values(value ?? {}).flatMap(leavesOf);
+  return typeof value === "boolean" ? [] : String(value).split("\n").filter(Boolean);
+}
+
 function unreadable(where: string, why: string): BootkeelError {
   return badManifest(where, `it is not YAML or JSON: ${why}`, "Correct it. A template needs to be in a Helm chart.");
 }
