@@ -2,6 +2,7 @@ import { createWriteStream } from "node:fs";
 import { rename } from "node:fs/promises";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
+import { sha256 } from "../../base/digest.ts";
 import { BootkeelError, hasCode } from "../../base/errors.ts";
 import { tracked } from "../../base/events.ts";
 import { incompleteBundle, unpackFile } from "../bundle/source.ts";
@@ -16,7 +17,7 @@ import type { AddonSource } from "./supply.ts";
 /** A manifest from a URL, pinned at first use. */
 export function manifestFile(source: AddonSource, wanted: { url: string; sha256?: string }): Promise<Blob> {
   const { signal } = source.task;
-  const key = withoutCredentials(wanted.url);
+  const key = pinName(wanted.url);
   if (wanted.sha256 && !source.offline) source.lock.pin("files", key, `sha256:${wanted.sha256.replace("sha256:", "")}`);
   return pinnedFile(source, key, async (destination) => {
     const [remote, { retrying }, { statusFailure }] = await Promise.all([
@@ -39,7 +40,7 @@ export function manifestFile(source: AddonSource, wanted: { url: string; sha256?
 
 /** A chart's archive from its repository, pinned at first use. */
 export function chartFile(source: AddonSource, chart: RemoteChart): Promise<Blob> {
-  const key = withoutCredentials(`${chart.repo} ${chart.name} ${chart.version}`);
+  const key = `${pinName(chart.repo)} ${chart.name} ${chart.version}`;
   return pinnedFile(source, key, async (destination) => {
     const { cluster, values } = await source.remote();
     const proxies = proxiesOf(cluster, values, process.env);
@@ -48,13 +49,18 @@ export function chartFile(source: AddonSource, chart: RemoteChart): Promise<Blob
   });
 }
 
+/** A query may hold a token, and may also choose the file, so its digest stands for it. */
+function pinName(url: string): string {
+  return withoutCredentials(url).replace(/\?(.*)/, (_, query: string) => `?sha256:${sha256(query).slice(0, 16)}`);
+}
+
 async function pinnedFile(source: AddonSource, key: string, fetch: (to: string) => Promise<void>): Promise<Blob> {
   const { lock, task } = source;
   const pinned = lock.get("files", key);
   if (source.bundle) {
     const bundle = await source.bundle();
     const digest = pinned ?? bundle.pins.files.get(key);
-    const file = bundle.index.files.find(({ sha256 }) => `sha256:${sha256}` === digest);
+    const file = bundle.index.files.find((each) => `sha256:${each.sha256}` === digest);
     if (!file) throw incompleteBundle(bundle, key, digest ?? key);
     return unpackFile(bundle, file, task);
   }

@@ -1,4 +1,4 @@
-import { readdir, rename } from "node:fs/promises";
+import { mkdir, readdir, rename, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { BootkeelError } from "../../base/errors.ts";
 import { findProgram } from "../../base/find-program.ts";
@@ -19,18 +19,40 @@ export function pullChart(
 ): Promise<void> {
   const { http = "", https = "", noProxy } = options.proxies;
   const env = { HTTP_PROXY: http, HTTPS_PROXY: https, NO_PROXY: noProxy.join(",") };
-  const from = repo.startsWith("oci:") ? [`${repo.replace(/\/+$/, "")}/${name}`] : [name, `--repo=${repo}`];
-  return inScratch(async (scratch) => {
-    const args = ["pull", ...from, `--version=${version}`, `--destination=${scratch}`];
-    const result = await runTool(helm(), args, { signal: options.signal, env });
-    const [archive] = await readdir(scratch);
-    if (result.ok && archive) return rename(join(scratch, archive), options.destination);
-    throw new BootkeelError("addon.chart-unavailable", `helm could not fetch the chart ${name} ${version}`, {
-      where: withoutCredentials(repo),
-      evidence: result.lastLines,
-      fix: "Check the chart's name and version. A private one needs `helm registry login` first.",
+  const unavailable = (said: readonly string[]): BootkeelError =>
+    new BootkeelError("addon.chart-unavailable", `helm could not fetch the chart ${name} ${version}`, {
+      where: withoutQueries(withoutCredentials(repo)),
+      evidence: said.map(withoutQueries),
+      fix: "Check the chart's name and version. A private one needs a login in its URL, or for oci://, `helm registry login`.",
     });
+  const run = (...args: string[]): Promise<ToolResult> => runTool(helm(), args, { signal: options.signal, env });
+
+  /** Anyone on this computer can read a program's arguments, so a URL with a login or a query goes in a file. */
+  const source = async (scratch: string): Promise<string[]> => {
+    if (repo.startsWith("oci:")) return [`${repo.replace(/\/+$/, "")}/${name}`];
+    const { username, password, search } = new URL(repo);
+    if (!username && !password && !search) return [name, `--repo=${repo}`];
+    const config = join(scratch, "repositories.yaml");
+    await writeFile(config, JSON.stringify({ repositories: [{ name: "private", url: repo }] }), { mode: 0o600 });
+    const own = [`--repository-config=${config}`, `--repository-cache=${scratch}`];
+    const { ok, stdout, lastLines } = await run("repo", "update", ...own);
+    // The reason is on standard output.
+    if (!ok) throw unavailable([...withoutCredentials(stdout).trim().split("\n").slice(1), ...lastLines]);
+    return [`private/${name}`, ...own];
+  };
+
+  return inScratch(async (scratch) => {
+    const pulled = join(scratch, "pulled");
+    await mkdir(pulled);
+    const result = await run("pull", ...(await source(scratch)), `--version=${version}`, `--destination=${pulled}`);
+    const [archive] = await readdir(pulled);
+    if (!result.ok || !archive) throw unavailable(result.lastLines);
+    await rename(join(pulled, archive), options.destination);
   });
+}
+
+function withoutQueries(text: string): string {
+  return text.replace(/(:\/\/[^\s?]+)\?[^\s"]+/g, "$1");
 }
 
 export interface Templating {
