@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import type { KubeObject } from "../../kube/objects.ts";
 import { combined, type Draft, fitted } from "./combine.ts";
 import { part } from "./parts.ts";
-import type { ResolvedAddon } from "./resolved.ts";
+import { CONCEALED, type ResolvedAddon } from "./resolved.ts";
 
 function resolve(addons: Record<string, Partial<Draft>>, system: KubeObject[] = []): ResolvedAddon[] {
   const drafts = Object.entries(addons).map(([name, rest]) => ({
@@ -67,4 +67,11 @@ test("what a chart makes up is no part of the revision, unless it is a name, whi
   expect(() => resolve({ a: { objects: [map("1")], again: [part("v1", "ConfigMap", "other")] } })).toThrow(
     "differently",
   );
+});
+
+test("the revision tells nothing of a concealed secret, while a chart's own Secret still runs its hooks", () => {
+  const revision = (password: string) =>
+    resolve({ a: { objects: [part("v1", "Secret", "s", { stringData: { password } })] } })[0]?.revision;
+  expect(revision(`${CONCEALED}1`)).toBe(revision(`${CONCEALED}2`));
+  expect(revision("1")).not.toBe(revision("2"));
 });

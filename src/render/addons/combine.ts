@@ -4,7 +4,7 @@ import type { AddonPatch } from "../../config/addons.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import { withPatch } from "../patch.ts";
 import type { BuiltinAddon } from "./addon.ts";
-import type { AddonObject, ResolvedAddon } from "./resolved.ts";
+import { type AddonObject, CONCEALED, isSecret, type ResolvedAddon } from "./resolved.ts";
 import { identityOf, tidied } from "./tidy.ts";
 import { differingPaths, stableDigest } from "./varying.ts";
 
@@ -112,8 +112,15 @@ function resolved(draft: Draft, earlier: readonly Draft[]): ResolvedAddon {
     after: earlier.map((each) => each.name),
     objects: entries.filter(({ object }) => !isHook(object)),
     hooks: draft.objects.filter(isHook),
-    revision: sha256(entries.map(stableDigest).join()).slice(0, 16),
+    revision: sha256(entries.map(withoutStandIns).map(stableDigest).join()).slice(0, 16),
   };
+}
+
+/** A stand-in holds its secret's digest, and the revision is public. Plans compare the Secret itself. */
+function withoutStandIns(entry: AddonObject): AddonObject {
+  if (!isSecret(entry.object)) return entry;
+  const data = Object.entries(entry.object.data ?? {}).filter(([, value]) => !String(value).startsWith(CONCEALED));
+  return { ...entry, object: { ...entry.object, data: Object.fromEntries(data) } };
 }
 
 function isHook({ metadata }: KubeObject): boolean {
