@@ -69,6 +69,14 @@ export const certificates = orReference(
   }),
 );
 
+/** For a URL that ends up in a public file or in a program's arguments. */
+export function withoutLogin(url: z.ZodType<string>, fix = "Give the URL alone."): z.ZodType<string> {
+  return url.transform((value, context) => {
+    const { username, password } = new URL(value);
+    return username || password ? refuse(context, "holds a login", fix, "config.inline-secret") : value;
+  });
+}
+
 const flagName = form("a flag's name", "Write flags as name: value, such as v: 2.", (written) =>
   matching(/^[a-z0-9][a-z0-9_.-]*$/)(written.toLowerCase().replace(/^--?/, "")),
 );

@@ -30,6 +30,12 @@ const taint = form("a taint", `Write key[=value]:Effect, with one of ${TAINT_EFF
   return `${key}${value === "" ? "" : `=${value}`}:${effect}`;
 });
 
+/** As sysctl reads it: where the first separator is a slash, dots and slashes change places. */
+function readSysctlName(written: string): string | undefined {
+  if (!/^[a-z]+(?:[./]\w[\w-]*)+$/.test(written)) return undefined;
+  return /^[a-z]+\./.test(written) ? written : written.replace(/[./]/g, (mark) => (mark === "." ? "/" : "."));
+}
+
 const extraFile = mapping({
   path: machinePath.describe("Where it goes on the machine."),
   content: orReference(text).describe("What it holds."),
@@ -74,7 +80,7 @@ const settings = {
     .optional()
     .describe("Whether swap is turned off or kept."),
   sysctls: dictionary(
-    form("a kernel setting's name", "Write it like net.core.somaxconn.", matching(/^[a-z]+(?:[./]\w[\w-]*)+$/)),
+    form("a kernel setting's name", "Write it like net.core.somaxconn.", readSysctlName),
     form(
       "a kernel setting's value",
       "Use letters, digits, spaces and . , : / _ - % |.",

@@ -2,7 +2,7 @@ import { tryParseCidr } from "../../net/cidr.ts";
 import { addonOptions } from "./addon-parts.ts";
 import { addressRange, dnsName, oneOrTwo, readHostAndPort, url } from "./addresses.ts";
 import { dictionary, freeForm, mapping, words } from "./collections.ts";
-import { certificates, orReference } from "./common.ts";
+import { certificates, orReference, withoutLogin } from "./common.ts";
 import { choice, form, wholeNumber, yesOrNo } from "./scalars.ts";
 
 export const network = mapping({
@@ -55,12 +55,14 @@ export const proxy = mapping({
   noProxy: words(noProxyEntry).prefault([]).describe("What to reach directly, besides the cluster's own addresses."),
 });
 
+const mirrorUrl = withoutLogin(url("https", "http"), "Give the URL alone, and put the login in pullSecret.");
+
 export const registries = dictionary(
   form("a registry's host", "Write the host alone, such as registry.k8s.io or host:5000.", (written) =>
     readHostAndPort(written),
   ),
   mapping({
-    mirrors: words(url("https", "http")).prefault([]).describe("URLs tried in order before the registry itself."),
+    mirrors: words(mirrorUrl).prefault([]).describe("URLs tried in order before the registry itself."),
     ca: certificates.optional().describe("A CA that the registry and its mirrors are checked against."),
   }),
 );
