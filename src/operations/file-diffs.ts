@@ -13,6 +13,8 @@ import type { Session } from "./session.ts";
 const LARGEST_SHOWN = 32_768;
 /** Lines that change whenever anything else does, and say nothing themselves. */
 const REVISION_LINE = /\b[a-z-]+:[0-9a-f]{12,}"?$/;
+/** Certificates tell a reader nothing, and a key may be anywhere in a text. */
+const PEM = /^-----BEGIN|PRIVATE KEY-----/m;
 
 /** The plan with the changed lines of each file that people can read. It costs one round trip a machine that has any. */
 export async function withFileDiffs({ access, task }: Session, { plan, desired, observed }: Assessment): Promise<Plan> {
@@ -28,8 +30,7 @@ export async function withFileDiffs({ access, task }: Session, { plan, desired, 
     const bootstrap = factsOf(observed, machine.name)?.etcdBootstrap;
     const texts = new Map<string, string>();
     for (const { path, content } of components.flatMap((component) => withBootstrap(component, bootstrap).files)) {
-      const readable =
-        typeof content === "string" && content.length < LARGEST_SHOWN && !content.startsWith("-----BEGIN");
+      const readable = typeof content === "string" && content.length < LARGEST_SHOWN && !PEM.test(content);
       if (readable && changed.has(path)) texts.set(path, content);
     }
     if (texts.size === 0) return [];
@@ -37,7 +38,8 @@ export async function withFileDiffs({ access, task }: Session, { plan, desired, 
     const before = (await access.host(machine).run(script, { signal: task.signal })).stdout.split("\n");
     return Promise.all(
       [...texts].map(async ([path, text], index): Promise<[string, string[]]> => {
-        const lines = await changedLines(Buffer.from(before[index] ?? "", "base64").toString(), text);
+        const old = Buffer.from(before[index] ?? "", "base64").toString();
+        const lines = PEM.test(old) ? [] : await changedLines(old, text);
         return [`${machine.name} ${path}`, lines.filter((line) => !REVISION_LINE.test(line))];
       }),
     );
