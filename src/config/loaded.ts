@@ -6,6 +6,8 @@ import type { CustomPlatform } from "./custom-platform.ts";
 export interface UserValues {
   text(value: TextOrSecret): string;
   secret(value: TextOrSecret): Secret;
+  /** For what is published. A file may hold a key beside its certificates, and only they are taken. */
+  certificates(value: TextOrSecret): string;
 }
 
 export interface LoadedCluster {

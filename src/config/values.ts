@@ -7,6 +7,8 @@ import type { SecretSource, TextOrSecret } from "./cluster.ts";
 import type { LoadedCluster, UserValues } from "./loaded.ts";
 import { inputError, type Path, pathText } from "./problem.ts";
 
+const CERTIFICATE = /-----BEGIN ((?:TRUSTED )?CERTIFICATE)-----[^-]+-----END \1-----/g;
+
 /** A path of the cluster file as an absolute one: `~` is the home folder, and relative paths start beside the file. */
 export function resolvePath(loaded: Pick<LoadedCluster, "directory">, path: string): string {
   return /^~(?:$|[/\\])/.test(path) ? join(homedir(), path.slice(1)) : resolve(loaded.directory, path);
@@ -22,19 +24,40 @@ export function readUserValues(loaded: LoadedCluster): UserValues {
     cache.set(key, content);
     return content;
   };
-  return { text, secret: (value) => Secret.of(text(value)) };
+  const certificates = (value: TextOrSecret): string => {
+    // The schema has checked what is written in place.
+    if (typeof value === "string") return value;
+    const blocks = text(value).match(CERTIFICATE);
+    if (blocks) return `${blocks.join("\n")}\n`;
+    const message = `needs a PEM certificate, and ${"env" in value ? value.env : value.file} holds none`;
+    throw failure(loaded, value, "config.bad-value", message, "Give text with -----BEGIN CERTIFICATE----- in it.");
+  };
+  return { text, certificates, secret: (value) => Secret.of(text(value)) };
+}
+
+function failure(
+  loaded: LoadedCluster,
+  source: SecretSource,
+  code: string,
+  message: string,
+  fix: string,
+): BootkeelError {
+  const [path = []] = usesOf(JSON.stringify(source), loaded.cluster, []);
+  return inputError(code, loaded.locate(path), `${pathText(path)} ${message}`.trimStart(), fix);
 }
 
 function read(loaded: LoadedCluster, source: SecretSource): string {
-  const uses = usesOf(JSON.stringify(source), loaded.cluster, []);
-  const [path = []] = uses;
-  const fail = (code: string, message: string, fix: string): BootkeelError =>
-    inputError(code, loaded.locate(path), `${pathText(path)} ${message}`.trimStart(), fix);
   if ("env" in source) {
     const value = process.env[source.env];
     if (value) return value;
     const message = `needs the environment variable ${source.env}, which is ${value === "" ? "empty" : "not set"}`;
-    throw fail("config.missing-variable", message, `Export ${source.env} and run the command again.`);
+    throw failure(
+      loaded,
+      source,
+      "config.missing-variable",
+      message,
+      `Export ${source.env} and run the command again.`,
+    );
   }
   const file = resolvePath(loaded, source.file);
   let content: string;
@@ -43,10 +66,10 @@ function read(loaded: LoadedCluster, source: SecretSource): string {
   } catch (error) {
     const cause = hasCode(error, "ENOENT") ? "does not exist" : `cannot be read as UTF-8 text: ${messageOf(error)}`;
     const fix = "Check the path. A relative one starts from the first cluster file's folder.";
-    throw fail("config.missing-file", `needs the file ${file}, which ${cause}`, fix);
+    throw failure(loaded, source, "config.missing-file", `needs the file ${file}, which ${cause}`, fix);
   }
   // An editor's final line break is no part of a password or URL, but is part of a file to be copied.
-  const isCopied = uses.some((use) => use.at(-1) === "content");
+  const isCopied = usesOf(JSON.stringify(source), loaded.cluster, []).some((use) => use.at(-1) === "content");
   return isCopied ? content : content.replace(/^([^\r\n]*)\r?\n$/, "$1");
 }
 

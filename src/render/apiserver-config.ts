@@ -14,7 +14,7 @@ export function authenticationConfig({ cluster, release, values }: Context): Jso
         issuer: {
           url: oidc.issuerURL,
           audiences: [oidc.clientID],
-          certificateAuthority: oidc.ca && values.text(oidc.ca),
+          certificateAuthority: oidc.ca && values.certificates(oidc.ca),
         },
         claimMappings: {
           username: { claim: oidc.usernameClaim, prefix: oidc.usernamePrefix },

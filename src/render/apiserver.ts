@@ -115,7 +115,7 @@ function commonFiles(context: Context): MachineFile[] {
     file(PATHS.ca, credentials.authority("kubernetes").bundle),
     file(PATHS.frontProxyCa, credentials.authority("front-proxy").bundle),
     file(KUBELET_SERVING_CA, credentials.authority("kubelet-serving").bundle),
-    file(PATHS.etcdCa, external ? values.text(external.ca) : credentials.authority("etcd").bundle),
+    file(PATHS.etcdCa, external ? values.certificates(external.ca) : credentials.authority("etcd").bundle),
     file(SERVICE_ACCOUNT_PUBLIC_KEYS, credentials.serviceAccount.publicKeys),
     file(PATHS.serviceAccountKey, credentials.serviceAccount.signingKey),
     file(ENCRYPTION_CONFIG_PATH, credentials.encryptionConfig),
@@ -123,7 +123,10 @@ function commonFiles(context: Context): MachineFile[] {
     file(ADMISSION, toYaml(admissionConfig(context))),
     file(AUDIT_POLICY, toYaml(auditPolicy(context))),
     ...(publicCertificate
-      ? [file(PUBLIC.cert, values.text(publicCertificate.cert)), file(PUBLIC.key, values.secret(publicCertificate.key))]
+      ? [
+          file(PUBLIC.cert, values.certificates(publicCertificate.cert)),
+          file(PUBLIC.key, values.secret(publicCertificate.key)),
+        ]
       : []),
     ...pairFiles(credentials, "installer", INSTALLER_PAIR).map(passive),
     passive(kubeconfigFile(PATHS.adminKubeconfig, BALANCER_URL, INSTALLER_PAIR)),
@@ -137,7 +140,7 @@ function ownFiles({ cluster, credentials, values }: Context, { name }: Machine):
     ...pairFiles(credentials, `apiserver-kubelet-client/${name}`, KUBELET_CLIENT),
     ...pairFiles(credentials, `front-proxy-client/${name}`, FRONT_PROXY_CLIENT),
     ...(external
-      ? [file(ETCD_CLIENT.cert, values.text(external.cert)), file(ETCD_CLIENT.key, values.secret(external.key))]
+      ? [file(ETCD_CLIENT.cert, values.certificates(external.cert)), file(ETCD_CLIENT.key, values.secret(external.key))]
       : pairFiles(credentials, `apiserver-etcd-client/${name}`, ETCD_CLIENT)),
   ];
 }

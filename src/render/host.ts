@@ -35,7 +35,7 @@ export function host(context: Context, machine: Machine): Component {
 }
 
 export function trustedCaFiles({ values }: Context, { settings: { trustedCAs = [] } }: Machine): MachineFile[] {
-  const text = trustedCAs.map((ca) => `${values.text(ca).trim()}\n`).join("");
+  const text = trustedCAs.map((ca) => `${values.certificates(ca).trim()}\n`).join("");
   return text === "" ? [] : [file(HOST_SETTINGS.trustedCAs, text)];
 }
 

@@ -165,7 +165,7 @@ describe("machines", () => {
 
   test("a registry's mirrors keep their order and are checked against its CA", async () => {
     const mirrors = ["https://b.example.test", "https://a.example.test/v2/k8s"];
-    vi.stubEnv("TEST_CA", "a CA");
+    vi.stubEnv("TEST_CA", "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----");
     const configs = await render({ registries: { "registry.k8s.io": { mirrors, ca: { env: "TEST_CA" } } } });
     vi.unstubAllEnvs();
     const { host = {} } = parseToml(textIn(componentIn(configs, "w1", "containerd"), "registry.k8s.io/hosts.toml"));

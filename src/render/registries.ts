@@ -27,7 +27,7 @@ export function registryFiles({ cluster, values }: Context): MachineFile[] {
       host: Object.fromEntries(mirrors.map((mirror) => [mirror, mirrorEntry(mirror)])),
     };
     return [
-      ...(ca ? [passive(file(caPath, values.text(ca)))] : []),
+      ...(ca ? [passive(file(caPath, values.certificates(ca)))] : []),
       passive(file(`${REGISTRY_CONFIG}/${host}/hosts.toml`, stringify(hosts))),
     ];
   });

@@ -36,7 +36,7 @@ export function wantedTrust(overrides: Partial<WantedTrust> = {}, security: Part
       podSecurity: { level: "baseline", exemptNamespaces: [] },
       ...security,
     },
-    values: { text, secret: (value) => Secret.of(text(value)) },
+    values: { text, certificates: text, secret: (value) => Secret.of(text(value)) },
     now: new Date(),
     ...overrides,
   };

@@ -71,7 +71,7 @@ export function ingress(cluster: Cluster): BuiltinAddon[] {
 function defaultCertificate(context: AddonContext, { certificate }: IngressSettings): KubeObject[] {
   const { credentials, values } = context;
   const pair = certificate
-    ? { cert: values.text(certificate.cert), key: values.secret(certificate.key) }
+    ? { cert: values.certificates(certificate.cert), key: values.secret(certificate.key) }
     : credentials.leaf(LEAF);
   const files = { certFile: `${MOUNT}/tls.crt`, keyFile: `${MOUNT}/tls.key` };
   const store = toYaml({ tls: { stores: { default: { defaultCertificate: files } } } });

@@ -54,7 +54,11 @@ export function recordValues(values: UserValues, work: (values: UserValues) => v
     if (typeof value !== "string" && !recorded.has(key)) recorded.set(key, { sha256: digest });
     return new Secret(digest, () => text(value));
   };
-  work({ text, secret });
+  const certificates = (value: TextOrSecret): string => {
+    if (typeof value !== "string") recorded.set(certificatesKey(value), values.certificates(value));
+    return values.certificates(value);
+  };
+  work({ text, secret, certificates });
   return Object.fromEntries(recorded);
 }
 
@@ -70,5 +74,15 @@ export function replayValues(recorded: RecordedValues): UserValues {
     const found = lookUp(value);
     return typeof found === "object" ? new Secret(found.sha256, () => text(value)) : Secret.of(text(value));
   };
-  return { text, secret };
+  const certificates = (value: TextOrSecret): string => {
+    const found = typeof value === "string" ? value : recorded[certificatesKey(value)];
+    if (typeof found !== "string") throw new TypeError(`the ${certificatesKey(value)} were not recorded`);
+    return found;
+  };
+  return { text, secret, certificates };
+}
+
+/** Apart from the reference's own entry, since one file may be given as both a certificate and its key. */
+function certificatesKey(value: TextOrSecret): string {
+  return `certificates of ${JSON.stringify(value)}`;
 }
