@@ -59,6 +59,10 @@ function* sourceProblems(path: Path, addon: Addon): Iterable<Problem> {
   if (!chart) return;
   const where = [...path, "chart"];
   if (chart.repo && !chart.version) yield conflict(where, "needs a version", "`helm search repo` lists them.");
+  if (/^oci:\/\/[^/]*@/.test(chart.repo ?? "")) {
+    const fix = "Give the URL alone, and log in with `helm registry login`.";
+    yield conflict([...where, "repo"], "holds a login", fix, "config.inline-secret");
+  }
   if (chart.repo ? !/^\w[\w./-]*$/.test(chart.name) : chart.name.includes("://")) {
     const fix = "Write it like {repo: oci://registry.example.test/charts, name: shop, version: 1.2.3}.";
     yield conflict([...where, "name"], "is not a chart's name", fix);

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { address, certificateName, readHostAndPort, url } from "./addresses.ts";
 import { freeForm, list, mapping, words } from "./collections.ts";
-import { certificates, duration, flags, machinePath, secret } from "./common.ts";
+import { certificates, duration, flags, machinePath, secret, withoutLogin } from "./common.ts";
 import { choice, form, matching, wholeNumber, yesOrNo } from "./scalars.ts";
 
 export const controlPlane = mapping({
@@ -44,7 +44,7 @@ export const etcd = mapping({
   dataDir: machinePath.prefault("/var/lib/etcd").describe("Where etcd keeps its data."),
   mount: machinePath.optional().describe("A mount point that must be mounted before etcd starts."),
   external: mapping({
-    endpoints: words(url("https"))
+    endpoints: words(withoutLogin(url("https")))
       .refine((endpoints) => endpoints.length > 0, "needs at least one URL")
       .describe("The members' client URLs."),
     ca: certificates.describe("The CA that signed the members' certificates."),
@@ -67,7 +67,7 @@ export const backup = mapping({
       .prefault("")
       .describe("What each object's key starts with."),
     region: word.prefault("us-east-1").describe("The bucket's region."),
-    endpoint: url("https", "http").optional().describe("The URL of a store other than Amazon's."),
+    endpoint: withoutLogin(url("https", "http")).optional().describe("The URL of a store other than Amazon's."),
     accessKeyID: secret.describe("The access key's id."),
     secretAccessKey: secret.describe("The access key's secret."),
   })

@@ -1,7 +1,7 @@
 import { CA_NAMES } from "../cluster.ts";
 import { url } from "./addresses.ts";
 import { dictionary, freeForm, mapping, words } from "./collections.ts";
-import { certificates, duration, secret, simpleName } from "./common.ts";
+import { certificates, duration, secret, simpleName, withoutLogin } from "./common.ts";
 import { choice, form, line, matching } from "./scalars.ts";
 
 const identifier = form("a single word", "Write it with no spaces.", matching(/^[!-~]+$/));
@@ -30,7 +30,7 @@ export const security = mapping({
     .describe("The `rules` and other fields of an audit Policy, in place of the default, which logs metadata."),
   serviceAccountIssuer: identifier.optional().describe("The issuer named in service-account tokens."),
   oidc: mapping({
-    issuerURL: url("https").describe("The provider's URL, exactly as its tokens give it."),
+    issuerURL: withoutLogin(url("https")).describe("The provider's URL, exactly as its tokens give it."),
     clientID: identifier.describe("The audience that tokens must be issued for."),
     ca: certificates.optional().describe("The CA that the provider is checked against, if not a public one."),
     usernameClaim: identifier.prefault("sub").describe("The claim that names the user."),
