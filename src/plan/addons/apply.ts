@@ -19,7 +19,7 @@ export async function applyAddon(
   addon: ResolvedAddon,
   identities: readonly string[],
 ): Promise<void> {
-  const record = await updateRecord(context, addon, { unfinished: true });
+  const record = await updateRecord(context, addon, { unfinished: true, ...(addon.secret && { secret: true }) });
   const wanted = new Set(identities);
   // A Job that failed in an earlier run does not differ, and must still run again.
   const entries = addon.objects.filter(({ object }) => wanted.has(identityOf(object)) || runsOnce(object));
@@ -39,7 +39,11 @@ export async function awaitAddon(context: StepContext, addon: ResolvedAddon): Pr
     );
   const record = await context.access.withApi((client) => readRecord(client, addon.name), context.task.signal);
   await runHooks(context, addon, record, "post");
-  await updateRecord(context, addon, { revision: addon.revision, unfinished: undefined });
+  await updateRecord(context, addon, {
+    revision: addon.revision,
+    unfinished: undefined,
+    secret: addon.secret || undefined,
+  });
 }
 
 function updateRecord(context: StepContext, addon: ResolvedAddon, change: Partial<AddonRecord>): Promise<AddonRecord> {

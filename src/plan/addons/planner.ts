@@ -73,14 +73,17 @@ export class AddonSteps {
       .map(({ object }) => object)
       .filter((object) => !observed || identityOf(object) in observed.differing);
     const isRecorded = record?.revision === addon.revision && record.prune === addon.prune && !record.unfinished;
-    if (objects.length === 0 && isRecorded) return [];
+    if (objects.length === 0 && isRecorded && Boolean(record.secret) === addon.secret) return [];
+    // Of every record, since an object may have moved here from another addon.
+    const heldSecrets = new Set(observed?.records.flatMap((each) => (each.secret ? each.objects.map(identityOf) : [])));
     const differences = objects.map((object): Difference => {
       const found = observed?.differing[identityOf(object)];
+      const secret = addon.secret || isSecret(object) || heldSecrets.has(identityOf(object));
       return {
         subject: objectKey(object),
         change: (found?.missing ?? true) ? "add" : "change",
         ...(found?.drift && { drift: true }),
-        ...(addon.secret || isSecret(object) ? { secret: true } : found?.lines.length && { lines: found.lines }),
+        ...(secret ? { secret } : found?.lines.length && { lines: found.lines }),
       };
     });
     const hooks = addon.hooks.length > 0 && record?.revision !== addon.revision ? ", with its chart's hooks" : "";

@@ -67,7 +67,7 @@ function conditionIn(object: KubeObject, type: string): Condition | undefined {
 }
 
 /** The object's own complaints, its pods' states, and the end of one pod's log. */
-export async function diagnose(client: KubeClient, object: KubeObject): Promise<string[]> {
+export async function diagnose(client: KubeClient, object: KubeObject, mayHoldSecret: boolean): Promise<string[]> {
   const { name, namespace = "default" } = object.metadata;
   const labels = Object.entries((object as Workload).spec?.selector?.matchLabels ?? {});
   const selector: Record<string, string> =
@@ -76,6 +76,16 @@ export async function diagnose(client: KubeClient, object: KubeObject): Promise<
       : { fieldSelector: `metadata.name=${name}` };
   const pods = await client.list<Pod>(withQuery(collectionPath("v1", "Pod", namespace), selector));
   const unready = pods.filter((pod) => !isReady(pod)).slice(0, 3);
+  if (mayHoldSecret) {
+    const states = unready.map(
+      ({ metadata, status }) =>
+        `${metadata.name}: ${status?.containerStatuses?.[0]?.state?.waiting?.reason ?? status?.phase}`,
+    );
+    return [
+      ...states,
+      "Messages and logs are not shown, since they may quote a secret. Use `kubectl describe` and `logs`.",
+    ];
+  }
   const events = await client.list<{ message: string }>(
     withQuery(collectionPath("v1", "Event", namespace), { fieldSelector: `involvedObject.name=${name},type=Warning` }),
   );

@@ -24,6 +24,8 @@ export interface AddonRecord {
   readonly revision?: string;
   /** A run has begun to change it, and has not seen it ready. */
   readonly unfinished?: boolean;
+  /** Its objects in the cluster may hold a secret, even if the file has since lost its `secretValues`. */
+  readonly secret?: boolean;
 }
 
 /** Records are labelled as Bootkeel's other objects are, so finding that there are none costs no request. */

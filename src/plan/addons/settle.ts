@@ -57,7 +57,10 @@ export async function awaitReady(
   const absent = nodes.filter((node) => !isReady(node) && !factsOf(observed, node.metadata.name)).length;
   const failure = async (object: KubeObject, message: string, fix: string): Promise<BootkeelError> => {
     const evidence = await access
-      .withApi(async (client) => diagnose(client, (await new Resources(client).get(object)) ?? object), task.signal)
+      .withApi(
+        async (client) => diagnose(client, (await new Resources(client).get(object)) ?? object, addon.secret),
+        task.signal,
+      )
       .catch(() => []);
     return new BootkeelError("addon.not-ready", `addon ${addon.name}: ${message}`, {
       where: addon.where,
