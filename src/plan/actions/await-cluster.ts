@@ -37,17 +37,22 @@ export async function awaitCluster(context: StepContext, names: readonly string[
   const hasNetwork = desired.cluster.network.provider !== "none";
   const workloads = runnableWorkloads(desired.cluster, desired.objects);
   const unreached = new Set(names);
-  let absent = 0;
+  let [absent, unjoined] = [0, 0];
   let podsCheckedAt = performance.now();
 
   const nodesLack = async (client: KubeClient): Promise<string | undefined> => {
     const nodes = await client.list<Node>("/api/v1/nodes");
     absent = nodes.filter((node) => !names.includes(node.metadata.name)).length;
     const byName = new Map(nodes.map((node) => [node.metadata.name, node]));
+    unjoined = desired.inventory.machines.filter(({ name }) => !byName.has(name)).length;
     return names.map((name) => nodeGap(name, byName.get(name), hasNetwork)).find(Boolean);
   };
   const workloadsLack = async (client: KubeClient): Promise<string | undefined> => {
-    const gap = await workloadsGap(client, workloads, absent);
+    const of = (wanted: string): KubeObject[] => workloads.filter(({ kind }) => kind === wanted);
+    // A Deployment may hold a replica back for a machine that has yet to join, which a DaemonSet does not count.
+    const gap =
+      (await workloadsGap(client, of("DaemonSet"), absent)) ??
+      (await workloadsGap(client, of("Deployment"), absent + unjoined));
     if (gap && performance.now() - podsCheckedAt > POD_CHECK_MS) {
       await failOnBrokenPod(context, client, workloads);
       podsCheckedAt = performance.now();
