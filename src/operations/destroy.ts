@@ -4,6 +4,7 @@ import { tracked } from "../base/events.ts";
 import type { LoadedCluster } from "../config/loaded.ts";
 import { type Machine, machineLabel } from "../config/machine.ts";
 import { refuseIfHeld } from "../plan/lock.ts";
+import { isUnreadable } from "../plan/machine-formats.ts";
 import { FAN_OUT, observeMachines } from "../plan/observe/index.ts";
 import { resetMachine } from "../plan/reset.ts";
 import { discardProgress } from "./boot/progress.ts";
@@ -89,6 +90,8 @@ async function findOurs(session: Session): Promise<{ ours: Machine[]; errors: Bo
     if (found?.reachable && found.facts.record?.clusterId === state.clusterId) {
       refuseIfHeld(found.facts.lock);
       ours.push(machine);
+    } else if (found && !found.reachable && isUnreadable(found.error)) {
+      errors.push(found.error);
     } else if (found && !found.reachable) {
       errors.push(
         new BootkeelError("destroy.incomplete", `it may still hold the cluster: ${found.error.message}`, {

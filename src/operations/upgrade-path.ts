@@ -48,9 +48,11 @@ export async function nextRelease(session: Session, cluster: Surveyed, hold: boo
     : undefined;
   refuseDowngrade(running, target.kubernetes, where);
 
-  const hops = await Promise.all(
-    hopsBetween(installed.kubernetes, target.kubernetes).map((hop) => releases.resolve(hop, task)),
+  // Where the operator's record is lost, the cluster may be past some of these.
+  const ahead = hopsBetween(installed.kubernetes, target.kubernetes).filter(
+    (hop) => compareVersions(hop, minorOf(running)) >= 0,
   );
+  const hops = await Promise.all(ahead.map((hop) => releases.resolve(hop, task)));
   const path = [...hops, target];
   refuseEtcdJumps(session, installed.etcd, path);
   if (target.kubernetes === installed.kubernetes) return { release: target, later: [], warning };

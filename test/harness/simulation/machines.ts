@@ -13,6 +13,7 @@ import {
   wantedComponent,
 } from "../../../src/plan/actions/context.ts";
 import { digestOf } from "../../../src/plan/desired.ts";
+import { openMachineRecord } from "../../../src/plan/machine-formats.ts";
 import { BLANK_FACTS, type MachineFacts } from "../../../src/plan/observed.ts";
 import type { ComponentChange } from "../../../src/plan/step.ts";
 import { minorsBetween } from "../../../src/release/upgrades.ts";
@@ -31,9 +32,14 @@ export function blankMachine(name: string, peerURL: string): SimulatedMachine {
 }
 
 export async function gatherFacts({ label }: Host): Promise<MachineFacts> {
-  const { disk, running, data } = machineAt(label);
+  const { disk, running, data, recordText } = machineAt(label);
+  const record = recordText === undefined ? disk.record : openMachineRecord(recordText, label);
   const revisions = Object.entries(running).map(([name, { revision }]) => [name, revision]);
-  return { ...structuredClone(disk), running: Object.fromEntries(revisions), hasEtcdData: data !== undefined };
+  return {
+    ...structuredClone({ ...disk, record }),
+    running: Object.fromEntries(revisions),
+    hasEtcdData: data !== undefined,
+  };
 }
 
 export async function resetMachine({ label }: Host): Promise<void> {

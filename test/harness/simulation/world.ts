@@ -27,6 +27,8 @@ export interface SimulatedMachine {
   cutOff: boolean;
   /** The id of the etcd member whose data it holds. */
   data?: string;
+  /** The text of a machine.json that was changed by hand or by a fault. It stands in for `disk.record`. */
+  recordText?: string;
   disk: Writable<Omit<MachineFacts, "running" | "hasEtcdData">>;
   installed: Partial<Record<ComponentName, Process>>;
   running: Partial<Record<ComponentName, Process>>;
