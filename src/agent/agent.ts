@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
 import { readFile } from "node:fs/promises";
-import { BootkeelError } from "../base/errors.ts";
+import { openStored } from "../base/stored.ts";
 import type { KubeClient } from "../kube/client.ts";
 import type { AgentConfig, AgentIdentity } from "../render/agent-config.ts";
 import { startAddonRoles } from "./addons/index.ts";
@@ -15,14 +15,11 @@ import { enforcePolicies } from "./network/policy/enforce.ts";
 import { startNodes } from "./nodes.ts";
 import { startReboots } from "./reboots.ts";
 import type { RoleContext } from "./reconciler.ts";
+import { renderedFormat } from "./rendered-format.ts";
 import { exec } from "./system.ts";
 
 export async function readAgentConfig(path: string): Promise<AgentConfig> {
-  const config = JSON.parse(await readFile(path, "utf8")) as AgentConfig;
-  if (config.version === 1) return config;
-  throw new BootkeelError("agent.config-version", `${path} has format ${config.version}; this agent reads format 1`, {
-    fix: "Run `bootkeel apply`, which installs the agent together with its configuration.",
-  });
+  return openStored(await readFile(path, "utf8"), renderedFormat(path, { machine: "string" }));
 }
 
 export interface Surroundings {

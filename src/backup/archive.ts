@@ -166,6 +166,7 @@ async function readMembers(tar: ReturnType<typeof extract>, path: string, snapsh
 function parseManifest(text: string, where: string): Manifest {
   const manifest = JSON.parse(text) as Manifest;
   if (manifest.version === FORMAT) return manifest;
+  if (!(manifest.version > FORMAT)) throw new Error(`its ${MEMBERS.manifest} has no version`);
   const message = `the backup has format ${manifest.version}, and this Bootkeel reads format ${FORMAT}`;
   throw new BootkeelError("backup.too-new", message, { where, fix: "Upgrade Bootkeel." });
 }

@@ -97,7 +97,7 @@ export function withEtcdBootstrap(component: Component, bootstrap: EtcdBootstrap
     if (entry.path === PATHS.etcdBootstrap) return [];
     if (entry !== component.files.at(-1)) return [entry];
     return [
-      passive(file(PATHS.etcdBootstrap, toJson({ initialCluster, state, token }))),
+      passive(file(PATHS.etcdBootstrap, toJson({ version: 1, initialCluster, state, token }))),
       { ...entry, content: toYaml(withEnvironment(parse(String(entry.content)), "etcd", variables)) },
     ];
   });

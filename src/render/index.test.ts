@@ -65,7 +65,7 @@ describe("what a change restarts", () => {
       { name: "ETCD_INITIAL_CLUSTER_STATE", value: "new" },
       { name: "ETCD_INITIAL_CLUSTER_TOKEN", value: "007" },
     ]);
-    expect(JSON.parse(textIn(seeded, "etcd-bootstrap.json"))).toEqual(bootstrap);
+    expect(JSON.parse(textIn(seeded, "etcd-bootstrap.json"))).toEqual({ version: 1, ...bootstrap });
     expect(seeded.files.at(-1)?.path).toBe("/etc/kubernetes/manifests/etcd.yaml");
   });
 });

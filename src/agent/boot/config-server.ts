@@ -1,6 +1,7 @@
 import { readFile, readlink, stat } from "node:fs/promises";
 import { join } from "node:path";
-import { BootkeelError, hasCode } from "../../base/errors.ts";
+import { hasCode } from "../../base/errors.ts";
+import { openStored } from "../../base/stored.ts";
 import { whenChanged } from "../../base/when-changed.ts";
 import { firstStage, runtimeOf } from "../../boot/server/first-stage.ts";
 import { listen, Refusal } from "../../boot/server/http.ts";
@@ -19,6 +20,7 @@ import type { Inventory } from "../../render/inventory.ts";
 import { type Nodes, requirePoolAddress, requireVacant } from "../approver/admission.ts";
 import type { InventoryListener } from "../inventory.ts";
 import { type RoleContext, reconciler } from "../reconciler.ts";
+import { renderedFormat } from "../rendered-format.ts";
 import { poolsOf } from "./pools.ts";
 
 const LOOK_FOR_DEPARTED_MS = 15_000;
@@ -68,11 +70,7 @@ export async function startConfigServer(
 }
 
 async function readCatalog(path: string): Promise<Catalog> {
-  const catalog = JSON.parse(await read(path)) as Catalog;
-  if (catalog.version === 1) return catalog;
-  throw new BootkeelError("agent.config-version", `${path} has format ${catalog.version}; this agent reads format 1`, {
-    fix: "Run `bootkeel apply`, which installs the agent together with its configuration.",
-  });
+  return openStored(await read(path), renderedFormat(path, {}));
 }
 
 interface Holdings {

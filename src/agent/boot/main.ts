@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { BootkeelError } from "../../base/errors.ts";
 import { quietTask, type Task } from "../../base/events.ts";
 import { createFile, readIfPresent } from "../../base/files.ts";
+import { openStored } from "../../base/stored.ts";
 import { type ConfigClient, configClient } from "../../boot/server/client.ts";
 import { BOOT_PATHS, parseStageReport, type Ticket } from "../../boot/server/ticket.ts";
 import { packedFiles, type Setup } from "../../render/boot/setup.ts";
@@ -15,12 +16,18 @@ import { awaitDns, awaitOwnNode, factsQuery, ownAddresses } from "./surroundings
 const { directory } = BOOT_PATHS;
 const SETUP_PATH = join(directory, "setup.json");
 
+function opened<T extends object>(text: string, name: string): T {
+  const fix = "Erase the machine's disk, and start it anew from its pointer config.";
+  const codes = { damaged: "boot.damaged-record", newer: "boot.newer-format" };
+  return openStored(text, { name, codes, fields: {}, fix, newerFix: fix });
+}
+
 async function bootstrap(ticket: Ticket, reporter: Reporter): Promise<void> {
   const client = configClient(ticket, reporter.waitingFor);
   reporter.enter("setup");
   // The token is spent once the kubelet has reported, so a run that resumes must not need it.
   const kept = await readIfPresent(SETUP_PATH);
-  const setup = kept === undefined ? await fetchSetup(ticket, client, reporter) : (JSON.parse(kept) as Setup);
+  const setup = kept === undefined ? await fetchSetup(ticket, client, reporter) : opened<Setup>(kept, SETUP_PATH);
   reporter.enter("dns");
   await awaitDns(setup, reporter.waitingFor);
   const emit: Task["emit"] = (event) => void (event.type === "progress" && reporter.waitingFor(event.detail));
@@ -58,7 +65,7 @@ async function removeAllBut(kept: readonly string[]): Promise<void> {
   }
 }
 
-const ticket = JSON.parse(await readFile(BOOT_PATHS.ticket, "utf8")) as Ticket;
+const ticket = opened<Ticket>(await readFile(BOOT_PATHS.ticket, "utf8"), BOOT_PATHS.ticket);
 const reporter = reporterFor(ticket, roleLog("boot"));
 try {
   const { stage } = parseStageReport((await readIfPresent(BOOT_PATHS.stage)) ?? "") ?? {};

@@ -2,6 +2,7 @@ import { readFile } from "node:fs/promises";
 import { BootkeelError } from "../../base/errors.ts";
 import type { JsonObject } from "../../base/json.ts";
 import { Secret } from "../../base/secret.ts";
+import { judgeStored } from "../../base/stored.ts";
 import { whenChanged } from "../../base/when-changed.ts";
 import type { Machine } from "../../config/machine.ts";
 import { credentialsOf } from "../../pki/trust.ts";
@@ -75,14 +76,15 @@ export function followHoldings(): () => Promise<Holdings> {
 const GONE = { cert: "", key: Secret.of("") };
 
 export function holdingsOf(sources: Sources): Holdings {
-  const brief = JSON.parse(sources.brief) as Brief;
+  const found = judgeStored<Brief>(sources.brief, { fields: { cluster: "object", release: "object" } });
   const { record, trust, clusterId } = parseStateFile(sources.state, PATHS.stateCopy);
-  if (brief.version !== 1 || !trust) {
+  if (typeof found === "string" || !trust) {
     throw needsApply(`${OPERATOR_PATHS.brief} or the copy of the state is not one that this operator reads`);
   }
   const keyless = joinTrust(trust, () => {
     throw needsApply("a key must be written, and only the state folder has it");
   });
+  const brief = found;
   const credentials = credentialsOf(keyless);
   const update = sources.update && latestUpdate(record, [summaryOf(sources.update)]) ? sources.update : undefined;
   const installed = update?.installed ?? { release: brief.release, lockText: brief.lockText ?? "", blobs: {} };

@@ -1,7 +1,7 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { BootkeelError } from "../../../base/errors.ts";
 import { readIfPresent } from "../../../base/files.ts";
+import { openStored } from "../../../base/stored.ts";
 import { CLOSED_RULES_FILE } from "../../../render/network-policy.ts";
 import { replaceFile } from "../../system.ts";
 import { transaction } from "./nftables.ts";
@@ -26,9 +26,8 @@ export async function savedWorld(directory: string): Promise<World | undefined> 
   const path = join(directory, WORLD_FILE);
   const text = await readIfPresent(path);
   if (text === undefined) return undefined;
-  const { version, world } = JSON.parse(text) as { readonly version: number; readonly world: World };
-  if (version === 1) return world;
-  throw new BootkeelError("agent.policy-version", `${path} has format ${version}; this agent reads format 1`, {
-    fix: "It is written again once the API answers.",
-  });
+  const fix = "It is written again once the API answers.";
+  const codes = { damaged: "agent.damaged-file", newer: "agent.policy-version" };
+  const format = { name: path, codes, fields: { world: "object" }, fix, newerFix: fix } as const;
+  return openStored<{ world: World }>(text, format).world;
 }
