@@ -12,7 +12,7 @@ test("a restore that moves a running cluster wipes the old machine only once the
   const restore = ["backup", "restore", "move.backup", "--yes", "--allow-remove", "old"];
 
   project.write(on("new"));
-  await hosts.sh("new", "mkdir -p /var/lib/etcd/member/wal");
+  await hosts.sh("new", "mkdir -p /var/lib/etcd/member/wal; echo theirs > /var/lib/etcd/member/wal/0.wal");
   expect(await project.bootkeel(...restore)).toMatchObject({ stderr: expect.stringContaining("/var/lib/etcd") });
   expect(await readyNodes(project)).toEqual(["old"]);
 
