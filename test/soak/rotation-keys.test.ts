@@ -60,18 +60,18 @@ test("the service-account key's rotation stops for a bare pod, and at its end ol
   const type = "kubernetes.io/service-account-token";
   await project.kubectlApply({ apiVersion: "v1", kind: "Secret", metadata: { name: "stored", annotations }, type });
   await eventually(async () => expect(await statusFor(await storedToken())).toBe("200"));
-  const old = [await storedToken(), (await project.kubectl("create", "token", "default")).trim()];
+  const [stored, bound] = [await storedToken(), (await project.kubectl("create", "token", "default")).trim()];
   const image = await probeImage(project, "w1");
   await project.kubectl("run", "bare", `--image=${image}`, "--command", "--", "sleep", "3600");
   await project.kubectl("wait", "--for=condition=Ready", "pod/bare");
 
   const stopped = await project.bootkeel("rotate", "service-account", "--yes");
   expect(stopped).toMatchObject({ code: 1, stderr: expect.stringContaining("default/bare") });
-  for (const token of old) expect(await statusFor(token)).toBe("200");
+  for (const token of [bound, await storedToken()]) expect(await statusFor(token)).toBe("200");
 
   await project.kubectl("delete", "pod", "bare", "--grace-period=1");
   await project.must("rotate", "resume", "--yes");
-  for (const token of old) expect(await statusFor(token)).toBe("401");
+  for (const token of [bound, stored]) expect(await statusFor(token)).toBe("401");
   expect(await statusFor(await storedToken())).toBe("200");
   const mounted = ["cat", "/var/run/secrets/kubernetes.io/serviceaccount/token"];
   expect(await statusFor(await project.kubectl("exec", "deployment/web", "--", ...mounted))).toBe("200");

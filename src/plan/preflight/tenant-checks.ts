@@ -12,7 +12,7 @@ const remains: Check = function* (facts) {
     check: "remains",
     problem: "it holds the remains of another cluster",
     evidence,
-    fix: "Remove that cluster with the tool that made it, such as `kubeadm reset`, and empty the folders above.",
+    fix: "Remove that cluster with the tool that made it, such as `kubeadm reset`, and move away what else is in the folders above.",
   };
 };
 
