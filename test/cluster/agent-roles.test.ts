@@ -210,9 +210,11 @@ test("scheduled backups reach the disk and S3, are thinned to `keep`, and report
     return join(api.directory, name);
   };
   const state = JSON.stringify({
+    version: 1,
     name: "prod",
     clusterId: series.clusterId,
     recipients: [await identityToRecipient(identity)],
+    record: { machines: [], podRanges: {} },
   });
   const directory = join(api.directory, "backups");
   const { folder, command } = await configure("scheduled", {
