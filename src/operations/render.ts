@@ -79,7 +79,8 @@ function machineFiles(session: Session, config: MachineConfig, includeSecrets: b
       .map(({ path, content, mode }) => ({
         path: `${folder}/root${path}`,
         text: () => (typeof content === "string" ? content : content.reveal()),
-        mode,
+        // Whoever may read a secret on the machine, on this computer only its owner does.
+        mode: typeof content === "string" ? mode : mode & 0o700,
       })),
     {
       path: `${folder}/config.ign`,

@@ -70,6 +70,13 @@ test("a folder that has render's parts and no marker is refused, as is a file", 
   expect(tree()).toEqual(["infra", "infra/main.tf"]);
 });
 
+test("a secret is for its owner alone, whatever its mode on the machine", async () => {
+  writeFiles(home, { secret: "hunter2" });
+  const files = [{ path: "/etc/shared", content: { file: "secret" }, mode: "0644" }];
+  await run({ machineDefaults: { files } }, { includeSecrets: true });
+  expect(statSync(join(out, "machines/c1/root/etc/shared")).mode & 0o777).toBe(0o600);
+});
+
 test("a file of its own can become a folder, and a file again", async () => {
   for (const path of ["/etc/thing", "/etc/thing/deep/inside", "/etc/thing"]) {
     await run(withFile(path));
