@@ -16,7 +16,7 @@ test("a restore that moves a running cluster wipes the old machine only once the
   expect(await project.bootkeel(...restore)).toMatchObject({ stderr: expect.stringContaining("/var/lib/etcd") });
   expect(await readyNodes(project)).toEqual(["old"]);
 
-  await hosts.sh("new", "rm -r /var/lib/etcd");
+  await hosts.sh("new", "rm -r /var/lib/etcd/member");
   await hosts.sh("old", "touch /var/lib/etcd/mine");
   await project.must(...restore);
   await project.refreshKubeconfig();
