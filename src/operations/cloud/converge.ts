@@ -1,7 +1,7 @@
 import { tracked } from "../../base/events.ts";
 import { cloudOf } from "../../config/cloud.ts";
 import type { Node } from "../../kube/types.ts";
-import { guarded, lostIn } from "../../platforms/cloud/guard.ts";
+import { guarded, lostIn, removalOf } from "../../platforms/cloud/guard.ts";
 import { INFRASTRUCTURE_STEP } from "../../platforms/cloud/infrastructure.ts";
 import type { Group } from "../../platforms/cloud/model.ts";
 import type { Converged, ConvergeOptions } from "../converge.ts";
@@ -9,6 +9,7 @@ import { withLock } from "../locking.ts";
 import type { Session } from "../session.ts";
 import { addGroups, awaitNodes, retireGroup } from "./groups.ts";
 import { propose, requireOutputs } from "./proposal.ts";
+import { relearn } from "./relearn.ts";
 import { type CloudSession, refreshed } from "./session.ts";
 import { groupChanges, modelWith, wantedGroups, wantedInstances } from "./wanted.ts";
 
@@ -25,7 +26,10 @@ export async function convergeOnCloud(
 ): Promise<Converged> {
   const { infrastructure, state, task } = session;
   if (options.command !== "apply") {
-    if (!options.without && (options.only || options.planWith)) await makeMissing(session, options);
+    if (options.only || options.planWith) {
+      if (!infrastructure.model) await relearn(session);
+      await (options.without ? rehearseRemoval(session, options.without) : makeMissing(session, options));
+    }
     return converge(refreshed(session), options);
   }
   state.requireUnlocked();
@@ -75,12 +79,20 @@ export async function convergeOnCloud(
   };
 }
 
+/** A plan that will be refused is refused before the machine is drained and leaves etcd. */
+async function rehearseRemoval({ infrastructure, task }: CloudSession, name: string): Promise<void> {
+  if (infrastructure.pipeline) return;
+  const { edit, vet } = removalOf(infrastructure, [name], task);
+  await vet(await infrastructure.plan(edit(infrastructure.requireModel()), task));
+}
+
 /** Makes the machine of a replacement, or those of a restore, and leaves alone all else that is pending. */
 async function makeMissing(session: CloudSession, { only }: Pick<ConvergeOptions, "only">): Promise<void> {
   const { infrastructure, state, task } = session;
   if (infrastructure.pipeline) requireOutputs(session, only);
   else {
-    const { model } = infrastructure;
+    // Only a restore may start from nothing.
+    const model = only ? infrastructure.requireModel() : infrastructure.model;
     const kept = model?.instances.filter(({ tier }) => tier !== "bastion") ?? [];
     const isMade = (name: string): boolean => kept.some((instance) => instance.name === name);
     const added = (await wantedInstances(session)).filter(({ name }) => (only ?? name) === name && !isMade(name));

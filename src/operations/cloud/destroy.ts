@@ -1,9 +1,9 @@
-import { BootkeelError } from "../../base/errors.ts";
 import { tracked } from "../../base/events.ts";
-import { lostIn } from "../../platforms/cloud/guard.ts";
+import { refuseBlindness } from "../../platforms/cloud/blindness.ts";
 import { INFRASTRUCTURE_STEP } from "../../platforms/cloud/infrastructure.ts";
+import type { Model } from "../../platforms/cloud/model.ts";
 import { deleteBalancers, deleteVolumes } from "./release.ts";
-import type { CloudSession } from "./session.ts";
+import { type CloudSession, refreshed } from "./session.ts";
 import { modelWith } from "./wanted.ts";
 
 /** Removes what Kubernetes made in the cloud, then what OpenTofu made, and gives what still has the cluster's tag. */
@@ -14,7 +14,7 @@ export async function destroyOnCloud(
   const { infrastructure, task } = session;
   const wantsVolumes = options.deleteVolumes ?? false;
   if (infrastructure.pipeline) return [];
-  const model = infrastructure.model ?? (await modelWith(session, { instances: [], groups: [] }));
+  const model = await modelOf(session);
   const summary = "remove what OpenTofu made";
   const left = await tracked(task, { id: INFRASTRUCTURE_STEP, summary }, () =>
     infrastructure.destroy(model, wantsVolumes, task),
@@ -23,7 +23,10 @@ export async function destroyOnCloud(
   return left;
 }
 
-/** Only the cluster's own components know all that they have made, so this comes while they still run. */
+/**
+ * Only the cluster's own components know all that they have made, so this comes while they still run. It first refuses
+ * a destroy that OpenTofu could not carry out.
+ */
 export async function releaseCloud(
   session: CloudSession,
   options: { readonly deleteVolumes?: boolean },
@@ -32,16 +35,27 @@ export async function releaseCloud(
   if (infrastructure.pipeline) {
     task.emit({ type: "notice", message: "The infrastructure is your pipeline's: run `tofu destroy` afterwards." });
   }
-  if (!state.record.installed || !infrastructure.outputs) return;
-  const asked = access.controllers.map(async (controller) => (await access.apiAt(controller)).text("/readyz"));
-  if (!(await Promise.any(asked).catch(() => false))) {
-    task.emit({
-      type: "warning",
-      message: "No API server answers, so balancers and volumes that Kubernetes made stay in the cloud.",
+  const { installed, machines } = state.record;
+  if (installed && !infrastructure.pipeline && !infrastructure.model)
+    await infrastructure.recallOutputs(await modelOf(session), task);
+  // A destroy that has come as far as OpenTofu has dropped the outputs, and has done this part.
+  const releases = installed !== undefined && infrastructure.outputs !== undefined;
+  const runs = releases && (await answers(refreshed(session)));
+  if (!infrastructure.pipeline) {
+    const model = await modelOf(session);
+    const wasMade = machines.length > 0 || infrastructure.outputs !== undefined;
+    refuseBlindness(await infrastructure.sight(model, task), {
+      prefix: infrastructure.setting.prefix,
+      directory: state.directory,
+      wasMade: wasMade && !infrastructure.progress.destroyed,
+      runs,
     });
+  }
+  if (!runs) {
+    const message = "No API server answers, so balancers and volumes that Kubernetes made stay in the cloud.";
+    if (releases) task.emit({ type: "warning", message });
     return;
   }
-  await refuseBlindness(session);
   const { rollout } = loaded.cluster;
   await tracked(task, { id: "machines", summary: "remove what Kubernetes made in the cloud" }, () =>
     access.withApi(async (client) => {
@@ -51,13 +65,14 @@ export async function releaseCloud(
   );
 }
 
-/** In another account, or with another state, OpenTofu would find nothing to destroy, and the cluster would run on unowned. */
-async function refuseBlindness({ infrastructure, state, task }: CloudSession): Promise<void> {
-  // A plan can fail where destroying does not, as when an image has been deleted.
-  const change = infrastructure.model && (await infrastructure.plan(infrastructure.model, task).catch(() => undefined));
-  const names = state.record.machines.map(({ name }) => name);
-  if (!change || lostIn(change, names).length < names.length) return;
-  throw new BootkeelError("cloud.all-lost", "the cluster runs, but OpenTofu finds none of its machines", {
-    fix: "Nothing was changed. Check your credentials' account, and tofu.backend.",
-  });
+async function modelOf(session: CloudSession): Promise<Model> {
+  return session.infrastructure.model ?? modelWith(session, { instances: [], groups: [] });
+}
+
+async function answers({ access }: CloudSession): Promise<boolean> {
+  const asked = access.controllers.map(async (controller) => (await access.apiAt(controller)).text("/readyz"));
+  return Promise.any(asked).then(
+    () => true,
+    () => false,
+  );
 }

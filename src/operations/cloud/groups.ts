@@ -24,15 +24,16 @@ function nodesOf(client: KubeClient, { pool, generation }: Group): Promise<Node[
 function setGroups(
   { infrastructure, state, task }: CloudSession,
   summary: string,
-  edit: (groups: readonly Group[]) => Group[],
+  { coming = [], going = [] }: { readonly coming?: readonly Group[]; readonly going?: readonly Group[] },
 ): Promise<void> {
   const holders = state.record.machines
     .map(({ name }) => name)
     .filter((name) => infrastructure.outputs?.instances[name]);
+  const stays = (group: Group): boolean => !going.some((each) => groupName(each) === groupName(group));
   return tracked(task, { id: INFRASTRUCTURE_STEP, summary }, () =>
     infrastructure.amend(
-      (model) => ({ ...model, groups: edit(model.groups) }),
-      (change) => guarded(infrastructure, change, holders, task),
+      (model) => ({ ...model, groups: [...model.groups.filter(stays), ...coming] }),
+      (change) => guarded(infrastructure, change, holders, task, { groups: going }),
       task,
     ),
   );
@@ -40,7 +41,7 @@ function setGroups(
 
 export async function addGroups(session: CloudSession, coming: readonly Group[]): Promise<void> {
   if (coming.length === 0) return;
-  await setGroups(session, `make the group ${coming.map(groupName).join(", ")}`, (groups) => [...groups, ...coming]);
+  await setGroups(session, `make the group ${coming.map(groupName).join(", ")}`, { coming });
 }
 
 /** Returns when the group has all its Nodes, and they take pods. */
@@ -88,8 +89,6 @@ export async function retireGroup(session: CloudSession, group: Group, lock: Clu
       });
     await Promise.all(left.slice(0, rollout.maxUnavailable).map(drain));
   }
-  await setGroups(session, `delete the group ${groupName(group)}`, (groups) =>
-    groups.filter((each) => groupName(each) !== groupName(group)),
-  );
+  await setGroups(session, `delete the group ${groupName(group)}`, { going: [group] });
   for (const name of await names()) await api((client) => client.delete(`/api/v1/nodes/${name}`));
 }

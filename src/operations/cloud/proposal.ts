@@ -64,7 +64,13 @@ export async function propose(session: CloudSession, options: AssessOptions): Pr
 
   const cluster = await preview(refreshed(session, [...present, ...groups.coming]), options);
   const holders = recorded.filter((name) => !made || instances.some((instance) => instance.name === name));
-  const change = await guarded(infrastructure, await infrastructure.plan(model, task), holders, task);
+  // Those that were made from here and never joined hold nothing.
+  const known = [
+    ...(made?.instances ?? []).map(({ name }) => name),
+    ...Object.keys(infrastructure.outputs?.instances ?? {}),
+  ];
+  const named = { machines: known.filter((name) => !recorded.includes(name)), sizes: !options.only };
+  const change = await guarded(infrastructure, await infrastructure.plan(model, task), holders, task, named);
   const stale = new Map([...outdated, ...change.lost.map((name) => [name, ["it is gone from the cloud"]] as const)]);
   const { renewed, warnings } = options.only ? { renewed: [], warnings: [] } : sortOut(session, stale);
 

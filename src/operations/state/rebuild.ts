@@ -12,6 +12,8 @@ import { FAN_OUT } from "../../plan/observe/index.ts";
 import { factsOf } from "../../plan/observed.ts";
 import { StateFolder } from "../../state/folder.ts";
 import { parseStateFile, splitTrust } from "../../state/format.ts";
+import { relearn } from "../cloud/relearn.ts";
+import { onCloud } from "../cloud/session.ts";
 import { type CommonOptions, type Session, trustOf, withSession } from "../session.ts";
 import { surveyMachines } from "../survey.ts";
 import { readClusterFiles } from "./machine-files.ts";
@@ -43,9 +45,24 @@ export async function rebuildState(loaded: LoadedCluster, options: RebuildOption
     const { state, task } = session;
     if (options.newKey && !state.unlocked)
       await state.rekey(salvageTrust(trustOf(session), await gatherSecrets(session)), task);
+    await rebuildInfrastructure(session);
     const { directory, generation, unlocked, recipients, trust } = state;
     return { directory, from, generation, unlocked, recipients, lost: trust ? lostAuthorities(trust) : [] };
   });
+}
+
+/** The keys are back whatever happens here, so a failure is only a warning. */
+async function rebuildInfrastructure(session: Session): Promise<void> {
+  const cloud = onCloud(session);
+  if (!cloud || cloud.infrastructure.pipeline || !session.state.record.installed) return;
+  let why = "OpenTofu's state is empty. Bring infra/ back from where the cluster was made, or check tofu.backend.";
+  try {
+    if (await relearn(cloud)) return;
+  } catch (error) {
+    if (!(error instanceof BootkeelError) || session.task.signal.aborted) throw error;
+    why = [`${error.message}.`, ...error.evidence.slice(0, 1), error.fix].join(" ");
+  }
+  session.task.emit({ type: "warning", message: `The record of the infrastructure was not rebuilt: ${why}` });
 }
 
 async function latestCopy(session: Session): Promise<{ from: string; text: string }> {

@@ -4,6 +4,7 @@ import {
   base64,
   byKey,
   groupName,
+  groupResource,
   hasPublicAddress,
   type Model,
   machineResource,
@@ -91,7 +92,7 @@ export function declareGroups({ stack, model, network, firewall, targetGroups }:
   const { prefix, settings } = model;
   for (const group of model.groups) {
     const { shape, pool } = group;
-    const [label, name] = [`pool_${groupName(group)}`, `${prefix}-${groupName(group)}`];
+    const [label, name] = [groupResource(group), `${prefix}-${groupName(group)}`];
     const tags = tagsOf(model, name);
     const image = imageOf(stack, shape.image);
     const template = stack.resource("aws_launch_template", label, {

@@ -5,6 +5,7 @@ import {
   base64,
   byKey,
   groupName,
+  groupResource,
   hasPublicAddress,
   machineResource,
   type Outputs,
@@ -101,7 +102,7 @@ export function declareInstances(
 
 export function declareGroups(site: Site, firewall: Firewall, backEnds: readonly BackEnd[]): void {
   for (const group of site.model.groups) {
-    site.stack.resource("azurerm_linux_virtual_machine_scale_set", `pool_${groupName(group)}`, {
+    site.stack.resource("azurerm_linux_virtual_machine_scale_set", groupResource(group), {
       name: groupName(group),
       sku: group.shape.type,
       instances: group.pool.count,

@@ -1,12 +1,26 @@
 import { BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import type { Change, Infrastructure } from "./infrastructure.ts";
-import { machineResource } from "./model.ts";
-import { labelOf } from "./stack.ts";
-import type { ResourceChange } from "./tofu.ts";
+import { BASTION, type Group, type Model } from "./model.ts";
+import { holdsMachines, isGroup, isMachine, removes } from "./resources.ts";
+import type { PlanDetails, ResourceChange } from "./tofu.ts";
+
+/** What an operation has named. No other machine or group may lose an instance to its plan. */
+export interface Named {
+  readonly machines?: readonly string[];
+  readonly groups?: readonly Group[];
+  /** The groups' sizes are the file's, and the user is shown the plan. */
+  readonly sizes?: boolean;
+}
+
+/** A group's size on AWS, Azure and Google Cloud. */
+const SIZES = ["desired_capacity", "instances", "target_size"];
+
+const CATCH_UP =
+  "If someone else has changed the cluster, take in their cluster file, run `bootkeel state rebuild`, and try again.";
 
 function changesTo(name: string, { changes }: Pick<Change, "changes">): ResourceChange[] {
-  return changes.filter(({ address }) => address.endsWith(`.${labelOf(machineResource(name))}`));
+  return changes.filter(({ address }) => isMachine(address, name));
 }
 
 /** Those of these machines, which ought to exist, that the plan would make. */
@@ -16,19 +30,56 @@ export function lostIn(change: Pick<Change, "changes">, names: readonly string[]
 
 /** These machines hold the cluster, so only a drain and etcd's own membership may take one away. */
 function refuseLosses(change: Pick<Change, "changes">, names: readonly string[]): void {
-  const doomed = names.flatMap((name) =>
-    changesTo(name, change).filter(({ action }) => action === "replace" || action === "delete"),
-  );
+  const doomed = names.flatMap((name) => changesTo(name, change).filter(removes));
   if (doomed.length === 0) return;
   throw new BootkeelError(
     "cloud.would-replace",
     "OpenTofu would delete machines that hold the cluster, with their disks",
     {
       evidence: doomed.map(({ address, action }) => `${action} ${address}`),
-      fix: "Nothing was changed. Undo what causes it, in the file or in the cloud, or use `bootkeel machine replace` on each in turn.",
+      fix: `Nothing was changed. ${CATCH_UP} Otherwise undo what causes it, in the file or in the cloud, or use \`bootkeel machine replace\` on each in turn.`,
       badInput: true,
     },
   );
+}
+
+/** The machines and groups that the plan would delete or replace unasked. `leaving` was asked for by an earlier run. */
+export function unnamedIn(
+  { changes }: Pick<Change, "changes">,
+  { machines = [], groups = [] }: Named,
+  leaving: readonly string[] = [],
+): string[] {
+  const isAsked = ({ address, action, reason }: ResourceChange): boolean =>
+    // The bastion holds nothing, and what was never finished can only be made again.
+    [BASTION, ...machines].some((name) => isMachine(address, name)) ||
+    groups.some((group) => isGroup(address, group)) ||
+    (action === "replace" ? reason === "tainted" : leaving.includes(address));
+  return changes
+    .filter((each) => removes(each) && holdsMachines(each.address) && !isAsked(each))
+    .map(({ address, action }) => `${action} ${address}`);
+}
+
+export function shrunkIn({ resource_changes = [] }: PlanDetails): string[] {
+  return resource_changes.flatMap(({ address, change: { before, after } }) =>
+    SIZES.filter((key) => isGroup(address) && Number(after?.[key]) < Number(before?.[key])).map(
+      (key) => `shrink ${address} from ${before?.[key]} to ${after?.[key]}`,
+    ),
+  );
+}
+
+/** It goes by the plan and not by Bootkeel's record, which knows nothing of what a colleague has made. */
+async function refuseUnnamed(infrastructure: Infrastructure, change: Change, named: Named, task: Task): Promise<void> {
+  const evidence = unnamedIn(change, named, infrastructure.progress.leaving);
+  if (!named.sizes && change.changes.some(({ address, action }) => action === "update" && isGroup(address)))
+    evidence.push(...shrunkIn(await infrastructure.details(change, task)));
+  if (evidence.length === 0) return;
+  throw new BootkeelError("cloud.would-replace", "OpenTofu would delete machines that this command is not about", {
+    evidence,
+    fix:
+      `OpenTofu has changed nothing. ${CATCH_UP} The file must have these as they now are, and tofu.backend must be ` +
+      "this cluster's alone. What nobody needs, you can delete in the cloud.",
+    badInput: true,
+  });
 }
 
 /**
@@ -40,6 +91,7 @@ export async function guarded(
   change: Change,
   holders: readonly string[],
   task: Task,
+  named: Named = {},
 ): Promise<Change & { readonly lost: readonly string[] }> {
   const lost = lostIn(change, holders);
   if (lost.length > 0 && lost.length === holders.length) {
@@ -55,5 +107,20 @@ export async function guarded(
     safe,
     holders.filter((name) => !lost.includes(name)),
   );
+  await refuseUnnamed(infrastructure, safe, { ...named, machines: [...(named.machines ?? []), ...lost] }, task);
   return { ...safe, lost };
+}
+
+/** How to take these machines out of the model, and how to check the plan for that. */
+export function removalOf(
+  infrastructure: Infrastructure,
+  machines: readonly string[],
+  task: Task,
+): { edit(model: Model): Model; vet(change: Change): Promise<Change> } {
+  const holders = (): string[] =>
+    Object.keys(infrastructure.outputs?.instances ?? {}).filter((name) => name !== BASTION && !machines.includes(name));
+  return {
+    edit: (model) => ({ ...model, instances: model.instances.filter(({ name }) => !machines.includes(name)) }),
+    vet: (change) => guarded(infrastructure, change, holders(), task, { machines }),
+  };
 }

@@ -10,6 +10,7 @@ import type { Setting } from "./describe.ts";
 import { baseFiles, type Files, OUTPUT, resourceFiles, searchFiles } from "./files.ts";
 import { type KnownOutputs, type Made, parseOutputs, readJson, readMade, writeMade } from "./made.ts";
 import { BASTION, type Model } from "./model.ts";
+import { holdsMachines, isResource, removes } from "./resources.ts";
 import * as tofu from "./tofu.ts";
 import type { Message } from "./tofu-process.ts";
 
@@ -17,6 +18,16 @@ export const INFRASTRUCTURE_STEP = "infrastructure";
 
 export interface Change extends tofu.SavedPlan {
   readonly model: Model;
+}
+
+/** What destroying would start from. */
+export interface Sighting {
+  /** The addresses in OpenTofu's state. */
+  readonly listed: readonly string[];
+  /** Those of them that the cloud shows to these credentials. */
+  readonly found: readonly string[];
+  /** The prefix of the cluster whose state it is, once an apply has finished. */
+  readonly owner?: string;
 }
 
 /** One cluster's OpenTofu state, and Bootkeel's record of it. */
@@ -28,6 +39,7 @@ export class Infrastructure {
   readonly #hostKeys: string;
   #model: Model | undefined;
   #outputs: KnownOutputs | undefined;
+  #progress: Pick<Made, "leaving" | "destroyed">;
   #busy: Promise<unknown> = Promise.resolve();
 
   constructor(setting: Setting, stateDirectory: string) {
@@ -39,6 +51,7 @@ export class Infrastructure {
     const made = this.pipeline ? undefined : readMade(this.directory);
     this.#model = made?.model;
     this.#outputs = made?.outputs;
+    this.#progress = { leaving: made?.leaving, destroyed: made?.destroyed };
     if (this.pipeline && existsSync(this.pipeline)) {
       this.#outputs = parseOutputs(
         readJson(this.pipeline, "Save `tofu output -json` there."),
@@ -55,6 +68,11 @@ export class Infrastructure {
 
   get outputs(): KnownOutputs | undefined {
     return this.#outputs;
+  }
+
+  /** How far an interrupted run came. */
+  get progress(): Pick<Made, "leaving" | "destroyed"> {
+    return this.#progress;
   }
 
   /** The cluster file, with the API's name and whatever else only the cloud knows. */
@@ -89,15 +107,45 @@ export class Infrastructure {
     return tofu.show(this.#workspace(this.files(change.model)), change, task);
   }
 
-  /** For a state folder that was rebuilt, or a run that was killed at its very end. It saves nothing. */
-  async recallOutputs(model: Model, task: Task): Promise<void> {
+  /**
+   * For a record that is lost or behind, or a run that was killed at its very end. It drops the instances that have
+   * since been deleted or replaced, saves no record, and says whether OpenTofu's state has outputs.
+   */
+  async recallOutputs(model: Model, task: Task): Promise<boolean> {
     const printed = await tofu.output(this.#workspace(this.files(model)), task);
-    if (Object.hasOwn(Object(printed), OUTPUT)) this.#outputs = parseOutputs(printed, model.prefix, "OpenTofu's state");
+    if (!Object.hasOwn(Object(printed), OUTPUT)) return false;
+    const outputs = parseOutputs(printed, model.prefix, "OpenTofu's state");
+    const gone = this.#forgetReplaced(outputs);
+    this.#model &&= { ...this.#model, instances: this.#model.instances.filter(({ name }) => !gone.includes(name)) };
+    this.#outputs = outputs;
+    return true;
+  }
+
+  /** Records this as what exists, and runs nothing. */
+  adopt(model: Model): Promise<void> {
+    return this.#save({ model, outputs: this.#outputs, leaving: this.#progress.leaving });
+  }
+
+  async listed(model: Model, task: Task): Promise<string[]> {
+    return (await tofu.list(this.#bare(model), task)).filter(isResource);
+  }
+
+  /** It looks nothing up, and so works where a plan does not, as when an image has been deleted. */
+  async sight(model: Model, task: Task): Promise<Sighting> {
+    const listed = await this.listed(model, task);
+    if (listed.length === 0) return { listed, found: [] };
+    const printed = (await tofu.output(this.#bare(model), task)) as Record<string, { value?: { prefix?: string } }>;
+    const { changes } = await tofu.plan(this.#bare(model), task, "-destroy");
+    const found = changes.filter(removes).map(({ address }) => address);
+    return { listed, found: found.filter(isResource), owner: printed[OUTPUT]?.value?.prefix };
   }
 
   async apply(change: Change, task: Task): Promise<void> {
     const { model, changes } = change;
-    await this.#save({ model, outputs: this.#outputs });
+    const leaving = changes.flatMap(({ address, action }) =>
+      action === "delete" && holdsMachines(address) ? [address] : [],
+    );
+    await this.#save({ model, outputs: this.#outputs, ...(leaving.length > 0 && { leaving }) });
     const workspace = this.#workspace(this.files(model));
     const isNeeded = changes.length > 0 || change.changesOutputs;
     const known =
@@ -119,15 +167,19 @@ export class Infrastructure {
 
   /** Changes what was last asked for, and nothing that is pending in the file. Such changes take turns. */
   amend(edit: (model: Model) => Model, vet: (change: Change) => Change | Promise<Change>, task: Task): Promise<void> {
-    const work = this.#busy.then(async () => {
-      if (this.#model) return this.apply(await vet(await this.plan(edit(this.#model), task)), task);
-      throw new BootkeelError("cloud.not-recorded", "the state folder has no record of the infrastructure", {
-        where: this.directory,
-        fix: "Run `bootkeel apply` first, which makes one.",
-      });
-    });
+    const work = this.#busy.then(async () =>
+      this.apply(await vet(await this.plan(edit(this.requireModel()), task)), task),
+    );
     this.#busy = work.catch(() => {});
     return work;
+  }
+
+  requireModel(): Model {
+    if (this.#model) return this.#model;
+    throw new BootkeelError("cloud.not-recorded", "the state folder has no record of the infrastructure", {
+      where: this.directory,
+      fix: "Bring infra/ back from where the cluster was made. Or check tofu.backend, and run `bootkeel state rebuild`.",
+    });
   }
 
   /** Gives what still has the cluster's tag. */
@@ -144,7 +196,7 @@ export class Infrastructure {
         (found) => !gone.some((id) => found.endsWith(id)),
       );
     };
-    await this.#save({ model });
+    await this.#save({ model, destroyed: this.#progress.destroyed });
     try {
       if (cloud.volumeHolders && !deleteVolumes) await tofu.forget(this.#workspace(files), cloud.volumeHolders, task);
       const onMessage = (message: Message): void => {
@@ -158,12 +210,17 @@ export class Infrastructure {
       const fix = "The state folder is kept. Delete what stands in the way, and run `bootkeel destroy` again.";
       throw new BootkeelError("destroy.incomplete", error.message, { evidence, fix });
     }
+    await this.#save({ model, destroyed: true });
     const left = await search().catch((error: unknown) => [
       `whatever has the tag ${model.prefix}: the search failed (${messageOf(error)})`,
     ]);
     for (const folder of [this.directory, tofu.cacheOf(this.#workspace(files))])
       await rm(folder, { recursive: true, force: true });
     return left;
+  }
+
+  #bare(model: Model): tofu.Workspace {
+    return this.#workspace(baseFiles(this.setting.cloud, model, this.setting.settings.tofu));
   }
 
   #workspace(files: Files): tofu.Workspace {
@@ -180,14 +237,18 @@ export class Infrastructure {
     await writeMade(this.directory, made);
     this.#model = made.model;
     this.#outputs = made.outputs;
+    this.#progress = { leaving: made.leaving, destroyed: made.destroyed };
   }
 
-  /** A new instance has a new host key. */
-  #forgetReplaced(now: KnownOutputs): void {
-    for (const [name, { id, publicAddress }] of Object.entries(this.#outputs?.instances ?? {})) {
-      if (now.instances[name]?.id === id) continue;
+  /** A new instance has a new host key. Gives the names of the instances that are no more. */
+  #forgetReplaced(now: KnownOutputs): string[] {
+    const gone = Object.entries(this.#outputs?.instances ?? {}).filter(
+      ([name, { id }]) => now.instances[name]?.id !== id,
+    );
+    for (const [name, { publicAddress }] of gone) {
       forgetKey({ file: this.#hostKeys, name: name === BASTION ? `jump/${publicAddress}` : name });
     }
+    return gone.map(([name]) => name);
   }
 }
 

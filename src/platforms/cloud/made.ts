@@ -16,13 +16,27 @@ export type KnownOutputs = Outputs & { readonly zones: Readonly<Record<string, s
 export interface Made {
   readonly model: Model;
   readonly outputs?: KnownOutputs;
+  /** The addresses of the machines and groups that an unfinished run was deleting. */
+  readonly leaving?: readonly string[];
+  /** `tofu destroy` has finished, so an empty state is no sign of a lost one. */
+  readonly destroyed?: boolean;
 }
 
 export function readMade(directory: string): Made | undefined {
   const file = join(directory, FILE);
   if (!existsSync(file)) return undefined;
-  const { version, ...made } = readJson(file, "Restore it from your version control.") as Made & { version: number };
-  if (version > VERSION) throw tooNew(file);
+  const fix = "Restore it from your version control, or move it away and run `bootkeel state rebuild`.";
+  const value = readJson(file, fix);
+  if ((versioned.safeParse(value).data?.version ?? 0) > VERSION) throw tooNew(file);
+  const { error } = record.safeParse(value);
+  if (error) {
+    throw new BootkeelError("cloud.unreadable", "the record of the infrastructure is damaged", {
+      where: file,
+      evidence: error.issues.map(({ path, message }) => `${path.join(".") || FILE}: ${message}`),
+      fix,
+    });
+  }
+  const { version: _, ...made } = value as Made & { version: number };
   return made;
 }
 
@@ -46,6 +60,25 @@ const outputs = z.object({
   ),
   balancers: z.record(z.string(), z.string().regex(/^\w[\w.-]*$/)),
   facts: texts,
+});
+
+const versioned = z.object({ version: z.int() });
+const shape = z.object({ type: z.string(), image: z.object({}), disk: z.object({}), userData: z.string() });
+const objects = z.array(z.object({}));
+const record = z.object({
+  version: z.literal(VERSION),
+  model: z.object({
+    prefix: z.string(),
+    settings: z.object({ zones: z.array(z.string()), network: z.object({}) }),
+    tiers: z.array(z.string()),
+    rules: objects,
+    balancers: objects,
+    instances: z.array(z.object({ name: z.string(), tier: z.string(), zone: z.string(), shape })),
+    groups: z.array(z.object({ pool: z.object({ name: z.string(), count: z.int() }), generation: z.string(), shape })),
+  }),
+  outputs: outputs.optional(),
+  leaving: z.array(z.string()).optional(),
+  destroyed: z.boolean().optional(),
 });
 
 /** Reads what `tofu output -json` prints. */

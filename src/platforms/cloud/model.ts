@@ -144,6 +144,11 @@ export function groupName({ pool, generation }: Group): string {
   return `${pool.name}-${generation}`;
 }
 
+/** The name of a group's resources, and of no others. */
+export function groupResource(group: Group): string {
+  return `pool_${groupName(group)}`;
+}
+
 export function hasPublicAddress({ settings }: Pick<Model, "settings">, tier: Tier): boolean {
   return tier === "bastion" || !settings.private;
 }

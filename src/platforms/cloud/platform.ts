@@ -14,9 +14,9 @@ import type { Platform, PlatformContext } from "../platform.ts";
 import { API_PORT } from "../ports.ts";
 import { sshPlatform } from "../ssh/platform.ts";
 import { prefixOf } from "./describe.ts";
-import { guarded } from "./guard.ts";
+import { removalOf } from "./guard.ts";
 import { Infrastructure } from "./infrastructure.ts";
-import { BASTION, type Cloud, type Model } from "./model.ts";
+import { BASTION, type Cloud } from "./model.ts";
 import { type Placed, placeMachines } from "./placement.ts";
 import { GUARD_UNIT } from "./units.ts";
 
@@ -71,19 +71,15 @@ export function cloudPlatform(context: PlatformContext, cloud: Cloud): Platform 
       await Promise.all(machines.map((machine) => awaitReady(machine, connect, task)));
     },
     async remove(machines, task) {
-      const stays = ({ name }: { name: string }): boolean => !machines.some((machine) => machine.name === name);
-      const others = (model: Model): Model => ({ ...model, instances: model.instances.filter(stays) });
+      const names = machines.map(({ name }) => name);
       if (infrastructure.pipeline) {
-        const names = machines.map(({ name }) => name).join(", ");
         task.emit({
           type: "notice",
-          message: `Render again and run your pipeline, to delete the instance of ${names}.`,
+          message: `Render again and run your pipeline, to delete the instance of ${names.join(", ")}.`,
         });
       } else {
-        const holders = Object.keys(infrastructure.outputs?.instances ?? {}).filter(
-          (name) => name !== BASTION && stays({ name }),
-        );
-        await infrastructure.amend(others, (change) => guarded(infrastructure, change, holders, task), task);
+        const { edit, vet } = removalOf(infrastructure, names, task);
+        await infrastructure.amend(edit, vet, task);
       }
       await overSsh.remove(machines, task);
     },

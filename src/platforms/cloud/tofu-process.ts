@@ -13,7 +13,7 @@ export interface Message {
     readonly detail?: string;
     readonly address?: string;
   };
-  readonly change?: { readonly resource: { readonly addr: string }; readonly action: string };
+  readonly change?: { readonly resource: { readonly addr: string }; readonly action: string; readonly reason?: string };
   readonly hook?: {
     readonly resource: { readonly addr: string };
     readonly action?: string;

@@ -27,6 +27,8 @@ export interface ResourceChange {
   readonly address: string;
   /** `create`, `update`, `replace`, `delete` and some rarer ones. */
   readonly action: string;
+  /** `tainted` for a resource whose making failed. */
+  readonly reason?: string;
 }
 
 export interface SavedPlan {
@@ -45,13 +47,13 @@ export interface PlanDetails {
 }
 
 /** It takes no lock and writes no state. OpenTofu refuses to apply a plan whose state has moved on. */
-export async function plan(workspace: Workspace, task: Task): Promise<SavedPlan> {
+export async function plan(workspace: Workspace, task: Task, ...flags: readonly string[]): Promise<SavedPlan> {
   const changes: ResourceChange[] = [];
   let [changesOutputs, file] = [false, Buffer.alloc(0)];
-  await run(workspace, ["plan", "-json", "-lock=false", `-out=${PLAN}`], task, {
+  await run(workspace, ["plan", "-json", "-lock=false", `-out=${PLAN}`, ...flags], task, {
     onMessage({ type, change, outputs = {} }) {
       if (type === "planned_change" && change && change.action !== "read")
-        changes.push({ address: change.resource.addr, action: change.action });
+        changes.push({ address: change.resource.addr, action: change.action, reason: change.reason });
       changesOutputs ||= Object.values(outputs).some(({ action }) => action !== "noop");
     },
     async collect(folder) {
@@ -92,12 +94,17 @@ export async function destroy(workspace: Workspace, onMessage: (message: Message
   });
 }
 
-/** Leaves resources in the cloud, and takes them out of the state. */
-export async function forget(workspace: Workspace, addresses: readonly string[], task: Task): Promise<void> {
-  const held = await run(workspace, ["state", "list"], task).catch((error: unknown): string[] => {
+/** The addresses in the state. It does not ask the cloud. */
+export function list(workspace: Workspace, task: Task): Promise<string[]> {
+  return run(workspace, ["state", "list"], task).catch((error: unknown): string[] => {
     if (error instanceof BootkeelError && /No state file/i.test(error.evidence.join())) return [];
     throw error;
   });
+}
+
+/** Leaves resources in the cloud, and takes them out of the state. */
+export async function forget(workspace: Workspace, addresses: readonly string[], task: Task): Promise<void> {
+  const held = await list(workspace, task);
   const present = addresses.filter((address) => held.includes(address));
   if (present.length > 0) await run(workspace, ["state", "rm", ...present], task);
 }

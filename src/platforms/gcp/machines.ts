@@ -3,6 +3,7 @@ import {
   balancersOf,
   byKey,
   groupName,
+  groupResource,
   hasPublicAddress,
   type Image,
   labelsOf,
@@ -113,7 +114,7 @@ export function declareGroups(site: Site): BackEnd[] {
   const { stack, model } = site;
   return model.groups.map((group) => {
     const { shape } = group;
-    const [label, name] = [`pool_${groupName(group)}`, `${model.prefix}-${groupName(group)}`];
+    const [label, name] = [groupResource(group), `${model.prefix}-${groupName(group)}`];
     const { sizeGiB, type, iops } = shape.disk;
     const template = stack.resource("google_compute_region_instance_template", label, {
       name_prefix: `${model.prefix}-${group.generation}-`,

@@ -1,0 +1,27 @@
+import { type Group, groupResource, machineResource } from "./model.ts";
+import { labelOf } from "./stack.ts";
+import type { ResourceChange } from "./tofu.ts";
+
+/** As opposed to a look-up. */
+export function isResource(address: string): boolean {
+  return /^(?!data\.)[\w-]+\.\S/.test(address);
+}
+
+/** Of that machine, or of any. */
+export function isMachine(address: string, name?: string): boolean {
+  return name === undefined ? /^\w+\.machine_/.test(address) : address.endsWith(`.${labelOf(machineResource(name))}`);
+}
+
+/** Of that group, or of any. Its template is left out: no instance goes with one. */
+export function isGroup(address: string, group?: Group): boolean {
+  if (!/^\w+(?<!_template)\.pool_/.test(address)) return false;
+  return group === undefined || address.endsWith(`.${labelOf(groupResource(group))}`);
+}
+
+export function holdsMachines(address: string): boolean {
+  return isMachine(address) || isGroup(address);
+}
+
+export function removes({ action }: ResourceChange): boolean {
+  return action === "delete" || action === "replace";
+}
