@@ -52,6 +52,10 @@ function* shape(cloud: CloudWithType, at: Path, role: Role, settings: MachineSet
   if (os.version) yield refuse("os.version", "cannot be looked up on a cloud", "Pin an image with instance.image.");
   if (!usesIgnition(os) && settings.snippets?.length)
     yield refuse("snippets", `need Ignition, which ${os.name} lacks`, "Use files and hooks.");
+  if (!usesIgnition(os) && os.kernelArguments.length > 0)
+    yield refuse("os.kernelArguments", `need Ignition, which ${os.name} lacks`, "Put them in an image of your own.");
+  if (!usesIgnition(os) && os.updates === "rolling")
+    yield refuse("os.updates", `cannot be rolling on ${os.name}`, "Remove it, or choose fedora-coreos or flatcar.");
   const unpublished = {
     aws: false,
     azure: os.name === "fedora-coreos",

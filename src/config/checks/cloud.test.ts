@@ -32,6 +32,8 @@ test.each([
   [file("aws", "", "machineDefaults: {instance: {zone: z}}"), "not among the platform's zones"],
   [file("aws", "", "machines: [{name: c1, role: control-plane, address: 10.0.0.5}]"), "only in a network of your own"],
   [file("aws", "", `${POOL}, os: {name: debian}, join: {addresses: 10.0.0.0/20}}]`), "debian is set up over SSH"],
+  [file("aws", "", "machineDefaults: {os: {name: debian, kernelArguments: [quiet]}}"), "which debian lacks"],
+  [file("aws", "", "machineDefaults: {os: {name: ubuntu, updates: rolling}}"), "cannot be rolling on ubuntu"],
   [file("azure"), "has no fedora-coreos"],
   [file("gcp", "tags: {Team: A}"), "is no tag on gcp"],
   [file("gcp", "controllerManager: true", ISSUER), "start it with prod-"],

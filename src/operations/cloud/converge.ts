@@ -5,10 +5,10 @@ import { guarded, lostIn, removalOf } from "../../platforms/cloud/guard.ts";
 import { INFRASTRUCTURE_STEP } from "../../platforms/cloud/infrastructure.ts";
 import type { Group } from "../../platforms/cloud/model.ts";
 import type { Converged, ConvergeOptions } from "../converge.ts";
-import { withLock } from "../locking.ts";
+import { refuseIfLocked, withLock } from "../locking.ts";
 import type { Session } from "../session.ts";
 import { addGroups, awaitNodes, retireGroup } from "./groups.ts";
-import { propose, requireOutputs } from "./proposal.ts";
+import { preview, propose, requireOutputs } from "./proposal.ts";
 import { relearn } from "./relearn.ts";
 import { type CloudSession, refreshed } from "./session.ts";
 import { groupChanges, modelWith, wantedGroups, wantedInstances } from "./wanted.ts";
@@ -26,15 +26,23 @@ export async function convergeOnCloud(
 ): Promise<Converged> {
   const { infrastructure, state, task } = session;
   if (options.command !== "apply") {
-    if (options.only || options.planWith) {
-      if (!infrastructure.model) await relearn(session);
-      await (options.without ? rehearseRemoval(session, options.without) : makeMissing(session, options));
+    if (!options.only && !options.planWith) return converge(refreshed(session), options);
+    state.requireUnlocked();
+    if (!infrastructure.model) await relearn(session);
+    if (options.without) {
+      await rehearseRemoval(session, options.without);
+      return converge(refreshed(session), options);
     }
-    return converge(refreshed(session), options);
+    // A new instance is billed, so the question comes first.
+    await options.review?.(await preview(refreshed(session), options));
+    await makeMissing(session, options);
+    return converge(refreshed(session), { ...options, review: undefined });
   }
   state.requireUnlocked();
   const { plan, change, groups, renewed } = await propose(session, options);
   if (plan.steps.length > 0) await options.review?.(plan);
+  // OpenTofu can end instances, and runs before the lock is taken.
+  if (change?.changes.length && state.record.installed && !options.lock) await refuseIfLocked(session);
   // The cluster's id is saved first, so that whatever an interrupted run has made can be found and removed.
   await state.save({}, task);
   const held = [...(infrastructure.model?.groups ?? groups.kept), ...groups.coming];

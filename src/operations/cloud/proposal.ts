@@ -4,7 +4,7 @@ import type { Machine } from "../../config/machine.ts";
 import type { Plan, Step } from "../../plan/step.ts";
 import { guarded } from "../../platforms/cloud/guard.ts";
 import { type Change, INFRASTRUCTURE_STEP } from "../../platforms/cloud/infrastructure.ts";
-import { groupName, type Model } from "../../platforms/cloud/model.ts";
+import { groupName } from "../../platforms/cloud/model.ts";
 import { refuseKeyless } from "../../platforms/cloud/user-data.ts";
 import { type AssessOptions, assess } from "../assess.ts";
 import { withFileDiffs } from "../file-diffs.ts";
@@ -17,6 +17,7 @@ import {
   groupChanges,
   instanceChanges,
   modelWith,
+  narrowed,
   refuseMove,
   wantedGroups,
   wantedInstances,
@@ -57,10 +58,11 @@ export async function propose(session: CloudSession, options: AssessOptions): Pr
   if (forgotten) state.requireUnlocked();
   const asked = wantedGroups(session, state.trust, kubernetes, forgotten);
   const present = made?.groups ?? (forgotten ? asked : []);
-  const groups = groupChanges(present, options.only || options.prepareOnly ? present : asked);
+  const isNarrow = Boolean(options.only || options.prepareOnly);
+  const groups = groupChanges(present, isNarrow ? present : asked);
   const whole = await modelWith(session, { instances, groups: groups.kept });
   if (made && recorded.length > 0) refuseMove(session, made, whole);
-  const model: Model = made && options.only ? { ...made, instances: whole.instances } : whole;
+  const model = made && isNarrow ? narrowed(made, whole, options.only) : whole;
 
   const cluster = await preview(refreshed(session, [...present, ...groups.coming]), options);
   const holders = recorded.filter((name) => !made || instances.some((instance) => instance.name === name));
@@ -69,10 +71,10 @@ export async function propose(session: CloudSession, options: AssessOptions): Pr
     ...(made?.instances ?? []).map(({ name }) => name),
     ...Object.keys(infrastructure.outputs?.instances ?? {}),
   ];
-  const named = { machines: known.filter((name) => !recorded.includes(name)), sizes: !options.only };
+  const named = { machines: known.filter((name) => !recorded.includes(name)), sizes: !isNarrow };
   const change = await guarded(infrastructure, await infrastructure.plan(model, task), holders, task, named);
   const stale = new Map([...outdated, ...change.lost.map((name) => [name, ["it is gone from the cloud"]] as const)]);
-  const { renewed, warnings } = options.only ? { renewed: [], warnings: [] } : sortOut(session, stale);
+  const { renewed, warnings } = isNarrow ? { renewed: [], warnings: [] } : sortOut(session, stale);
 
   const differences = await differencesOf(infrastructure, change, task);
   const first = differences.length > 0 ? [step(INFRASTRUCTURE_STEP, "run OpenTofu", { differences })] : [];
@@ -93,7 +95,7 @@ export async function propose(session: CloudSession, options: AssessOptions): Pr
 }
 
 /** Machines that have yet to be made count as blank, so their steps can be shown. */
-async function preview(session: CloudSession, options: AssessOptions): Promise<Plan> {
+export async function preview(session: CloudSession, options: AssessOptions): Promise<Plan> {
   const { installed, machines } = session.state.record;
   const isNew = ({ name }: Machine): boolean => !installed || !machines.some((machine) => machine.name === name);
   const survey = async (all: readonly Machine[]): Promise<{ missing: string[]; stopped: string[] }> => ({

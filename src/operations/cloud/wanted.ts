@@ -109,6 +109,17 @@ export function instanceChanges(
   return { instances: [...staying, ...frozen.values()], outdated };
 }
 
+/** For an apply that leaves pending changes alone: it adds the instances that are lacking, and changes only that of `only`. */
+export function narrowed(made: Model, whole: Model, only: string | undefined): Model {
+  const find = ({ instances }: Model, name: string): Instance | undefined =>
+    instances.find((each) => each.name === name);
+  const instances = [
+    ...made.instances.map((instance) => (instance.name === only && find(whole, only)) || instance),
+    ...whole.instances.filter(({ name }) => !find(made, name)),
+  ];
+  return { ...made, instances, tiers: [...new Set([...made.tiers, ...instances.map(({ tier }) => tier)])] };
+}
+
 /** Everything else stands on these. */
 export function refuseMove({ loaded }: CloudSession, was: Model, now: Model): void {
   const fixed = ({

@@ -4,11 +4,27 @@ import { join } from "node:path";
 import * as z from "zod";
 import { BootkeelError, messageOf } from "../../base/errors.ts";
 import { replaceFile } from "../../base/files.ts";
+import { openStored, type StoredFormat, storedError } from "../../base/stored.ts";
 import { OUTPUT, OUTPUTS_VERSION } from "./files.ts";
 import type { Model, Outputs } from "./model.ts";
 
 const VERSION = 1;
 const FILE = "made.json";
+const FORMAT: StoredFormat = {
+  name: FILE,
+  codes: { damaged: "cloud.unreadable", newer: "cloud.too-new" },
+  fields: {
+    "model.prefix": "string",
+    "model.settings.zones": "array",
+    "model.settings.network": "object",
+    "model.tiers": "array",
+    "model.rules": "array",
+    "model.balancers": "array",
+    "model.instances": "array",
+    "model.groups": "array",
+  },
+  fix: "Restore it from your version control, or move it away and run `bootkeel state rebuild`.",
+};
 
 export type KnownOutputs = Outputs & { readonly zones: Readonly<Record<string, string>> };
 
@@ -25,18 +41,8 @@ export interface Made {
 export function readMade(directory: string): Made | undefined {
   const file = join(directory, FILE);
   if (!existsSync(file)) return undefined;
-  const fix = "Restore it from your version control, or move it away and run `bootkeel state rebuild`.";
-  const value = readJson(file, fix);
-  if ((versioned.safeParse(value).data?.version ?? 0) > VERSION) throw tooNew(file);
-  const { error } = record.safeParse(value);
-  if (error) {
-    throw new BootkeelError("cloud.unreadable", "the record of the infrastructure is damaged", {
-      where: file,
-      evidence: error.issues.map(({ path, message }) => `${path.join(".") || FILE}: ${message}`),
-      fix,
-    });
-  }
-  const { version: _, ...made } = value as Made & { version: number };
+  const { version: _, ...made } = openStored<Made & { version: number }>(readFileSync(file, "utf8"), FORMAT, file);
+  if (!optionalParts.safeParse(made).success) throw storedError("damaged", FORMAT, file);
   return made;
 }
 
@@ -62,24 +68,7 @@ const outputs = z.object({
   facts: texts,
 });
 
-const versioned = z.object({ version: z.int() });
-const shape = z.object({ type: z.string(), image: z.object({}), disk: z.object({}), userData: z.string() });
-const objects = z.array(z.object({}));
-const record = z.object({
-  version: z.literal(VERSION),
-  model: z.object({
-    prefix: z.string(),
-    settings: z.object({ zones: z.array(z.string()), network: z.object({}) }),
-    tiers: z.array(z.string()),
-    rules: objects,
-    balancers: objects,
-    instances: z.array(z.object({ name: z.string(), tier: z.string(), zone: z.string(), shape })),
-    groups: z.array(z.object({ pool: z.object({ name: z.string(), count: z.int() }), generation: z.string(), shape })),
-  }),
-  outputs: outputs.optional(),
-  leaving: z.array(z.string()).optional(),
-  destroyed: z.boolean().optional(),
-});
+const optionalParts = z.object({ outputs, leaving: z.array(z.string()), destroyed: z.boolean() }).partial();
 
 /** Reads what `tofu output -json` prints. */
 export function parseOutputs(printed: unknown, prefix: string, where: string): KnownOutputs {

@@ -1,0 +1,204 @@
+import { once } from "node:events";
+import { cpSync, existsSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { type AddressInfo, createServer } from "node:net";
+import { join } from "node:path";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
+import type { JsonObject } from "../../src/base/json.ts";
+import { quoteAll } from "../../src/base/shell.ts";
+import { clusterFromObject } from "../../src/config/load.ts";
+import type { LoadedCluster } from "../../src/config/loaded.ts";
+import { convergeOnCloud } from "../../src/operations/cloud/converge.ts";
+import { relearn } from "../../src/operations/cloud/relearn.ts";
+import { type CloudSession, onCloud } from "../../src/operations/cloud/session.ts";
+import { modelWith, wantedGroups, wantedInstances } from "../../src/operations/cloud/wanted.ts";
+import { destroy } from "../../src/operations/destroy.ts";
+import { trustFor } from "../../src/operations/render-input.ts";
+import { withSession } from "../../src/operations/session.ts";
+import { aws } from "../../src/platforms/aws/cloud.ts";
+import { declareFirewall } from "../../src/platforms/aws/firewall.ts";
+import { declareGroups, declareInstances } from "../../src/platforms/aws/machines.ts";
+import { declareNetwork } from "../../src/platforms/aws/network.ts";
+import { cloudFile } from "../harness/cloud.ts";
+import { scratchDirectory } from "../harness/index.ts";
+import { Moto, REGION } from "../harness/moto.ts";
+import { Namespace } from "../harness/namespace.ts";
+
+const INSTALLED = { kubernetes: "1.34.0", etcd: "3.6.0", origin: "packages" } as const;
+const folder = scratchDirectory("guards");
+const program = join(folder, "tofu");
+/** Every machine's SSH server: it hangs up, so no API server answers. */
+const deaf = createServer((socket) => socket.destroy());
+let namespace: Namespace;
+let moto: Moto;
+
+beforeAll(async () => {
+  process.env.XDG_CONFIG_HOME = scratchDirectory("config");
+  process.env.XDG_CACHE_HOME = scratchDirectory("cache");
+  await once(deaf.listen(0, "127.0.0.1"), "listening");
+  namespace = await Namespace.create();
+  const inside = (command: readonly string[]): string[] => [
+    "nsenter",
+    "--net",
+    "--target",
+    `${namespace.pid}`,
+    ...command,
+  ];
+  moto = await Moto.start(inside);
+  const variables = Object.entries(moto.env).map(([name, value]) => `${name}=${value}`);
+  writeFileSync(program, `#!/bin/sh\nexec ${quoteAll(inside(["env", ...variables, "tofu"]))} "$@"\n`, { mode: 0o755 });
+  // The provider waits minutes for balancers and DNS records, which hold no machine.
+  vi.spyOn(aws, "declare").mockImplementation((stack, whole) => {
+    const model = { ...whole, rules: [] };
+    const network = declareNetwork(stack, model);
+    const site = { stack, model, network, firewall: declareFirewall(stack, model, network), targetGroups: [] };
+    declareGroups(site);
+    return { instances: declareInstances(site), balancers: {}, facts: {} };
+  });
+});
+
+afterAll(async () => {
+  deaf.close();
+  moto?.stop();
+  await namespace?.destroy();
+});
+
+function file(names: readonly string[], count: number, tofu: JsonObject = {}): LoadedCluster {
+  const ssh = { host: "127.0.0.1", port: (deaf.address() as AddressInfo).port, configFile: "/dev/null" };
+  const machines = names.map((name) => ({ name, role: name.startsWith("c") ? "control-plane" : "worker", ssh }));
+  const pools = count > 0 ? [{ name: "batch", role: "worker", count }] : [];
+  const settings = { zones: [`${REGION}a`], tofu: { program, ...tofu } };
+  return clusterFromObject(cloudFile("aws", settings, { machines, pools }), folder);
+}
+
+function open<T>(
+  loaded: LoadedCluster,
+  stateDirectory: string,
+  work: (session: CloudSession) => Promise<T>,
+): Promise<T> {
+  return withSession(loaded, { stateDirectory }, {}, (session) => work(onCloud(session) as CloudSession));
+}
+
+/** Leaves the cloud and the state folder as `apply` would. */
+function make(loaded: LoadedCluster, stateDirectory: string): Promise<void> {
+  return open(loaded, stateDirectory, async (session) => {
+    const { infrastructure, state, machines, task } = session;
+    const { trust } = await trustFor(session, machines, false);
+    await state.save({ trust, record: { ...state.record, machines, installed: INSTALLED } });
+    const groups = wantedGroups(session, trust, INSTALLED.kubernetes, true);
+    const model = await modelWith(session, { instances: await wantedInstances(session), groups });
+    await infrastructure.apply(await infrastructure.plan(model, task), task);
+  });
+}
+
+describe("with a back end that a colleague shares", () => {
+  const [mine, theirs] = [join(folder, "mine"), join(folder, "theirs")];
+  const tofu = { backend: { local: { path: join(folder, "shared.tfstate") } } };
+  const current = (count = 2): LoadedCluster => file(["c1", "w1", "w3"], count, tofu);
+  const reached = new Error("the machines' turn has come");
+  const removeW1 = (session: CloudSession): Promise<unknown> =>
+    convergeOnCloud(session, { command: "machine remove w1", only: "w1", without: "w1" }, () =>
+      Promise.reject(reached),
+    );
+
+  beforeAll(async () => {
+    await make(file(["c1", "w1"], 0, tofu), mine);
+    cpSync(mine, theirs, { recursive: true });
+    await make(current(), theirs);
+    cpSync(join(theirs, "state.json"), join(mine, "state.json"));
+  });
+
+  test("a stale record deletes neither their machine nor their group, and nothing is drained first", async () => {
+    await expect(open(current(), mine, removeW1)).rejects.toMatchObject({
+      code: "cloud.would-replace",
+      evidence: [expect.stringMatching(/^delete aws_autoscaling_group.pool_batch-/), "delete aws_instance.machine_w3"],
+      fix: expect.stringContaining("bootkeel state rebuild"),
+    });
+  });
+
+  test("a record that has their group too small does not shrink it", async () => {
+    await open(current(1), mine, relearn);
+    await expect(open(current(), mine, removeW1)).rejects.toMatchObject({
+      evidence: [expect.stringMatching(/^shrink aws_autoscaling_group.* from 2 to 1$/)],
+    });
+  });
+
+  test("once the record is rebuilt, the named machine goes and no other", async () => {
+    await open(current(), mine, relearn);
+    const before = await moto.instances();
+    const id = await open(current(), mine, async ({ infrastructure, platform, machines, task }) => {
+      const { id } = infrastructure.outputs?.instances.w1 ?? {};
+      await platform.remove(
+        machines.filter(({ name }) => name === "w1"),
+        task,
+      );
+      return id;
+    });
+    const after = (await moto.instances()).map(({ InstanceId }) => InstanceId);
+    expect(before.map(({ InstanceId }) => InstanceId).filter((each) => !after.includes(each))).toEqual([id]);
+  });
+
+  test("a checkout with no infra/ learns all that exists before it plans", async () => {
+    rmSync(join(mine, "infra"), { recursive: true });
+    await expect(open(current(), mine, removeW1)).rejects.toBe(reached);
+    expect(await open(current(), mine, async ({ infrastructure }) => infrastructure.model)).toMatchObject({
+      instances: [{ name: "c1" }, { name: "w3" }],
+      groups: [{ pool: { name: "batch", count: 2 } }],
+    });
+  });
+});
+
+describe("destroy, when no API server answers,", () => {
+  const stateDirectory = join(folder, "doomed");
+  const run = (tofu: JsonObject = {}): Promise<unknown> => destroy(file(["c1"], 0, tofu), { stateDirectory });
+  const kept = (): boolean[] => ["state.json", "infra/made.json"].map((name) => existsSync(join(stateDirectory, name)));
+  let empty: Record<string, number>;
+
+  beforeAll(async () => {
+    empty = await moto.census();
+    await make(file(["c1"], 0), stateDirectory);
+  });
+
+  test.each(["infra", "infra/terraform.tfstate"])("keeps the keys if %s is lost", async (name) => {
+    const [path, aside] = [join(stateDirectory, name), join(folder, "aside")];
+    renameSync(path, aside);
+    onTestFinished(() => renameSync(aside, path));
+    await expect(run()).rejects.toMatchObject({ code: "cloud.not-recorded" });
+    expect([kept()[0], existsSync(path)]).toEqual([true, false]);
+  });
+
+  test("changes nothing in another account", async () => {
+    const provider = { assume_role: [{ role_arn: "arn:aws:iam::222222222222:role/other" }] };
+    await expect(run({ provider })).rejects.toMatchObject({
+      code: "cloud.all-lost",
+      fix: expect.stringContaining(`delete ${stateDirectory}`),
+    });
+    expect(kept()).toEqual([true, true]);
+  });
+
+  test("does not take another cluster's state for its own", async () => {
+    const backend = { local: { path: join(stateDirectory, "infra/terraform.tfstate") } };
+    const [other, otherDirectory] = [file(["c1"], 0, { backend }), join(folder, "other")];
+    await open(other, otherDirectory, ({ state }) => state.save({}));
+    await expect(destroy(other, { stateDirectory: otherDirectory })).rejects.toMatchObject({
+      code: "cloud.bad-outputs",
+    });
+  });
+
+  test("finishes when the machines are gone, and again after a kill at its very end", async () => {
+    const killed = join(folder, "killed");
+    const { id } = await open(file(["c1"], 0), stateDirectory, async (s) => ({
+      ...s.infrastructure.outputs?.instances.c1,
+    }));
+    await moto.call("ec2", "terminate_instances", { InstanceIds: [String(id)] });
+    const watch = setInterval(() => {
+      const made = join(stateDirectory, "infra/made.json");
+      if (!existsSync(killed) && existsSync(made) && readFileSync(made, "utf8").includes('"destroyed"'))
+        cpSync(stateDirectory, killed, { recursive: true });
+    }, 100);
+    await run().finally(() => clearInterval(watch));
+    expect([await moto.census(), kept()]).toEqual([empty, [false, false]]);
+    renameSync(killed, stateDirectory);
+    await run();
+    expect(kept()).toEqual([false, false]);
+  });
+});
