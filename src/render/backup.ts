@@ -26,6 +26,7 @@ export function backupRole(context: Context, machine: Machine): BackupRole | und
   if (!cluster.backup || machine.role !== "control-plane") return undefined;
   const { every, keep, directory, s3 } = cluster.backup;
   const bucket = s3 && {
+    version: 1,
     ...s3,
     accessKeyID: values.secret(s3.accessKeyID).reveal().trim(),
     secretAccessKey: values.secret(s3.secretAccessKey).reveal().trim(),
