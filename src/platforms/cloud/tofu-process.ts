@@ -29,6 +29,8 @@ export interface Invocation {
   readonly directory: string;
   readonly env: NodeJS.ProcessEnv;
   readonly onMessage?: (message: Message) => void;
+  /** It deletes nothing, so an abort may wait for a moment at which the cloud has answered every request. */
+  readonly onlyAdds?: boolean;
   /** Runs whatever the outcome, while the folder is still there. */
   readonly collect?: () => Promise<void>;
 }
@@ -38,12 +40,19 @@ const RELAY = `cd "$0"; mkfifo out; (trap '' TERM; cat; cat >/dev/null) <out & e
 const MOST_EVIDENCE = 24;
 
 /** Runs OpenTofu to its end, and gives its lines. An abort is passed on once, and then waited for. */
-export async function runTofu(invocation: Invocation, { signal }: Task): Promise<string[]> {
-  const { program, args, directory, env, onMessage, collect } = invocation;
+export async function runTofu(invocation: Invocation, { signal, emit }: Task): Promise<string[]> {
+  const { program, args, directory, env, onMessage, onlyAdds, collect } = invocation;
   const child = spawnTethered(directory, ["/bin/sh", "-c", RELAY, directory, program, ...args], {
     env: { TF_IN_AUTOMATION: "1", TF_INPUT: "0", CHECKPOINT_DISABLE: "1", ...env },
   });
-  const interrupt = (): void => void child.kill("SIGINT");
+  const requests = new Requests();
+  const passOn = (): void => {
+    if (signal.aborted && !child.killed && (!onlyAdds || requests.areAnswered)) child.kill("SIGINT");
+  };
+  const interrupt = (): void => {
+    passOn();
+    if (!child.killed) emit({ type: "notice", message: "OpenTofu stops once the cloud has answered its requests." });
+  };
   if (signal.aborted) interrupt();
   signal.addEventListener("abort", interrupt);
   const [lines, complaints]: [string[], string[]] = [[], []];
@@ -54,7 +63,10 @@ export async function runTofu(invocation: Invocation, { signal }: Task): Promise
     const { severity, summary, detail = "", address } = message?.diagnostic ?? {};
     if (severity === "error")
       complaints.push(address ? `${address}: ${summary}` : String(summary), ...detail.split("\n"));
-    if (message) onMessage?.(message);
+    if (!message) return;
+    requests.note(message);
+    onMessage?.(message);
+    passOn();
   });
   // Node.js closes a child's input at its exit, which would remove the folder too early.
   const input = child.stdin;
@@ -77,6 +89,23 @@ export async function runTofu(invocation: Invocation, { signal }: Task): Promise
   });
 }
 
+/**
+ * An interrupt cancels a provider's open requests. The cloud may make the resource all the same, and then no state
+ * knows of it. One that is reported as still in progress has been answered, and is only awaited.
+ */
+class Requests {
+  readonly #young = new Set<string | undefined>();
+  areAnswered = true;
+
+  note({ type, hook }: Message): void {
+    if (!type?.startsWith("apply_")) return;
+    if (type === "apply_start") this.#young.add(hook?.resource.addr);
+    else this.#young.delete(hook?.resource.addr);
+    // A resource that is complete lets others start.
+    this.areAnswered = type === "apply_progress" && this.#young.size === 0;
+  }
+}
+
 function messageIn(line: string): Message | undefined {
   if (!line.startsWith('{"@')) return undefined;
   try {
@@ -92,6 +121,9 @@ function fixFor(complaint: string): string {
     return "Another run is changing this infrastructure, or one that was interrupted is still saving. Wait for it.";
   if (/credential|unauthori[sz]ed|authenticat|ExpiredToken/i.test(complaint)) {
     return "Log in as you would for the cloud's own command. Bootkeel passes its environment on to OpenTofu.";
+  }
+  if (/already ?exists|\.Duplicate\b/i.test(complaint)) {
+    return "A run that was cut short may have made that without recording it. If so, delete it in the cloud, and run the command again.";
   }
   return "Mend the cause and run the command again: it carries on from what has been made.";
 }

@@ -78,6 +78,7 @@ export async function apply(
   let outputs: unknown;
   await run(workspace, ["apply", "-json", PLAN], task, {
     plan: saved,
+    onlyAdds: saved.changes.every(({ action }) => action === "create"),
     onMessage(message) {
       outputs = message.outputs ?? outputs;
       onMessage(message);
@@ -121,6 +122,7 @@ async function keep({ directory }: Workspace, folder: string, names: readonly st
 interface Extras {
   readonly plan?: SavedPlan;
   readonly onMessage?: Invocation["onMessage"];
+  readonly onlyAdds?: boolean;
   collect?(folder: string): Promise<void>;
 }
 
@@ -144,7 +146,7 @@ async function run(workspace: Workspace, args: readonly string[], task: Task, ex
   const start = async (
     words: readonly string[],
     lock: string,
-    { plan: saved, onMessage, collect }: Extras,
+    { plan: saved, onMessage, onlyAdds, collect }: Extras,
   ): Promise<string[]> => {
     const directory = await mkdtemp(join(tmpdir(), "bootkeel-tofu-"));
     for (const [name, document] of Object.entries(files)) await writeFile(join(directory, name), fileText(document));
@@ -152,7 +154,7 @@ async function run(workspace: Workspace, args: readonly string[], task: Task, ex
     if (saved) await writeFile(join(directory, PLAN), saved.file);
     const env = { TF_DATA_DIR: data, TF_WORKSPACE: "default" };
     return runTofu(
-      { program, args: words, directory, env, onMessage, collect: async () => collect?.(directory) },
+      { program, args: words, directory, env, onMessage, onlyAdds, collect: async () => collect?.(directory) },
       task,
     );
   };
