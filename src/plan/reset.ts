@@ -84,7 +84,7 @@ blocked=$(
 const NETWORK = String.raw`if ours ${UNITS.kubelet}; then
   for link in $(ip -o link show | sed -n 's/^[0-9]*: \(bootkeel[^:@]*\).*/\1/p'); do ip link delete "$link"; done
   for family in -4 -6; do ip $family route flush proto ${ROUTE_PROTOCOL} 2>/dev/null || true; done
-  for table in 'inet bootkeel' 'inet bootkeel-policy' 'bridge bootkeel-policy' 'ip kube-proxy' 'ip6 kube-proxy'; do nft delete table $table 2>/dev/null || true; done
+  for table in 'inet bootkeel' 'inet bootkeel-policy' 'bridge bootkeel-policy' 'ip kube-proxy' 'ip6 kube-proxy' 'ip cni_hostport' 'ip6 cni_hostport'; do nft delete table $table 2>/dev/null || true; done
   # The kubelet's marker chains and the portmap plugin's: first the rules that lead to them, then the chains.
   chains='(KUBE-(IPTABLES-HINT|KUBELET-CANARY|FIREWALL)|CNI-(HOSTPORT|DN)-[^ ]*)'
   for tool in iptables ip6tables; do

@@ -52,8 +52,9 @@ export function compiler({ families, findPeers, targets }: Surroundings): Compil
   function setsOf(kind: "pods" | "named", elements: readonly string[]): string {
     const stem = `${kind}_${sets.length / families.length}_v`;
     for (const family of families) {
-      const type = `ipv${family}_addr${kind === "named" ? " . inet_service" : ""}`;
-      sets.push({ name: stem + family, type, elements: elements.filter((one) => familyOf(one) === family) });
+      const address = `ipv${family}_addr` as const;
+      const key = kind === "named" ? ([address, "inet_service"] as const) : ([address] as const);
+      sets.push({ name: stem + family, key, elements: elements.filter((one) => familyOf(one) === family) });
     }
     return stem;
   }

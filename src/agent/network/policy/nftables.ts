@@ -1,9 +1,20 @@
 import { familyOf } from "../../../net/address.ts";
 import { POLICY_TABLE } from "../../../render/network-policy.ts";
 
+/**
+ * A newer nft stores a lone `type` in a form that crashes nft 1.0.6, whichever table that is changing. Upstream's
+ * kube-proxy images have that version, and their Services would stop. `typeof` and concatenations are safe.
+ */
+const KEYS = {
+  ifname: "typeof iifname",
+  ipv4_addr: "typeof ip saddr",
+  ipv6_addr: "typeof ip6 saddr",
+} as const;
+type Key = keyof typeof KEYS;
+
 export interface NftSet {
   readonly name: string;
-  readonly type: string;
+  readonly key: readonly [Key] | readonly [Key, Key | "inet_service"];
   readonly elements: readonly string[];
 }
 
@@ -55,8 +66,8 @@ export function transaction(tables: readonly Table[], present = ""): string {
       ...[...listing.matchAll(/^\t(chain|set) (\w+) /gm)]
         .filter(([, , name = ""]) => !wanted.has(name))
         .map(([, kind, name]) => `delete ${kind} ${table} ${name}`),
-      ...sets.flatMap(({ name, type, elements }) => [
-        `add set ${table} ${name} { type ${type}; }`,
+      ...sets.flatMap(({ name, key, elements }) => [
+        `add set ${table} ${name} { ${key.length === 1 ? KEYS[key[0]] : `type ${key.join(" . ")}`}; }`,
         `flush set ${table} ${name}`,
         ...(elements.length > 0 ? [`add element ${table} ${name} { ${[...new Set(elements)].join(", ")} }`] : []),
       ]),

@@ -25,10 +25,10 @@ export function ownersTable(podRanges: readonly string[], attachments: readonly 
   return {
     family: "bridge",
     sets: [
-      { name: "ports", type: "ifname", elements: attachments.map(({ port }) => `"${port}"`) },
+      { name: "ports", key: ["ifname"], elements: attachments.map(({ port }) => `"${port}"`) },
       ...families.map((family) => ({
         name: `owners${family}`,
-        type: `ifname . ipv${family}_addr`,
+        key: ["ifname", `ipv${family}_addr`] as const,
         elements: attachments.flatMap(({ port, addresses }) =>
           addresses.filter((address) => familyOf(address) === family).map((address) => `"${port}" . ${address}`),
         ),
