@@ -15,18 +15,21 @@ import { kubeletGap, nodeGap } from "./nodes.ts";
 import { MORE_PATIENCE, waitUntil } from "./waiting.ts";
 
 /**
- * Asks from the machine, with the agent's runtime, for three seconds at most. It wants twenty answers in a row, each
- * to a new socket, because one could come by luck from the only good endpoint.
+ * Asks from the machine, with the agent's runtime. It wants twenty answers in a row, each to a new socket, because one
+ * could come by luck from the only good endpoint. It gives up after three seconds with no longer row.
  */
 export const DNS_QUERY = `const [server, name, type] = process.argv.slice(1);
-function ask(left) {
-  if (left === 0) process.exit(0);
-  const resolver = new (require("dns").Resolver)({ timeout: 300, tries: 1 });
+const end = setTimeout(() => process.exit(1), 3000);
+let longest = 0, rows = 0;
+function ask(row) {
+  if (row === 20) process.exit(0);
+  if (row > longest) { longest = row; end.refresh(); }
+  const resolver = new (require("dns").Resolver)({ timeout: 500, tries: 1 });
   resolver.setServers([server]);
-  resolver.resolve(name, type, (error) => error || ask(left - 1));
+  if (row > 0) rows++;
+  resolver.resolve(name, type, (error) => { if (row > 0) rows--; if (!error) ask(row + 1); });
 }
-setTimeout(() => process.exit(1), 3000);
-setInterval(ask, 50, 20);`;
+setInterval(() => rows > 0 || ask(0), 50);`;
 
 const FAILED_FOR_GOOD = /ImagePull|InvalidImageName|ErrImageNeverPull|CreateContainerConfigError/;
 const POD_CHECK_MS = 3000;
