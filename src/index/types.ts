@@ -29,7 +29,7 @@ export interface ApplyOptions extends PlanOptions {
   readonly confirm?: (plan: Plan) => boolean | Promise<boolean>;
   /** A plan made earlier. If it has gone stale, nothing is changed. */
   readonly plan?: Plan;
-  /** The named machines that may be taken out of the cluster. */
+  /** The machines and pools that may be taken out of the cluster. */
   readonly allowRemove?: readonly string[];
 }
 

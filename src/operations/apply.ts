@@ -14,7 +14,7 @@ export type Confirm = (plan: Plan) => Promise<boolean> | boolean;
 export interface ApplyOptions extends PlanOptions {
   /** Without it, the plan is run. */
   readonly confirm?: Confirm;
-  /** The named machines that may be taken out of the cluster. A pool shrinks without it. */
+  /** The machines and pools that may be taken out of the cluster. A pool shrinks without it. */
   readonly allowRemove?: readonly string[];
   /** A plan that was saved earlier. If it has gone stale, nothing is changed. */
   readonly plan?: Pick<Plan, "fingerprint">;

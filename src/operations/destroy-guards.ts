@@ -28,7 +28,7 @@ export function refuseOtherFile({ loaded, state, machines, platform }: Session):
   throw new BootkeelError("destroy.other-file", `the cluster in ${state.directory} ${problem}`, {
     where: loaded.locate(madeOn === type ? ["machines"] : ["platform", "type"]),
     evidence: recorded.map(machineLabel),
-    fix: "Nothing was changed. Use the file that made it, or give this one another name.",
+    fix: "Nothing was changed. Use the file that made it, or give this one another name. For a machine that has moved, keep its old address and put the new one in ssh.host.",
     badInput: true,
   });
 }

@@ -18,6 +18,7 @@ import { aws } from "../../src/platforms/aws/cloud.ts";
 import { declareFirewall } from "../../src/platforms/aws/firewall.ts";
 import { declareGroups, declareInstances } from "../../src/platforms/aws/machines.ts";
 import { declareNetwork } from "../../src/platforms/aws/network.ts";
+import { groupName } from "../../src/platforms/cloud/model.ts";
 import { cloudFile } from "../harness/cloud.ts";
 import { scratchDirectory } from "../harness/index.ts";
 import { Moto, REGION } from "../harness/moto.ts";
@@ -62,10 +63,10 @@ afterAll(async () => {
   await namespace?.destroy();
 });
 
-function file(names: readonly string[], count: number, tofu: JsonObject = {}): LoadedCluster {
+function file(names: readonly string[], count: number, tofu: JsonObject = {}, pool: JsonObject = {}): LoadedCluster {
   const ssh = { host: "127.0.0.1", port: (deaf.address() as AddressInfo).port, configFile: "/dev/null" };
   const machines = names.map((name) => ({ name, role: name.startsWith("c") ? "control-plane" : "worker", ssh }));
-  const pools = count > 0 ? [{ name: "batch", role: "worker", count }] : [];
+  const pools = count > 0 ? [{ name: "batch", role: "worker", count, ...pool }] : [];
   const settings = { zones: [`${REGION}a`], tofu: { program, ...tofu } };
   return clusterFromObject(cloudFile("aws", settings, { machines, pools }), folder);
 }
@@ -144,6 +145,16 @@ describe("with a back end that a colleague shares", () => {
       instances: [{ name: "c1" }, { name: "w3" }],
       groups: [{ pool: { name: "batch", count: 2 } }],
     });
+  });
+
+  test("it also learns of a group that waits to be replaced, which no file describes", async () => {
+    const groups = () =>
+      open(current(), mine, async ({ infrastructure }) => infrastructure.model?.groups.map(groupName));
+    const before = await groups();
+    const changed = file(["c1", "w1", "w3"], 2, tofu, { instance: { type: "t3.large" } });
+    rmSync(join(mine, "infra"), { recursive: true });
+    await open(changed, mine, relearn);
+    expect(await groups()).toEqual(before);
   });
 });
 

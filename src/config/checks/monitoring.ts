@@ -8,10 +8,4 @@ function* monitoringProblems({ addons: { prometheus, grafana } }: Cluster): Iter
   if (grafana && !prometheus) {
     yield conflict(["addons", "grafana"], "has nothing to show without Prometheus", "Set addons.prometheus: true.");
   }
-  for (const [index, address] of prometheus?.alertmanagers.entries() ?? []) {
-    const { username, password } = new URL(address);
-    if (username === "" && password === "") continue;
-    const fix = "Give the URL alone. Prometheus's configuration is no place for a secret.";
-    yield conflict(["addons", "prometheus", "alertmanagers", index], "holds a login", fix, "config.inline-secret");
-  }
 }

@@ -1,7 +1,7 @@
 import { builtin } from "./addon-parts.ts";
 import { url } from "./addresses.ts";
 import { freeForm, list, words } from "./collections.ts";
-import { duration, secret } from "./common.ts";
+import { duration, secret, withoutLogin } from "./common.ts";
 import { form, matching } from "./scalars.ts";
 
 export const prometheus = builtin({
@@ -12,7 +12,9 @@ export const prometheus = builtin({
     .describe(
       "The size of a claim for its data, from the default storage class. Without it, a restart loses the data.",
     ),
-  alertmanagers: words(url("http", "https")).prefault([]).describe("The URLs of Alertmanagers to send alerts to."),
+  alertmanagers: words(withoutLogin(url("http", "https")))
+    .prefault([])
+    .describe("The URLs of Alertmanagers to send alerts to."),
   scrapeConfigs: list(freeForm).prefault([]).describe("More entries for Prometheus's `scrape_configs`."),
   ruleGroups: list(freeForm).prefault([]).describe("More groups of alerting and recording rules."),
 }).describe("Prometheus, with node exporter, kube-state-metrics, the control plane's metrics and alert rules.");

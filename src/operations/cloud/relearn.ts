@@ -1,4 +1,4 @@
-import type { Model } from "../../platforms/cloud/model.ts";
+import { type Group, groupName, type Model } from "../../platforms/cloud/model.ts";
 import { isGroup, isMachine } from "../../platforms/cloud/resources.ts";
 import { type CloudSession, refreshed } from "./session.ts";
 import { groupChanges, modelWith, refuseMove, wantedGroups, wantedInstances } from "./wanted.ts";
@@ -33,7 +33,14 @@ async function described(session: CloudSession, bare: Model, kubernetes: string)
   const others = (await wantedInstances(session)).filter(({ name }) => !known.some((each) => each.name === name));
   const instances = [...known, ...others].filter(({ name }) => listed.some((address) => isMachine(address, name)));
   const { kept, coming } = groupChanges(was?.groups ?? [], wantedGroups(session, state.trust, kubernetes, true));
-  const groups = [...kept, ...coming].filter((group) => listed.some((address) => isGroup(address, group)));
+  const isListed = (group: Group): boolean => listed.some((address) => isGroup(address, group));
+  // No file describes a group that waits to be replaced, since its generation comes from keys that have changed.
+  const outdated = coming.flatMap((group) =>
+    listed.map((address) => ({ ...group, generation: address.slice(-group.generation.length) })),
+  );
+  const groups = [
+    ...new Map([...outdated, ...coming, ...kept].filter(isListed).map((group) => [groupName(group), group])).values(),
+  ];
   const model = await modelWith(session, { instances, groups });
 
   const isUnknown = (address: string): boolean =>

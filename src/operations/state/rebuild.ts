@@ -8,14 +8,13 @@ import { lostAuthorities, salvageTrust } from "../../pki/salvage.ts";
 import { isCaName } from "../../pki/trust.ts";
 import { checkUserKey } from "../../pki/user-authority.ts";
 import { STATE_COPY_PATH } from "../../plan/ledger.ts";
-import { FAN_OUT } from "../../plan/observe/index.ts";
+import { FAN_OUT, observeMachines } from "../../plan/observe/index.ts";
 import { factsOf } from "../../plan/observed.ts";
 import { StateFolder } from "../../state/folder.ts";
 import { parseStateFile, splitTrust } from "../../state/format.ts";
 import { relearn } from "../cloud/relearn.ts";
 import { onCloud } from "../cloud/session.ts";
 import { type CommonOptions, type Session, trustOf, withSession } from "../session.ts";
-import { surveyMachines } from "../survey.ts";
 import { readClusterFiles } from "./machine-files.ts";
 
 export interface RebuildOptions extends CommonOptions {
@@ -102,9 +101,11 @@ async function gatherSecrets(session: Session): Promise<Secret[]> {
   const { loaded, state, values } = session;
   const trust = trustOf(session);
   const wanted = new Set(splitTrust(trust).secrets.map(({ digest }) => digest));
-  const survey = await surveyMachines(session, [], state.record.machines);
+  // One whose records cannot be read is passed over, like one that does not answer.
+  const found = await observeMachines(session.access, state.record.machines, loaded.cluster.etcd.dataDir, session.task);
   const onMachines = await pLimit(FAN_OUT).map(state.record.machines, async (machine) => {
-    const files = Object.entries(factsOf(survey, machine.name)?.files ?? {});
+    const facts = factsOf({ machines: found }, machine.name);
+    const files = Object.entries(facts?.record?.clusterId === state.clusterId ? facts.files : {});
     const paths = files.filter(([, { sha256 }]) => wanted.has(sha256)).map(([path]) => path);
     return paths.length > 0 ? readClusterFiles(session, machine, paths) : [];
   });

@@ -81,8 +81,15 @@ test.each([
   [{ update: '{"version":1,"serial":3}' }, "machine.damaged-record"],
   [{ bootstrap: "{}" }, "machine.damaged-record"],
   [{ ledger: "version 1file /etc/x" }, "machine.damaged-record"],
-  [{ unclaimed: `${OUR_KUBELET}\nActiveState=active` }, "machine.damaged-record"],
-  [{ unclaimed: `${OUR_KUBELET}\nActiveState=activating` }, "machine.damaged-record"],
+  [{ unclaimed: `${OUR_KUBELET}\nActiveState=active`, programs: "/opt/bootkeel/kubelet/1" }, "machine.damaged-record"],
+  [
+    { unclaimed: `${OUR_KUBELET}\nActiveState=activating`, programs: "/opt/bootkeel/kubelet/1" },
+    "machine.damaged-record",
+  ],
 ])("%j is refused, and never taken for a blank machine", (sections, code) => {
   expect(() => facts(sections)).toThrow(expect.objectContaining({ code, where: "c1 (192.0.2.11)" }));
+});
+
+test("a machine whose kubelet Ignition has enabled, with no programs yet, is blank", () => {
+  expect(facts({ unclaimed: `${OUR_KUBELET}\nActiveState=activating` }).record).toBeUndefined();
 });

@@ -68,7 +68,8 @@ export function parseFacts(output: string, label: string): MachineFacts {
   const lines = (name: string): string[] => text(name).split("\n").filter(Boolean);
 
   checkLedgerVersion(lines("ledger"), label);
-  refuseLostRecord(text("unclaimed"), label);
+  // Ignition can enable the kubelet before any program is there, and writes no record.
+  if (lines("programs").length > 0) refuseLostRecord(text("unclaimed"), label);
   const record = sections.has("record") ? openMachineRecord(text("record"), label) : undefined;
   const update = sections.has("update") ? openUpdateRecord(text("update"), label) : undefined;
   const digests = new Map(lines("digests").map((line) => [line.slice(66), line.slice(0, 64)]));

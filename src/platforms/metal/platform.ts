@@ -70,6 +70,10 @@ export function metalPlatform(context: PlatformContext, settings: MetalSettings)
     async start(machines, task) {
       for (const { name } of machines) {
         if (!recorded.some((each) => each.name === name)) await installs.noteAwaited(name, clusterId);
+        else if ((await installs.get(cardOf(loaded.cluster, name))).installed) {
+          const message = `${name} counts as installed. If its disk is blank, run \`bootkeel machine reinstall ${name}\`.`;
+          task.emit({ type: "notice", message });
+        }
       }
       task.emit({ type: "notice", message: "Power the new machines on, with `bootkeel serve` running." });
       const fix =
