@@ -28,6 +28,17 @@ def without_own_tags(template, data, *args, **options):
     return add_version(template, {**data, "TagSpecifications": kept}, *args, **options)
 
 
+# AWS frees a terminated instance's address for its replacement.
+terminate = instances.Instance.terminate
+
+
+def freeing_addresses(instance):
+    for address in instance._private_ips if instance.subnet_id else []:
+        instance.ec2_backend.get_subnet(instance.subnet_id).del_subnet_ip(address)
+    return terminate(instance)
+
+
+instances.Instance.terminate = freeing_addresses
 instances.Instance.prep_nics = with_groups_of_first_card
 launch_templates.LaunchTemplate.create_version = without_own_tags
 
