@@ -151,6 +151,7 @@ describe("with a back end that a colleague shares", () => {
     const groups = () =>
       open(current(), mine, async ({ infrastructure }) => infrastructure.model?.groups.map(groupName));
     const before = await groups();
+    expect(before).toHaveLength(1);
     const changed = file(["c1", "w1", "w3"], 2, tofu, { instance: { type: "t3.large" } });
     rmSync(join(mine, "infra"), { recursive: true });
     await open(changed, mine, relearn);
