@@ -151,7 +151,11 @@ test("a learner is promoted only once it is in sync, and can then lead", async (
   second = startMember(2, "existing");
   await vi.waitUntil(async () => (await two.status().catch(() => undefined))?.isLearner, PATIENT);
   await vi.waitFor(() => one.promote(learner.id), PATIENT);
-  await expect(one.promote(learner.id)).rejects.toMatchObject({ code: "etcd.not-a-learner" });
+  // etcd looks at how far a member lags before it looks at what it is, and this one lags by its own promotion.
+  await vi.waitFor(
+    () => expect(one.promote(learner.id)).rejects.toMatchObject({ code: "etcd.not-a-learner" }),
+    PATIENT,
+  );
   // A member ignores a hand-over until it has applied its own promotion.
   await vi.waitUntil(async () => !(await two.status()).isLearner && (await two.healthy()), PATIENT);
   await one.moveLeader(learner.id);

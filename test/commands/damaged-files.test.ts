@@ -132,7 +132,8 @@ describe.each<[name: string, damaged: string, newer: string, read: (text: string
 });
 
 test("a machine with no record is new, unless it runs Bootkeel's kubelet", async () => {
-  const factsWith = (units: string) => gatherFacts(folderHost({}, units), "/var/lib/etcd", signal);
+  const programs = { "/opt/bootkeel/kubelet/1.34.3/bin/kubelet": "" };
+  const factsWith = (units: string) => gatherFacts(folderHost(programs, units), "/var/lib/etcd", signal);
   expect((await factsWith("Environment=\nActiveState=active")).record).toBeUndefined();
   await expect(factsWith("Environment=BOOTKEEL_CONFIG=kubelet:k1\nActiveState=active")).rejects.toMatchObject({
     code: "machine.damaged-record",
