@@ -2,12 +2,11 @@ import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { type BootkeelError, hasCode, messageOf } from "../base/errors.ts";
+import { pemPattern } from "../base/pem.ts";
 import { Secret } from "../base/secret.ts";
 import type { SecretSource, TextOrSecret } from "./cluster.ts";
 import type { LoadedCluster, UserValues } from "./loaded.ts";
 import { inputError, type Path, pathText } from "./problem.ts";
-
-const CERTIFICATE = /-----BEGIN ((?:TRUSTED )?CERTIFICATE)-----[^-]+-----END \1-----/g;
 
 /** A path of the cluster file as an absolute one: `~` is the home folder, and relative paths start beside the file. */
 export function resolvePath(loaded: Pick<LoadedCluster, "directory">, path: string): string {
@@ -27,7 +26,7 @@ export function readUserValues(loaded: LoadedCluster): UserValues {
   const certificates = (value: TextOrSecret): string => {
     // The schema has checked what is written in place.
     if (typeof value === "string") return value;
-    const blocks = text(value).match(CERTIFICATE);
+    const blocks = text(value).match(pemPattern("CERTIFICATE", "TRUSTED CERTIFICATE"));
     if (blocks) return `${blocks.join("\n")}\n`;
     const message = `needs a PEM certificate, and ${"env" in value ? value.env : value.file} holds none`;
     throw failure(loaded, value, "config.bad-value", message, "Give text with -----BEGIN CERTIFICATE----- in it.");

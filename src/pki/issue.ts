@@ -1,6 +1,7 @@
 import { createPrivateKey, generateKeyPair, X509Certificate } from "node:crypto";
 import { promisify } from "node:util";
 import { BootkeelError } from "../base/errors.ts";
+import { pem } from "../base/pem.ts";
 import { Secret } from "../base/secret.ts";
 import type { KeyPair, LeafRequest } from "./credentials.ts";
 import type { Certificate, KeyAlgorithm, SigningKey } from "./trust.ts";
@@ -65,7 +66,7 @@ export async function createAuthority(commonName: string, options: IssueOptions)
 
 export async function createSigningKey(algorithm: KeyAlgorithm): Promise<SigningKey> {
   const { publicKey, privateKey } = await generateKey(algorithm);
-  return { publicKey: x509.pem("PUBLIC KEY", publicKey), key: Secret.of(privateKey) };
+  return { publicKey: pem("PUBLIC KEY", publicKey), key: Secret.of(privateKey) };
 }
 
 function validity({ now, lifetimeMs }: IssueOptions, limit?: Date): { notBefore: Date; notAfter: Date } {

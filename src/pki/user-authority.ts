@@ -1,13 +1,13 @@
 import { createPrivateKey, type KeyObject, X509Certificate } from "node:crypto";
 import { BootkeelError } from "../base/errors.ts";
+import { pem, pemPattern } from "../base/pem.ts";
 import { Secret } from "../base/secret.ts";
 import type { CaName } from "../config/cluster.ts";
 import type { Certificate } from "./trust.ts";
-import { pem } from "./x509.ts";
 
 /** The first certificate in `text`, as Bootkeel writes it. Parents that follow it are not to be trusted. */
 export function firstCertificate(text: string): string | undefined {
-  const body = /-----BEGIN CERTIFICATE-----([^-]+)-----END CERTIFICATE-----/.exec(text)?.[1];
+  const body = pemPattern("CERTIFICATE").exec(text)?.[2];
   return body === undefined ? undefined : pem("CERTIFICATE", Buffer.from(body, "base64"));
 }
 

@@ -1,5 +1,6 @@
 import { createHash, createPublicKey, type KeyObject, randomBytes, sign, type X509Certificate } from "node:crypto";
 import { isIP } from "node:net";
+import { pem } from "../base/pem.ts";
 import { addressBytes } from "../net/address.ts";
 import * as der from "./der.ts";
 import { type Element, elementsOf } from "./der-reader.ts";
@@ -66,10 +67,6 @@ export function signRequest(subject: Buffer, names: readonly string[], key: KeyO
   const attributes = der.element(TAG.attributes, ...(names.length > 0 ? [attribute] : []));
   const body = der.sequence(der.integer(Buffer.of(0)), subject, publicKey, attributes);
   return pem("CERTIFICATE REQUEST", der.sequence(body, ECDSA_WITH_SHA256, der.bitString(sign("sha256", body, key))));
-}
-
-export function pem(label: string, bytes: Buffer): string {
-  return `-----BEGIN ${label}-----\n${bytes.toString("base64").replace(/.{1,64}/g, "$&\n")}-----END ${label}-----\n`;
 }
 
 export function distinguishedName(commonName: string, organizations: readonly string[] = []): Buffer {

@@ -1,6 +1,6 @@
 import { X509Certificate } from "node:crypto";
+import { pem, pemPattern } from "../base/pem.ts";
 
-const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
 /** OpenSSL's trust settings, in DER: a sequence of the trusted uses, here serverAuth and clientAuth. */
 const TRUSTED_FOR_TLS = Buffer.from("30163014" + "06082b06010505070301" + "06082b06010505070302", "hex");
 
@@ -9,13 +9,9 @@ const TRUSTED_FOR_TLS = Buffer.from("30163014" + "06082b06010505070301" + "06082
  * user's own CA may be an intermediate, whose parent is deliberately not trusted, so it gets that mark.
  */
 export function asTrustAnchors(bundle: string): string {
-  return bundle.replace(CERTIFICATE, (pem) => {
-    const certificate = new X509Certificate(pem);
-    if (certificate.verify(certificate.publicKey)) return pem;
-    const lines =
-      Buffer.concat([certificate.raw, TRUSTED_FOR_TLS])
-        .toString("base64")
-        .match(/.{1,64}/g) ?? [];
-    return ["-----BEGIN TRUSTED CERTIFICATE-----", ...lines, "-----END TRUSTED CERTIFICATE-----"].join("\n");
+  return bundle.replace(pemPattern("CERTIFICATE"), (block) => {
+    const certificate = new X509Certificate(block);
+    if (certificate.verify(certificate.publicKey)) return block;
+    return pem("TRUSTED CERTIFICATE", Buffer.concat([certificate.raw, TRUSTED_FOR_TLS])).trimEnd();
   });
 }

@@ -2,8 +2,9 @@ import { generateKeyPairSync, X509Certificate } from "node:crypto";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { DAY, openssl, opensslVerify, scratchFolder } from "../../../test/harness/trust.ts";
+import { pem } from "../../base/pem.ts";
 import { createAuthority } from "../../pki/issue.ts";
-import { distinguishedName, pem, signRequest } from "../../pki/x509.ts";
+import { distinguishedName, signRequest } from "../../pki/x509.ts";
 import { signForMember } from "./signer.ts";
 
 const signer = await createAuthority("etcd", { now: new Date(), lifetimeMs: DAY, algorithm: "ecdsa" });
