@@ -141,6 +141,7 @@ export async function assess(session: Session, options: AssessOptions): Promise<
     ...(warning ? [warning] : []),
     ...absenceWarnings(survey, unreachable, leaving, session.platform.ownsMachines),
     ...addonWarnings(api?.addons),
+    ...(api?.inventoryProblem ? [api.inventoryProblem] : []),
   ];
   if (upgrading || later.length > 0) {
     warnings.push(...(await upgradeWarnings(session, { ...survey, ...servers }, api)));

@@ -62,6 +62,8 @@ export interface ObservedApi {
   readonly surplus: readonly KubeObject[];
   /** Undefined where neither the file nor the cluster has any. */
   readonly addons?: ObservedAddons;
+  /** Why agents take no new inventory, with the fix. */
+  readonly inventoryProblem?: string;
   readonly nodes: readonly Node[];
   /** Whether cluster DNS and kube-proxy have finished rolling out. */
   readonly settled: boolean;

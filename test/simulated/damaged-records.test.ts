@@ -78,3 +78,13 @@ test("a removal writes a damaged inventory again, and leaves a newer one as it i
   cluster.edit("c1 w1");
   await cluster.expectConverged();
 });
+
+test.each([
+  ['{"version":1,"members":[null]}', [expect.stringMatching(/^members.json .* is damaged.* edit configmap /)]],
+  ['{"version":2}', [expect.stringMatching(/^a newer Bootkeel wrote members.json .* Upgrade Bootkeel/)]],
+  ['{"version":1,"members":[]}', []],
+])("a plan warns if agents cannot read the members %s", async (text, warnings) => {
+  const cluster = await Simulation.installed("c1");
+  Object.assign(cluster.world.objects[INVENTORY_PATH]?.data ?? {}, { "members.json": text });
+  expect((await cluster.plan()).warnings).toEqual(warnings);
+});

@@ -1,8 +1,8 @@
-import { openStored, storedError } from "../../base/stored.ts";
+import { openStored } from "../../base/stored.ts";
 import { GENERATION_LABEL } from "../../config/boot.ts";
 import type { ConfigMap } from "../../kube/types.ts";
 import { cidrContains } from "../../net/cidr.ts";
-import { INVENTORY_FORMAT, MEMBERS_FORMAT } from "../../plan/inventory-format.ts";
+import { INVENTORY_FORMAT, openMembers } from "../../plan/inventory-format.ts";
 import { MEMBERS_KEY, type Member } from "../../render/boot/joining.ts";
 import { INVENTORY, type Inventory, type InventoryEntry } from "../../render/inventory.ts";
 
@@ -15,13 +15,8 @@ export interface Roster {
 export function rosterOf(configMap: ConfigMap | undefined): Roster | undefined {
   const { [INVENTORY.key]: declared, [MEMBERS_KEY]: admitted } = configMap?.data ?? {};
   if (declared === undefined) return undefined;
-  const { members } = openStored<Pick<Roster, "members">>(admitted ?? membersText([]), MEMBERS_FORMAT);
-  if (!members.every(isWhole)) throw storedError("damaged", MEMBERS_FORMAT);
+  const members = openMembers(admitted);
   return { declared: openStored(declared, INVENTORY_FORMAT), members };
-}
-
-function isWhole(member: Member | null): boolean {
-  return typeof member?.name === "string" && Array.isArray(member.addresses) && Array.isArray(member.podRanges);
 }
 
 export function membersText(members: readonly Member[]): string {

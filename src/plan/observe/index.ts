@@ -4,14 +4,16 @@ import { BootkeelError, hasCode, messageOf } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import type { Machine } from "../../config/machine.ts";
 import type { KubeObject } from "../../kube/objects.ts";
-import type { Node } from "../../kube/types.ts";
+import type { ConfigMap, Node } from "../../kube/types.ts";
 import { newest } from "../../release/upgrades.ts";
 import type { ResolvedAddons } from "../../render/addons/resolved.ts";
 import type { Access } from "../access.ts";
 import { observeAddons } from "../addons/observe.ts";
 import { isAddonRecord } from "../addons/record.ts";
 import { objectKey } from "../desired.ts";
+import { membersProblem } from "../inventory-format.ts";
 import type { MachineFacts, ObservedApi, ObservedMachine, ObservedMember } from "../observed.ts";
+import { INVENTORY_KEY } from "../planner/objects.ts";
 import { rolloutGap } from "../workloads.ts";
 import { gatherFacts } from "./facts.ts";
 import { compareObjects, listOurObjects } from "./objects.ts";
@@ -111,6 +113,9 @@ export function observeApi(
       differing: await compareObjects(client, desired.objects, live),
       surplus: live.filter((object) => !wanted.has(objectKey(object)) && !isAddonRecord(object)),
       addons: await observeAddons(client, desired.addons, live.filter(isAddonRecord)),
+      inventoryProblem: membersProblem(
+        live.find((object) => objectKey(object) === INVENTORY_KEY) as ConfigMap | undefined,
+      ),
       nodes,
       settled: live.every((object) => rolloutGap(object, desired.absent) === undefined),
       serving: [...serving.keys()].map((controller) => controller.name),
