@@ -4,6 +4,7 @@ import type { Host } from "../../src/host/host.ts";
 import { writeFiles } from "../../src/plan/actions/write-files.ts";
 import { LEDGER_FUNCTIONS, LEDGER_PATH, MACHINE_HOME, RECORD_PATH } from "../../src/plan/ledger.ts";
 import { resetMachine } from "../../src/plan/reset.ts";
+import { PATHS, UNITS } from "../../src/render/paths.ts";
 import { PlainHosts } from "../harness/index.ts";
 
 const ETCD = "/srv/test/etcd";
@@ -15,8 +16,8 @@ afterAll(() => hosts?.destroy());
 
 const sh = (script: string) => hosts.sh("c1", script);
 const left = async () => (await sh("find /srv/test -mindepth 1 -printf '%P\\n' | sort")).split("\n").filter(Boolean);
-const write = (path: string) =>
-  hosts.exec("c1", `${LEDGER_FUNCTIONS}\n${writeFiles([{ path, content: "ours", mode: 0o644 }])}`);
+const write = (path: string, content = "ours") =>
+  hosts.exec("c1", `${LEDGER_FUNCTIONS}\n${writeFiles([{ path, content, mode: 0o644 }])}`);
 const reset = () => {
   const host = { label: "c1", run: (script: string) => hosts.exec("c1", script) } as Host;
   return resetMachine(host, { etcdDataDir: ETCD }, quietTask);
@@ -49,6 +50,15 @@ test("a file takes the place of another until the reset, and never that of a fol
   expect(await sh("cd /srv/test; cat file")).toBe("ours");
   await reset();
   expect(await sh("cd /srv/test; test -d folder; readlink link; cat file")).toBe("folder\ntheirs\n");
+});
+
+test("the tables of kube-proxy and of host ports go with the kubelet, and the user's own stay", async () => {
+  const tables = ["ip kube-proxy", "ip cni_hostport", "ip6 cni_hostport", "inet bootkeel", "inet theirs"];
+  await sh(tables.map((table) => `nft add table ${table}`).join("\n"));
+  expect(await write(`${PATHS.units}/${UNITS.kubelet}`, "[Service]\nExecStart=/bin/true\n")).toMatchObject({ code: 0 });
+  await sh("systemctl daemon-reload");
+  await reset();
+  expect(await sh("nft list tables")).toBe("table inet theirs\n");
 });
 
 test.each([`rm ${LEDGER_PATH}`, `: > ${LEDGER_PATH}`])(

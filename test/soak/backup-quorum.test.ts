@@ -34,7 +34,7 @@ test("after quorum is lost, a restore takes the survivor back in time and replac
     code: 2,
     stderr: expect.stringContaining("--allow-remove c2"),
   });
-  await project.must("backup", "restore", archive, "--yes", "--allow-remove", "c2");
+  await project.must("control-plane", "recover", "--from", archive, "--yes", "--allow-remove", "c2");
   await project.refreshKubeconfig();
 
   expect(await project.kubectl("get", "configmaps", "-o", "name")).toBe(
