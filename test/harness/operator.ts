@@ -11,8 +11,8 @@ import { gatewayOf } from "../../src/platforms/sandbox/addresses.ts";
 import { listen } from "./loopback.ts";
 import type { Project } from "./project.ts";
 
-/** Serves the project's folder `channel` to its hosts, and gives the cluster file's `operator` for that. */
-export async function serveChannel(project: Project, tls?: ServerOptions): Promise<JsonObject> {
+/** Serves the project's folder `channel` on its hosts' gateway, and gives the file's `operator`, which may name `host`. */
+export async function serveChannel(project: Project, tls?: ServerOptions, host?: string): Promise<JsonObject> {
   const publicKey = (await project.must("channel", "key", "channel.key")).trim();
   const serve: RequestListener = ({ url = "" }, response) => {
     const path = join(project.directory, "channel", url);
@@ -23,8 +23,8 @@ export async function serveChannel(project: Project, tls?: ServerOptions): Promi
   const port = await listen(server);
   await project.hosts.expose(port);
   const { platform } = (await loadCluster([project.file])).cluster;
-  const gateway = gatewayOf((platform as SandboxSettings).sandbox.subnets[0] ?? "");
-  return { channel: { url: `${tls ? "https" : "http"}://${gateway}:${port}`, publicKey } };
+  const name = host ?? gatewayOf((platform as SandboxSettings).sandbox.subnets[0] ?? "");
+  return { channel: { url: `${tls ? "https" : "http"}://${name}:${port}`, publicKey } };
 }
 
 export function writeChannel(project: Project, key: string, ...versions: readonly string[]): Promise<string> {

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { condaPrograms } from "../harness/conda.ts";
+import { EXTERNAL_ETCD, startExternalEtcd } from "../harness/external-etcd.ts";
 import { eventually, forTest, Project } from "../harness/index.ts";
 import { expectLogsAndPortForward, expectTraffic, readyNodes, startWorkload } from "../harness/workload.ts";
 
@@ -64,41 +64,8 @@ test("the user's own etcd", async () => {
     { name: "w1", role: "worker" },
     { name: "w2", role: "worker" },
   ];
-  const external = {
-    endpoints: ["https://172.30.0.1:2379"],
-    ca: { file: "etcd.crt" },
-    cert: { file: "etcd.crt" },
-    key: { file: "etcd.key" },
-  };
-  const project = forTest(new Project({ machines, etcd: { external } }));
-  const subject = [
-    "-subj",
-    "/CN=etcd",
-    "-addext",
-    "subjectAltName=IP:172.30.0.1",
-    "-keyout",
-    "etcd.key",
-    "-out",
-    "etcd.crt",
-  ];
-  await project.spawn(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", ...subject]).succeeds();
-  await project.apply("--prepare-only");
-
-  const [cert, key, data] = ["etcd.crt", "etcd.key", "etcd-data"].map((name) => join(project.directory, name));
-  const etcd = project.spawn(
-    project.hosts.onNetwork([
-      join(await condaPrograms("kubernetes-server=1.34.3", "etcd=3.4"), "etcd"),
-      `--data-dir=${data}`,
-      `--listen-client-urls=${external.endpoints}`,
-      `--advertise-client-urls=${external.endpoints}`,
-      `--cert-file=${cert}`,
-      `--key-file=${key}`,
-      `--trusted-ca-file=${cert}`,
-      "--client-cert-auth",
-    ]),
-  );
-  await etcd.prints(/ready to serve client requests/);
-
+  const project = forTest(new Project({ machines, etcd: { external: EXTERNAL_ETCD } }));
+  const data = await startExternalEtcd(project);
   await project.apply();
   expect(await readyNodes(project)).toEqual(["c1", "w1", "w2"]);
   expect((await project.hosts.exec("c1", "pgrep -x etcd")).code).toBe(1);
