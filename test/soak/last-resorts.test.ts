@@ -29,7 +29,7 @@ test("apply --only changes that machine and no other, and says where its time we
   const kubelets = () => Promise.all(["c1", "w1"].map((name) => project.hosts.sh(name, "pidof kubelet")));
   const maxPods = async () => project.kubectl("get", "nodes", "-o", "jsonpath={.items[*].status.capacity.pods}");
   const [controller, worker] = await kubelets();
-  project.write({ machines, components: { kubelet: { config: { maxPods: 90 } } } });
+  project.write({ machines, machineDefaults: { kubelet: { config: { maxPods: 90 } } } });
   const { stdout, stderr } = await project.apply("--only", "w1", "--critical-path", "--trace", "trace.json");
   expect(await kubelets()).toEqual([controller, expect.not.stringContaining(worker ?? "")]);
   expect(await maxPods()).toBe("110 90");
