@@ -127,6 +127,7 @@ test("a machine that leaves takes its entries with it, and other routes stay", a
   await sync([node(1).entry, node(3).entry]);
   const state = await node(3).host.sh("ip route; ip -6 route; ip neighbour show nud permanent; bridge fdb");
   expect(state).not.toMatch(/10\.244\.2\.|fd44:2:|10\.0\.1\.2|fd00:1::2/);
+  expect(state.match(/PERMANENT/g)).toHaveLength(2);
   expect(state).toContain("10.244.77.0/24");
   await expectReach(node(1), node(3));
 
@@ -141,5 +142,19 @@ test("`vxlan` tunnels on a shared link too, and carries both families over eithe
     expect(await node(1).host.sh("ip route get 10.244.2.2")).toContain("bootkeel-vx");
     await expectReach(node(1), node(2));
     expect(await sync(machines, { encapsulation: "vxlan" })).toEqual([]);
+  }
+});
+
+test("tunnels come up where the machines' own routes cover the pods' ranges, and give way to direct routes again", async () => {
+  for (const [index, { host }] of nodes.entries()) {
+    const s = SUBNETS[index];
+    await host.sh(`ip route flush proto 107; ip -6 route flush proto 107
+      ip route add 10.0.0.0/8 via 10.0.${s}.254; ip route add fd00::/8 via fd00:${s}::254`);
+  }
+  for (const encapsulation of ["vxlan", "auto", "vxlan"] as const) {
+    await sync(undefined, { encapsulation });
+    await expectReach(node(1), node(2));
+    await expectReach(node(3), node(1));
+    expect(await sync(undefined, { encapsulation })).toEqual([]);
   }
 });

@@ -46,7 +46,10 @@ test("both ends of every pair choose the same way, and address each other's tunn
       const fromB = layoutOf(b, [a, b], { encapsulation });
       expect(fromA.routes.map(({ device }) => device)).toEqual(fromB.routes.map(({ device }) => device));
       expect(fromA.forwards).toEqual(fromB.tunnels.map(({ mac, local, device }) => ({ mac, remote: local, device })));
-      expect(fromA.neighbours.map((n) => n.address)).toEqual(fromB.tunnels.flatMap((tunnel) => tunnel.addresses));
+      const framesTo = fromA.routes.flatMap(({ gateway, device }) =>
+        fromA.neighbours.flatMap((n) => (n.address === gateway && n.device === device ? [n.mac] : [])),
+      );
+      expect(framesTo).toEqual(fromB.tunnels.flatMap(({ mac, addresses }) => addresses.map(() => mac)));
     }),
     { seed: 1 },
   );

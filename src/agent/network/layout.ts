@@ -75,11 +75,11 @@ export function wantedLayout(
       })),
     routes: paths.map(({ range, remote, link, tunnelled }) =>
       tunnelled
-        ? { range, gateway: tunnelAddress(range), device: tunnelFor(remote) }
+        ? { range, gateway: nextHop(range, remote), device: tunnelFor(remote) }
         : { range, gateway: remote, device: link.device },
     ),
     neighbours: tunnelled.map(({ range, remote }) => ({
-      address: tunnelAddress(range),
+      address: nextHop(range, remote),
       mac: macOf(remote),
       device: tunnelFor(remote),
     })),
@@ -131,6 +131,18 @@ function macOf(address: string): string {
 /** The one address of a range that neither a pod nor the bridge is given. */
 function tunnelAddress(range: string): string {
   return parseCidr(range).network;
+}
+
+/**
+ * What a tunnelled route names as its gateway, which only leads to the peer's MAC. Linux refuses an IPv6 gateway that
+ * some route of another device covers, such as the one being replaced, unless it is link-local.
+ */
+function nextHop(range: string, remote: string): string {
+  if (familyOf(range) === 4) return tunnelAddress(range);
+  const groups = sha256(remote)
+    .slice(0, 16)
+    .replace(/.{4}(?!$)/g, "$&:");
+  return parseCidr(`fe80::${groups}/128`).network;
 }
 
 function tunnelFor(address: string): string {
