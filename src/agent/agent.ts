@@ -59,7 +59,13 @@ export async function runAgent(
   if (config.configServer) {
     const { startConfigServer } = await import("./boot/config-server.ts");
     const client = await clientFor(config.configServer.client);
-    listeners.push(await startConfigServer(role("config-server"), config.configServer, client));
+    const settings = { ...config.configServer, kubeletsCa: config.api.ca };
+    listeners.push(await startConfigServer(role("config-server"), settings, client));
+  }
+  if (config.images) {
+    const { startImages } = await import("./boot/images.ts");
+    const settings = { ...config.images, machine, reader: config.reader };
+    listeners.push(startImages(role("images"), settings, { client: reader, exec, stateDirectory }));
   }
   if (config.nodeController) {
     const { startRelay } = await import("./node-controller/relay.ts");

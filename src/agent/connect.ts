@@ -6,14 +6,17 @@ import { KubeClient } from "../kube/client.ts";
 import { splitHostPort } from "../net/address.ts";
 import type { AgentConfig, AgentIdentity } from "../render/agent-config.ts";
 
+export function latestPair({ cert, key, renewed }: AgentIdentity): { cert: string; key: string } {
+  const latest = (first: string): string => readFileSync(renewed && existsSync(renewed) ? renewed : first, "utf8");
+  return { cert: latest(cert), key: latest(key) };
+}
+
 export async function connectAs(
   identity: AgentIdentity,
   api: AgentConfig["api"],
   signal: AbortSignal,
 ): Promise<KubeClient> {
   const { host, port = 443 } = splitHostPort(new URL(api.server).host);
-  const { renewed } = identity;
-  const latest = (first: string): string => readFileSync(renewed && existsSync(renewed) ? renewed : first, "utf8");
   const client = new KubeClient({
     async dial() {
       const socket = connect({ host, port, noDelay: true });
@@ -24,10 +27,10 @@ export async function connectAs(
     ca: await readFile(api.ca, "utf8"),
     // Read for each new connection.
     get cert() {
-      return latest(identity.cert);
+      return latestPair(identity).cert;
     },
     get key() {
-      return latest(identity.key);
+      return latestPair(identity).key;
     },
   });
   signal.addEventListener("abort", () => client.close());

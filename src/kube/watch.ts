@@ -24,7 +24,7 @@ export function retryDelayMs(failingForMs: number): number {
 export async function watchList<T, Raw = never>(
   client: KubeClient,
   path: string,
-  onChange: (items: readonly T[]) => void,
+  onChange: (items: readonly T[], isFreshList: boolean) => void,
   signal: AbortSignal,
   onFailure: (error: KubeError) => void = () => {},
   digest?: (object: Raw) => T,
@@ -53,7 +53,7 @@ async function follow<T>(
   path: string,
   signal: AbortSignal,
   keep: (object: Stored) => T,
-  onChange: (items: readonly T[]) => void,
+  onChange: (items: readonly T[], isFreshList: boolean) => void,
   onEvent: () => void,
 ): Promise<void> {
   const items = new Map<string, T>();
@@ -63,7 +63,7 @@ async function follow<T>(
     list = await client.request<KubeList<Stored>>("GET", page, { signal });
     for (const item of list.items.splice(0)) items.set(keyOf(item), keep(item));
   } while (list.metadata.continue);
-  onChange([...items.values()]);
+  onChange([...items.values()], true);
 
   const query = { watch: "true", allowWatchBookmarks: "true", resourceVersion: list.metadata.resourceVersion };
   for await (const line of client.lines(withQuery(path, query), signal)) {
@@ -75,7 +75,7 @@ async function follow<T>(
     if (event.type === "DELETED") items.delete(key);
     else if (isDeepStrictEqual(items.get(key), kept)) continue;
     else items.set(key, kept);
-    onChange([...items.values()]);
+    onChange([...items.values()], false);
   }
 }
 

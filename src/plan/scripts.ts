@@ -1,3 +1,4 @@
+import { quote } from "../base/shell.ts";
 import { REVISION_VARIABLE } from "../render/machine-config.ts";
 import { RUN_DIRECTORY } from "./ledger.ts";
 
@@ -7,6 +8,23 @@ export const IMAGE_LABEL = "bootkeel/system";
 
 /** Sets `$ctr` to the newest one that Bootkeel installed, or else to the machine's own. */
 export const FIND_CTR = `ctr=ctr; for found in ${PROGRAMS_HOME}/containerd/*/bin/ctr; do [ ! -x "$found" ] || ctr=$found; done`;
+
+/** Needs `$ctr`. */
+export const LIST_OUR_IMAGES = `"$ctr" -n k8s.io images ls -q 'labels."${IMAGE_LABEL}"==true'`;
+
+/**
+ * Gives an imported image its other names, and pins it, so that the kubelet never collects what an air-gapped machine
+ * could not get back. Needs `$ctr`.
+ */
+export function pinImage(storeNames: readonly string[]): string {
+  const [storeName = "", ...aliases] = storeNames;
+  return [
+    ...aliases.map((alias) => `tag --force ${quote(storeName)} ${quote(alias)}`),
+    ...storeNames.map((each) => `label ${quote(each)} io.cri-containerd.pinned=pinned ${IMAGE_LABEL}=true`),
+  ]
+    .map((command) => `"$ctr" -n k8s.io images ${command} > /dev/null`)
+    .join("\n");
+}
 
 /**
  * `marked PATTERN` prints `PID NAME:REVISION` for each process whose revision matches. Only the machine's own

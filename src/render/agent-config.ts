@@ -1,5 +1,5 @@
 import type { AddonRoles } from "./addons/agent-roles.ts";
-import type { AgentConfigServer } from "./boot/joining.ts";
+import type { AgentConfigServer, AgentImages } from "./boot/joining.ts";
 
 /** What the agent on one machine is told. It runs the roles that are present. */
 export interface AgentConfig extends AddonRoles {
@@ -29,6 +29,8 @@ export interface AgentConfig extends AddonRoles {
   readonly backup?: AgentBackup;
   /** Controllers only: serves workers that join with a token. */
   readonly configServer?: AgentConfigServer;
+  /** Pools' instances only: fetches the images of later releases and addons. */
+  readonly images?: AgentImages;
   /** Carries out the release operator's orders for this machine. */
   readonly nodeController?: boolean;
 }

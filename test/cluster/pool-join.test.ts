@@ -1,15 +1,20 @@
 import { generateKeyPairSync, X509Certificate } from "node:crypto";
-import { mkdir, readFile, writeFile } from "node:fs/promises";
+import { existsSync } from "node:fs";
+import { mkdir, readFile, symlink, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { runAgent } from "../../src/agent/agent.ts";
 import { memberName } from "../../src/agent/approver/admission.ts";
 import { REQUESTS } from "../../src/agent/approver/approver.ts";
+import { startImages } from "../../src/agent/boot/images.ts";
 import type { Joined } from "../../src/agent/boot/pools.ts";
+import { latestPair } from "../../src/agent/connect.ts";
+import { type Exec, replaceFile } from "../../src/agent/system.ts";
+import { sha256 } from "../../src/base/digest.ts";
 import { signToken } from "../../src/boot/tokens/token.ts";
 import type { CertificateSigningRequest, Node } from "../../src/kube/types.ts";
 import { watchList } from "../../src/kube/watch.ts";
-import { certify } from "../../src/pki/issue.ts";
+import { certify, issueLeaf } from "../../src/pki/issue.ts";
 import { reconcileTrust } from "../../src/pki/reconcile.ts";
 import { keyDigest, parseRequest } from "../../src/pki/request.ts";
 import { tokenSigningKey, withTokenKey } from "../../src/pki/token-key.ts";
@@ -21,7 +26,7 @@ import { SUBJECTS } from "../../src/render/leaves.ts";
 import { systemObject } from "../../src/render/objects.ts";
 import { type BareApi, freePort, startBareApi } from "../harness/bare-api.ts";
 import { eventually } from "../harness/index.ts";
-import { type Answer, ask, type Pointed } from "../harness/pointer.ts";
+import { type Answer, type Asked, ask, type Pointed } from "../harness/pointer.ts";
 import { renderInput } from "../harness/render.ts";
 import { DAY, wantedTrust } from "../harness/trust.ts";
 
@@ -72,12 +77,29 @@ function signApproved(requests: readonly CertificateSigningRequest[]): void {
   }
 }
 
+const ARCH = process.arch === "x64" ? "amd64" : process.arch;
+
+/** Stocks a controller as `apply` does, with a program and these addons' images. An archive holds its own name. */
+async function stock(controller: string, ...addons: string[]): Promise<void> {
+  const folder = join(api.directory, controller);
+  const needs = [
+    { kind: "program", id: "kubelet" },
+    ...addons.map((id) => ({ kind: "addon", id, storeNames: [`example.test/${id}:1`] })),
+  ];
+  for (const { id } of needs.filter(({ id }) => !existsSync(join(folder, id)))) {
+    await writeFile(join(folder, sha256(id)), id);
+    await symlink(sha256(id), join(folder, id));
+  }
+  const offer = { arch: ARCH, needs, config: { machine: { role: "worker", pool: "spot" } } };
+  const catalog = { version: 1, texts: {}, offers: { "pool/spot": offer, "machine/w1": offer } };
+  await replaceFile(join(folder, "catalog.json"), JSON.stringify(catalog));
+}
+
 async function startController(name: string): Promise<void> {
   const [folder, port] = [join(api.directory, name), await freePort()];
   const catalog = join(folder, "catalog.json");
-  const offer = { config: { machine: { role: "worker", pool: "spot" } } };
   await mkdir(folder);
-  await writeFile(catalog, JSON.stringify({ version: 1, offers: { "pool/spot": offer, "machine/w1": offer } }));
+  await stock(name, "first");
   const identities = { serving: await api.identity(name), client: await api.identity(JOINER), ca: api.caPath };
   const config = {
     version: 1,
@@ -167,6 +189,53 @@ test("a node's pods, which call from its address, are not given the pool's files
   const from = (localAddress: string) => said(ask(servers[0] as Pointed, { path: "/setup", localAddress }));
   expect(await from("127.0.1.200")).toMatch(/^403 that address belongs to w1/);
   expect(await from("127.0.1.1")).toMatch(/^503 .* whose kubelet is reporting/);
+});
+
+test("an instance's certificate yields its pool's images and nothing else, and no other certificate does", async () => {
+  const user = `system:node:${joined[0]?.name}`;
+  const as = (pair: Asked["pair"], path: string) =>
+    said(ask({ ...(servers[0] as Pointed), token: "" }, { path, pair }));
+  const own = latestPair(await api.identity(user, "system:nodes"));
+  const images = [{ storeNames: ["example.test/first:1"], sha256: sha256("first") }];
+  expect(await as(own, "/images")).toBe(`200 ${JSON.stringify({ version: 1, arch: ARCH, images })}`);
+  expect(await as(own, `/blobs/sha256:${sha256("first")}`)).toBe("200 first");
+  for (const path of ["/setup", "/config/spot", `/blobs/sha256:${sha256("kubelet")}`]) {
+    expect(await as(own, path)).toMatch(/^404 /);
+  }
+
+  for (const other of ["system:node:w1", "ada"]) {
+    expect(await as(latestPair(await api.identity(other)), "/images")).toMatch(/^403 .*not of a pool's instance/);
+  }
+  const options = { now: new Date(), lifetimeMs: DAY, algorithm: "ecdsa" } as const;
+  const foreign = await issueLeaf(trust.authorities.etcd.current, { commonName: user, usages: ["client"] }, options);
+  expect(await as({ cert: foreign.cert, key: foreign.key.reveal() }, "/images")).toMatch(/^401 /);
+  expect(await as(undefined, "/images")).toMatch(/^401 /);
+});
+
+test("an instance fetches an image that it lacks at its start, and when one of its pods names a new one", async () => {
+  const machine = String(joined[0]?.name);
+  const imported: string[] = [];
+  // containerd's part runs in the soak.
+  const exec: Exec = async ([, , script = "", , archive = ""]) => {
+    if (script.includes("images import")) imported.push(await readFile(archive, "utf8"));
+    return imported.map((name) => `example.test/${name}:1`).join("\n");
+  };
+  const reader = await api.identity(`system:node:${machine}`, "system:nodes");
+  const follow = startImages(
+    { log: { info() {}, failure() {} }, signal: running.signal },
+    { machine, reader, ca: api.caPath, port: Number(servers[0]?.url.port) },
+    { client: await api.client(`system:node:${machine}`, ["system:nodes"]), exec, stateDirectory: api.directory },
+  );
+  // Nothing listens on the first.
+  const controllers = ["127.0.1.250", "127.0.0.1"].map((address) => ({ role: "control-plane", addresses: [address] }));
+  follow({ version: 1, machines: controllers } as unknown as Inventory);
+  await eventually(() => expect(imported).toEqual(["first"]), 20);
+
+  await stock("c1", "first", "second");
+  await api.admin.apply(systemObject("v1", "ServiceAccount", "default", {}));
+  const spec = { nodeName: machine, containers: [{ name: "second", image: "example.test/second:1" }] };
+  await api.admin.apply(systemObject("v1", "Pod", "second", { spec }));
+  await eventually(() => expect(imported).toEqual(["first", "second"]), 20);
 });
 
 test("a named machine's token is spent once its kubelet has reported", async () => {

@@ -30,6 +30,8 @@ export interface Asked {
   readonly body?: string;
   readonly headers?: IncomingHttpHeaders;
   readonly localAddress?: string;
+  /** A client certificate and its key. */
+  readonly pair?: { readonly cert: string; readonly key: string };
 }
 
 export interface Answer {
@@ -41,7 +43,7 @@ export interface Answer {
 /** One request on a connection of its own, as a machine makes it. An empty token sends none. */
 export function ask(
   { url, ca, token }: Pointed,
-  { path, method, body, headers, localAddress }: Asked = {},
+  { path, method, body, headers, localAddress, pair }: Asked = {},
 ): Promise<Answer> {
   const options = {
     path: path ?? url.pathname + url.search,
@@ -49,6 +51,7 @@ export function ask(
     headers: { ...(token && { authorization: `Bearer ${token}` }), ...headers },
     ca,
     localAddress,
+    ...pair,
     agent: false,
   };
   return new Promise((resolve, reject) => {

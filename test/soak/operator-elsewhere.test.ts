@@ -10,16 +10,14 @@ import { eventually, forTest, PlainHosts, Project } from "../harness/index.ts";
 import { listen } from "../harness/loopback.ts";
 import { awaitVersion, patchVersion, serveChannel, writeChannel } from "../harness/operator.ts";
 
-const UPDATED = {
-  version: expect.stringMatching(/^1\.34\./),
-  Available: { status: "True" },
-  Progressing: { status: "False" },
-  Degraded: { status: "False" },
-};
-
-async function update(project: Project): Promise<void> {
-  await patchVersion(project, { version: "1.34" });
-  await awaitVersion(project, UPDATED, 400);
+async function update(project: Project, version: string): Promise<void> {
+  await patchVersion(project, { version });
+  await awaitVersion(
+    project,
+    { version: expect.stringContaining(`${version}.`), Progressing: { status: "False" } },
+    400,
+  );
+  await awaitVersion(project, { Available: { status: "True" }, Degraded: { status: "False" } });
 }
 
 /** Each Ready Node's pool, or else its name, and its kubelet's minor version. */
@@ -28,7 +26,7 @@ async function readyMinors(project: Project): Promise<string[]> {
   return [...lines.matchAll(/^(\w+)\S* +Ready .* v1\.(\d+)\./gm)].map(([, name, minor]) => `${name} ${minor}`).sort();
 }
 
-test("a cluster that set itself up is updated, and a pool's instance that joins afterwards gets the new release", async () => {
+test("a pool's instances keep working through the operator's update and apply's, and new ones get the new release", async () => {
   const hosts = await PlainHosts.create(["c1", "early", "late"]);
   const addresses = ["early", "late"].map((name) => `${hosts.address(name)}/32`);
   const file = (version: string, more: JsonObject = {}): JsonObject => ({
@@ -38,10 +36,10 @@ test("a cluster that set itself up is updated, and a pool's instance that joins 
     pools: [{ name: "spot", role: "worker", count: 2, join: { addresses } }],
     ...more,
   });
-  const project = forTest(new Project(file("1.34"), hosts));
+  const project = forTest(new Project(file("1.33"), hosts));
   const operator = await serveChannel(project, undefined, hosts.gateway);
-  await writeChannel(project, "channel.key", "1.34");
-  project.write(file("1.33", { operator }));
+  await writeChannel(project, "channel.key", "1.33");
+  project.write(file("1.32", { operator }));
   await closeSsh(hosts, ...hosts.names);
 
   const serve = await project.start("serve");
@@ -57,15 +55,21 @@ test("a cluster that set itself up is updated, and a pool's instance that joins 
   await openSsh(hosts, "c1");
   await project.apply();
   await closeSsh(hosts, "c1");
-  await update(project);
+  await update(project, "1.33");
   await firstBoot(hosts, "late", userData);
   await untilDone(hosts, "late");
-  await eventually(async () => expect(await readyMinors(project)).toEqual(["c1 34", "spot 33", "spot 34"]));
+  await eventually(async () => expect(await readyMinors(project)).toEqual(["c1 33", "spot 32", "spot 33"]));
 
   await openSsh(hosts, "c1");
   project.write(file("1.34", { operator }));
-  const { steps } = JSON.parse(await project.must("plan", "--json")) as { steps: { summary: string }[] };
-  expect(steps.filter(({ summary }) => /restart (etcd|kube)/.test(summary))).toEqual([]);
+  await project.apply();
+  expect(await readyMinors(project)).toEqual(["c1 34", "spot 32", "spot 33"]);
+  await project.kubectl("-n", "kube-system", "rollout", "status", "daemonset/kube-proxy", "--timeout=90s");
+  for (const name of ["early", "late"]) {
+    expect(await hosts.sh(name, "journalctl -u bootkeel-agent -o cat")).toMatch(/imported \S+kube-proxy:1\.34\./);
+  }
+  console.log(await hosts.sh("early", "journalctl -o short-precise | grep -E 'images: |ErrImagePull' | cut -c1-200"));
+  await project.must("check");
 });
 
 /** A proxy that leads any name to the same port on loopback, and notes the logins that it is shown. */
@@ -111,7 +115,7 @@ test("a cluster with external etcd is updated from a channel that only its proxy
   project.write({ ...file, operator, proxy: { http: { file: "proxy-url" } } });
   await project.apply();
 
-  await update(project);
+  await update(project, "1.34");
   expect(await readyMinors(project)).toEqual(["c1 34", "w1 34"]);
   expect([...logins]).toEqual(["me:hunter2"]);
   expect(await project.kubectl("get", "bootkeel", "-o", "json")).not.toContain("hunter2");

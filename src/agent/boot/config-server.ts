@@ -17,6 +17,7 @@ import type { AgentConfigServer } from "../../render/boot/joining.ts";
 import { type Catalog, isBulky, type Offer, packedFiles } from "../../render/boot/setup.ts";
 import type { StockItem } from "../../render/boot/stock.ts";
 import type { Inventory } from "../../render/inventory.ts";
+import { asTrustAnchors } from "../../render/trust-anchors.ts";
 import { type Nodes, requirePoolAddress, requireVacant } from "../approver/admission.ts";
 import type { InventoryListener } from "../inventory.ts";
 import { type RoleContext, reconciler } from "../reconciler.ts";
@@ -30,7 +31,7 @@ const read = (path: string): Promise<string> => readFile(path, "utf8");
 /** Serves workers that join with a token. It holds no controller's configuration, so it can give none away. */
 export async function startConfigServer(
   context: RoleContext,
-  settings: AgentConfigServer,
+  settings: AgentConfigServer & { readonly kubeletsCa: string },
   client: KubeClient,
 ): Promise<InventoryListener> {
   const { log, signal } = context;
@@ -44,6 +45,8 @@ export async function startConfigServer(
     await read(settings.serving.key),
   ];
 
+  const clientCas = asTrustAnchors(await read(settings.kubeletsCa));
+
   const source = async (): Promise<ConfigSource> => {
     // Without these it cannot know which tokens are revoked or spent.
     if (!inventory?.tokens || !nodes) throw new Refusal(503, "this controller has not heard from the API yet");
@@ -54,7 +57,7 @@ export async function startConfigServer(
   // A port that is taken must not stop the agent's other roles.
   reconciler(context, async () => {
     const listener = await listen(settings.host, settings.port);
-    listener.offer({ secure: { cert, key, handle } });
+    listener.offer({ secure: { cert, key, clientCas, handle } });
     signal.addEventListener("abort", () => void listener.close());
   })();
 
@@ -138,6 +141,18 @@ function servedFrom({ settings, ca, catalog, inventory, nodes }: Holdings): Omit
       const [found, filled] = await Promise.all([Promise.all(blobs), Promise.all(own)]);
       const parts = { blobs: Object.fromEntries(found), texts: Object.fromEntries(filled) };
       return { version: 1, clusterId, cluster, release, addonImages, config, ...parts };
+    },
+    async images(user) {
+      const pool = inventory.machines.find(({ name }) => user === `system:node:${name}`)?.member?.pool;
+      if (pool === undefined) throw new Refusal(403, "that certificate is not of a pool's instance");
+      const [{ arch, needs }, { release }] = [await offerFor({ kind: "pool", name: pool }), await catalog()];
+      const images = needs
+        .filter((item) => item.kind !== "program")
+        .map(async (item) => ({
+          storeNames: item.kind === "addon" ? item.storeNames : [release.images[item.name].storeName],
+          sha256: (await stocked(item)).sha256,
+        }));
+      return { version: 1, arch, images: await Promise.all(images) };
     },
     async blob(digest) {
       const text = (await catalog()).texts[digest];

@@ -17,6 +17,9 @@ const PASSING = [404, 503];
 
 export type Calling = Pick<Ticket, "token" | "ca" | "servers">;
 
+/** A token, or once the machine has joined, its kubelet's certificate. */
+type Proof = { readonly ca: string; readonly token?: string; readonly cert?: string; readonly key?: string };
+
 export interface ConfigClient {
   /** A GET, or with a body a POST. */
   json<T>(path: string, body?: string): Promise<T>;
@@ -43,32 +46,35 @@ export function configClient(calling: Calling, onWait: (reason: string) => void)
   }
   return {
     json: (path, body) => persist(async (server) => JSON.parse(await text(await call(calling, server, path, body)))),
-    download: (sha256, path) =>
-      persist(async (server) => {
-        const hash = createHash("sha256");
-        const answer = await call(calling, server, `/blobs/sha256:${sha256}`);
-        const draft = createWriteStream(`${path}.part`, { flush: true });
-        await pipeline(
-          answer.on("data", (chunk: Buffer) => hash.update(chunk)),
-          draft,
-        );
-        if (hash.digest("hex") !== sha256) throw new Error(`what it sent as ${sha256} has another digest`);
-        await rename(`${path}.part`, path);
-      }),
+    download: (sha256, path) => persist((server) => downloadFrom(calling, server, sha256, path)),
   };
+}
+
+export async function downloadFrom(proof: Proof, server: string, sha256: string, path: string): Promise<void> {
+  const hash = createHash("sha256");
+  const answer = await call(proof, server, `/blobs/sha256:${sha256}`);
+  const draft = createWriteStream(`${path}.part`, { flush: true });
+  await pipeline(
+    answer.on("data", (chunk: Buffer) => hash.update(chunk)),
+    draft,
+  );
+  if (hash.digest("hex") !== sha256) throw new Error(`what it sent as ${sha256} has another digest`);
+  await rename(`${path}.part`, path);
 }
 
 /** One request to one server, which must succeed. A refusal for good is a `BootkeelError`. */
 export async function call(
-  { token, ca }: Calling,
+  { token, ca, cert, key }: Proof,
   server: string,
   path: string,
   body?: string,
 ): Promise<IncomingMessage> {
   const options = {
     method: body === undefined ? "GET" : "POST",
-    headers: { authorization: `Bearer ${token}` },
+    headers: token === undefined ? {} : { authorization: `Bearer ${token}` },
     ca,
+    cert,
+    key,
     // A user's own root CA may be an intermediate.
     allowPartialTrustChain: true,
     timeout: SILENCE_MS,

@@ -40,7 +40,13 @@ export function tooLarge(): Refusal {
 }
 
 export interface Services {
-  readonly secure?: { readonly cert: string; readonly key: string; readonly handle: RequestListener };
+  readonly secure?: {
+    readonly cert: string;
+    readonly key: string;
+    /** Callers may show a certificate from these, and need not. */
+    readonly clientCas?: string;
+    readonly handle: RequestListener;
+  };
   /** For network boot, whose firmware speaks no TLS. */
   readonly plain?: RequestListener;
 }
@@ -75,7 +81,8 @@ export async function listen(host: string | undefined, port: number): Promise<Li
     host: bound.address,
     port: bound.port,
     offer({ secure, plain = needsTls }) {
-      const tls = secure && createHttpsServer({ cert: secure.cert, key: secure.key }, secure.handle);
+      const clients = secure?.clientCas && { ca: secure.clientCas, requestCert: true, rejectUnauthorized: false };
+      const tls = secure && createHttpsServer({ cert: secure.cert, key: secure.key, ...clients }, secure.handle);
       const http = createHttpServer(plain);
       for (const each of [tls, http]) each?.setTimeout(SILENCE_MS);
       route = (socket, first) => {

@@ -1,10 +1,11 @@
 import { createReadStream } from "node:fs";
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
 import { pipeline } from "node:stream/promises";
+import type { TLSSocket } from "node:tls";
 import { isJsonObject, type JsonObject } from "../../base/json.ts";
 import { canonicalAddress } from "../../net/address.ts";
 import type { TokenTrust } from "../../pki/token-key.ts";
-import type { Blob } from "../../release/release.ts";
+import type { Arch, Blob } from "../../release/release.ts";
 import type { Setup } from "../../render/boot/setup.ts";
 import { type Claims, checkToken } from "../tokens/token.ts";
 import { requireReadable } from "./accept.ts";
@@ -21,6 +22,19 @@ export interface Caller {
   readonly query: URLSearchParams;
 }
 
+export interface OfferedImage {
+  /** The archive brings the first, and the others are given to it. */
+  readonly storeNames: readonly string[];
+  readonly sha256: string;
+}
+
+/** The images that a pool's instances need now. */
+export interface ImageOffer {
+  readonly version: 1;
+  readonly arch: Arch;
+  readonly images: readonly OfferedImage[];
+}
+
 /** What stands behind the routes: `serve`, or a controller. Each method refuses by throwing a `Refusal`. */
 export interface ConfigSource {
   readonly tokens: TokenTrust;
@@ -29,6 +43,8 @@ export interface ConfigSource {
   ignition(caller: Caller): Promise<JsonObject>;
   setup(caller: Caller): Promise<Setup>;
   blob(digest: string): Promise<Blob | Buffer | undefined>;
+  /** Controllers only. `user` is the name in a verified client certificate. */
+  images?(user: string): Promise<ImageOffer>;
   /** By path. */
   readonly posts: Readonly<Record<string, (caller: Caller, body: string) => Promise<object>>>;
 }
@@ -41,7 +57,7 @@ export interface ServerLog {
 const HOST = /^(?:[\w.-]{1,253}|\[[\da-f:.]{2,45}\])(?::\d{1,5})?$/i;
 const HEADERS = { "cache-control": "no-store" };
 
-/** The config server. Nothing but `/healthz` answers without a token. */
+/** The config server. Nothing but `/healthz` answers without a token or an instance's certificate. */
 export function configRoutes(source: () => Promise<ConfigSource>, log: ServerLog): RequestListener {
   return (request, response) => {
     answer(source, request, response).catch((error: unknown) => {
@@ -72,6 +88,15 @@ async function answer(
   const source = await current();
   if (path === "/healthz" && reads) return send(response, "text/plain", Buffer.from("ok\n"));
 
+  const digest = /^\/blobs\/sha256:([\da-f]{64})$/.exec(path)?.[1];
+  const user = certifiedUser(request);
+  if (user !== undefined && source.images && reads) {
+    const offer = await source.images(user);
+    if (path === "/images") return sendJson(response, offer);
+    const image = offer.images.find(({ sha256 }) => sha256 === digest);
+    return sendBlob(request, response, image && (await source.blob(image.sha256)));
+  }
+
   const caller = callerOf(request, source.tokens, new URLSearchParams(query));
   const pool = await source.admit(caller.claims);
   const post = Object.hasOwn(source.posts, path) ? source.posts[path] : undefined;
@@ -84,13 +109,21 @@ async function answer(
     requireReadable(request.headers.accept, String(isJsonObject(config.ignition) && config.ignition.version));
     return sendJson(response, config);
   }
-  const digest = /^\/blobs\/sha256:([\da-f]{64})$/.exec(path)?.[1];
-  const blob = digest === undefined ? undefined : await source.blob(digest);
+  await sendBlob(request, response, digest === undefined ? undefined : await source.blob(digest));
+}
+
+async function sendBlob(request: IncomingMessage, response: ServerResponse, blob?: Blob | Buffer): Promise<void> {
   if (blob === undefined) throw new Refusal(404, "there is no such thing here");
   if (Buffer.isBuffer(blob)) return send(response, "application/octet-stream", blob);
   response.writeHead(200, { ...HEADERS, "content-type": "application/octet-stream", "content-length": blob.size });
   if (request.method === "HEAD") response.end();
   else await pipeline(createReadStream(blob.path, { highWaterMark: 1 << 18 }), response);
+}
+
+function certifiedUser(request: IncomingMessage): string | undefined {
+  const socket = request.socket as TLSSocket;
+  const name: unknown = socket.authorized && socket.getPeerCertificate().subject?.CN;
+  return typeof name === "string" ? name : undefined;
 }
 
 function callerOf(request: IncomingMessage, tokens: TokenTrust, query: URLSearchParams): Caller {

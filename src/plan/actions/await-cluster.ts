@@ -118,7 +118,7 @@ export function describePod({ metadata, spec, status }: Pod): string {
 
 /** A system pod that keeps crashing, or has no image, ends the wait at once. */
 async function failOnBrokenPod(
-  { loaded }: StepContext,
+  { loaded, desired }: StepContext,
   client: KubeClient,
   workloads: readonly KubeObject[],
 ): Promise<void> {
@@ -128,6 +128,9 @@ async function failOnBrokenPod(
     const { reason = "", message = "" } = container?.state?.waiting ?? {};
     // A kubelet that started before the API did is still backing off, and then tries the pod again.
     if (message.includes("services have not yet been read")) continue;
+    // A pool's instance fetches the image by itself, perhaps only now.
+    const isNamed = desired.configs.some(({ machine }) => machine.name === pod.spec.nodeName);
+    if (!isNamed && reason.includes("ImagePull")) continue;
     const crashing = reason === "CrashLoopBackOff" && (container?.restartCount ?? 0) >= 2;
     if (!workload || !(crashing || FAILED_FOR_GOOD.test(reason))) continue;
     // One that the mended workload is about to replace says nothing about the new configuration.

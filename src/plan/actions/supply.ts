@@ -8,7 +8,7 @@ import type { LoadedImage } from "../../release/addons/supply.ts";
 import type { Arch, Blob, ImageName, ProgramName } from "../../release/release.ts";
 import { MACHINE_HOME } from "../ledger.ts";
 import { factsOf } from "../observed.ts";
-import { FIND_CTR, IMAGE_LABEL, PROGRAMS_HOME } from "../scripts.ts";
+import { FIND_CTR, LIST_OUR_IMAGES, PROGRAMS_HOME, pinImage } from "../scripts.ts";
 import type { MachineContext } from "./context.ts";
 
 const TRANSFERS_A_MACHINE = 3;
@@ -52,23 +52,18 @@ export function importImages(context: MachineContext, names: readonly ImageName[
 /** `name` is a plain word that no other image of the step has. */
 type NamedImage = LoadedImage & { readonly name: string };
 
-/** Images are pinned, so that the kubelet never collects what an air-gapped machine could not get back. */
 export async function importArchives(context: MachineContext, images: readonly NamedImage[]): Promise<void> {
   const { host, task } = context;
-  const list = `${FIND_CTR}; "$ctr" -n k8s.io images ls -q 'labels."${IMAGE_LABEL}"==true'`;
+  const list = `${FIND_CTR}; ${LIST_OUR_IMAGES}`;
   const present = (await runChecked(host, list, "list its images", { signal: task.signal })).split("\n");
   await pLimit(TRANSFERS_A_MACHINE).map(images, async ({ name, identity, storeNames, archive }) => {
     if (storeNames.every((each) => present.includes(each))) return;
-    const [storeName, ...aliases] = storeNames;
+    const [storeName] = storeNames;
     const blob = await archive(archOf(context), task);
-    const finish = [
-      ...aliases.map((alias) => `tag --force ${quote(storeName)} ${quote(alias)}`),
-      ...storeNames.map((each) => `label ${quote(each)} io.cri-containerd.pinned=pinned ${IMAGE_LABEL}=true`),
-    ];
     const script = `${staging(MACHINE_HOME, name)}
 ${FIND_CTR}
 ${verified(blob, '"$ctr" -n k8s.io images import - > /dev/null', `"$ctr" -n k8s.io images rm ${quote(storeName)} > /dev/null 2>&1`)}
-${finish.map((command) => `"$ctr" -n k8s.io images ${command} > /dev/null`).join("\n")}`;
+${pinImage(storeNames)}`;
     await send(context, script, blob, `import the image ${identity}`);
   });
 }

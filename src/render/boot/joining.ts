@@ -52,3 +52,10 @@ export interface AgentConfigServer {
   readonly secrets: string;
   readonly stock: string;
 }
+
+/** How a pool's instance reaches the controllers' config servers. */
+export interface AgentImages {
+  readonly port: number;
+  /** A path on the machine. */
+  readonly ca: string;
+}

@@ -40,22 +40,24 @@ export function configServerLeaves(cluster: Cluster, { name, addresses }: Machin
   ];
 }
 
-/** The agent's share in joining: the config server on a controller, and a pool instance's way to read the inventory. */
+/** The agent's share in joining: the config server on a controller, and a pool instance's way to the inventory and to images. */
 export function joinRole(
   { cluster, credentials }: Context,
   machine: Machine,
   reader: AgentIdentity,
 ): { readonly settings: Partial<AgentConfig>; readonly files: readonly MachineFile[] } {
+  const rootCa = (): MachineFile => file(ROOT_CA, credentials.authority("root").bundle);
   if (machine.name === STAND_IN.name) {
     const renewed = `${PATHS.kubelet}/pki/kubelet-client-current.pem`;
-    return { settings: { reader: { ...reader, renewed } }, files: [] };
+    const images = { port: PORTS.configServer, ca: ROOT_CA };
+    return { settings: { reader: { ...reader, renewed }, images }, files: [rootCa()] };
   }
   if (machine.role !== "control-plane" || !usesTokens(cluster)) return { settings: {}, files: [] };
   const places = { catalog: CATALOG.path, secrets: CATALOG.secrets, stock: STOCK_DIRECTORY, ca: ROOT_CA };
   return {
     settings: { configServer: { port: PORTS.configServer, serving: SERVING, client: CLIENT, ...places } },
     files: [
-      file(ROOT_CA, credentials.authority("root").bundle),
+      rootCa(),
       ...pairFiles(credentials, `config-server/${machine.name}`, SERVING),
       ...pairFiles(credentials, `joiner/${machine.name}`, CLIENT),
     ],
