@@ -10,6 +10,7 @@ import { startImages } from "../../src/agent/boot/images.ts";
 import type { Joined } from "../../src/agent/boot/pools.ts";
 import { latestPair } from "../../src/agent/connect.ts";
 import { type Exec, replaceFile } from "../../src/agent/system.ts";
+import { OWN_ARCH } from "../../src/base/arch.ts";
 import { sha256 } from "../../src/base/digest.ts";
 import { signToken } from "../../src/boot/tokens/token.ts";
 import type { CertificateSigningRequest, Node } from "../../src/kube/types.ts";
@@ -77,8 +78,6 @@ function signApproved(requests: readonly CertificateSigningRequest[]): void {
   }
 }
 
-const ARCH = process.arch === "x64" ? "amd64" : process.arch;
-
 /** Stocks a controller as `apply` does, with a program and these addons' images. An archive holds its own name. */
 async function stock(controller: string, ...addons: string[]): Promise<void> {
   const folder = join(api.directory, controller);
@@ -90,7 +89,7 @@ async function stock(controller: string, ...addons: string[]): Promise<void> {
     await writeFile(join(folder, sha256(id)), id);
     await symlink(sha256(id), join(folder, id));
   }
-  const offer = { arch: ARCH, needs, config: { machine: { role: "worker", pool: "spot" } } };
+  const offer = { arch: OWN_ARCH, needs, config: { machine: { role: "worker", pool: "spot" } } };
   const catalog = { version: 1, texts: {}, offers: { "pool/spot": offer, "machine/w1": offer } };
   await replaceFile(join(folder, "catalog.json"), JSON.stringify(catalog));
 }
@@ -197,7 +196,7 @@ test("an instance's certificate yields its pool's images and nothing else, and n
     said(ask({ ...(servers[0] as Pointed), token: "" }, { path, pair }));
   const own = latestPair(await api.identity(user, "system:nodes"));
   const images = [{ storeNames: ["example.test/first:1"], sha256: sha256("first") }];
-  expect(await as(own, "/images")).toBe(`200 ${JSON.stringify({ version: 1, arch: ARCH, images })}`);
+  expect(await as(own, "/images")).toBe(`200 ${JSON.stringify({ version: 1, arch: OWN_ARCH, images })}`);
   expect(await as(own, `/blobs/sha256:${sha256("first")}`)).toBe("200 first");
   for (const path of ["/setup", "/config/spot", `/blobs/sha256:${sha256("kubelet")}`]) {
     expect(await as(own, path)).toMatch(/^404 /);

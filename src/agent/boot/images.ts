@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
+import { OWN_ARCH } from "../../base/arch.ts";
 import { call, downloadFrom } from "../../boot/server/client.ts";
 import type { ImageOffer, OfferedImage } from "../../boot/server/routes.ts";
 import type { KubeClient } from "../../kube/client.ts";
@@ -40,7 +41,6 @@ export function startImages(
   { client, exec, stateDirectory }: ImageSurroundings,
 ): InventoryListener {
   const { log, signal } = context;
-  const arch = process.arch === "x64" ? "amd64" : process.arch;
   const archive = join(stateDirectory, "image.tar");
   const oneAtATime = pLimit(1);
   const run = (script: string): Promise<string> =>
@@ -66,7 +66,7 @@ export function startImages(
     if (!controllers.has(server)) return;
     try {
       const offer = JSON.parse(await text(await call(await credentials(), server, "/images"))) as ImageOffer;
-      if (offer.arch === arch) await oneAtATime(importMissing, server, offer.images);
+      if (offer.arch === OWN_ARCH) await oneAtATime(importMissing, server, offer.images);
     } catch (error) {
       await sleep(PAUSE_AFTER_FAILURE_MS, undefined, { signal });
       throw error;

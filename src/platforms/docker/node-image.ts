@@ -1,6 +1,7 @@
 import { createReadStream } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { OWN_ARCH } from "../../base/arch.ts";
 import { sha256 } from "../../base/digest.ts";
 import { BootkeelError } from "../../base/errors.ts";
 import { type Task, tracked } from "../../base/events.ts";
@@ -78,7 +79,7 @@ async function hasImage(engine: Engine, image: string, { signal }: Task): Promis
 
 /** The `packages` source is for where no registry answers, so the sandbox's system stands in for Debian's image. */
 async function bringsOwnSystem({ context, arch }: ImageRequest): Promise<boolean> {
-  const isNative = arch === (process.arch === "x64" ? "amd64" : process.arch);
+  const isNative = arch === OWN_ARCH;
   if (context.origin !== "packages" || !isNative || !findProgram("mmdebstrap")) return false;
   return (await sandboxObstacle()) === undefined;
 }

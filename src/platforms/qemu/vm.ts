@@ -1,5 +1,6 @@
 import { accessSync, constants } from "node:fs";
 import { join } from "node:path";
+import { OWN_ARCH } from "../../base/arch.ts";
 import { sha256 } from "../../base/digest.ts";
 import { BootkeelError } from "../../base/errors.ts";
 import { findProgram } from "../../base/find-program.ts";
@@ -66,7 +67,7 @@ export function usesKvm({ accelerator }: QemuSettings, architecture: Os["archite
   if (accelerator !== "auto") return accelerator === "kvm";
   try {
     accessSync("/dev/kvm", constants.R_OK | constants.W_OK);
-    return architecture === (process.arch === "arm64" ? "arm64" : "amd64");
+    return architecture === OWN_ARCH;
   } catch {
     return false;
   }

@@ -1,4 +1,5 @@
 import { text } from "node:stream/consumers";
+import { OWN_ARCH } from "../../base/arch.ts";
 import { BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import { quote, quoteAll } from "../../base/shell.ts";
@@ -43,10 +44,9 @@ export async function fromImageScript(
   task: Task,
 ): Promise<string> {
   const remote = openRemote(cluster, values);
-  const arch = process.arch === "arm64" ? "arm64" : "amd64";
   const digest = await findImageDigest(remote, IMAGE.name, IMAGE.tag, task.signal);
-  const archive = await cachedBlob(`${IMAGE.name}@${digest} ${arch}`, task.signal, (path) =>
-    pullImage(remote, { name: IMAGE.name, digest, arch, id }, path, task),
+  const archive = await cachedBlob(`${IMAGE.name}@${digest} ${OWN_ARCH}`, task.signal, (path) =>
+    pullImage(remote, { name: IMAGE.name, digest, arch: OWN_ARCH, id }, path, task),
   );
   const { mirror = remote.locate(OFFICIAL_MIRROR), options } = await ownAptSettings();
   const proxy = cluster.proxy?.http && values.text(cluster.proxy.http);

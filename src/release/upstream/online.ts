@@ -1,3 +1,4 @@
+import { OWN_ARCH } from "../../base/arch.ts";
 import { BootkeelError, hasCode, messageOf } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import { buildImage } from "../assemble/build.ts";
@@ -44,10 +45,7 @@ export async function upstreamProblem(
   const { pause } = OFFICIAL_IMAGES;
   const downloads = async (): Promise<unknown> => {
     const kubernetes = isExact(version) ? version : await newestPatch(remote, version, signal);
-    const files = OFFICIAL_PROGRAMS.kubelet.downloads(
-      { ...versions, kubernetes },
-      process.arch === "arm64" ? "arm64" : "amd64",
-    );
+    const files = OFFICIAL_PROGRAMS.kubelet.downloads({ ...versions, kubernetes }, OWN_ARCH);
     return Promise.all(files.map((file) => publishedDigest(remote, file, signal)));
   };
   try {
