@@ -119,6 +119,20 @@ test("a changed pool gets new instances, and the old ones are drained before the
   expect(await hosts.moto.instances()).toHaveLength(2);
 });
 
+test("a rotation of every CA stops twice for the group, which an apply replaces each time", async () => {
+  for (const what of ["ca", "resume"]) {
+    const [old = ""] = await poolNodes();
+    const { code, stderr } = await project.bootkeel("rotate", what, "--yes");
+    expect([code, stderr]).toEqual([1, expect.stringMatching(`would lock out[^]*${old}[^]*bootkeel apply`)]);
+    await project.refreshKubeconfig();
+    await apply();
+    expect(await poolNodes()).toEqual([expect.not.stringContaining(old)]);
+  }
+  await project.must("rotate", "resume", "--yes");
+  await project.refreshKubeconfig();
+  expect(await kubectl("get", "--raw", `/api/v1/nodes/${await poolNodes()}/proxy/healthz`)).toBe("ok");
+});
+
 test("destroy leaves moto as it was", async () => {
   expect(JSON.parse(await project.must("destroy", "--yes", "--json"))).toEqual({ machines: ["c1"], left: [] });
   expect(await hosts.moto.census()).toEqual(empty);

@@ -27,7 +27,11 @@ export function wantedGroups(
   const { setting } = session.infrastructure;
   const authorities =
     trust &&
-    CA_NAMES.filter((name) => /^(root|kube)/.test(name)).map((name) => credentialsOf(trust).authority(name).bundle);
+    CA_NAMES.filter((name) => /^(root|kube)/.test(name)).map((name) => {
+      // The first two stages of a rotation trust the same CAs, and differ in which of them signs.
+      const { bundle, signer } = credentialsOf(trust).authority(name);
+      return [bundle, signer.cert];
+    });
   return setting.loaded.cluster.pools
     .filter(({ join, count }) => join && count > 0)
     .map((pool) => {

@@ -9,6 +9,7 @@ import { converge } from "../converge.ts";
 import { requireInstalled } from "../guards.ts";
 import { withLock } from "../locking.ts";
 import { type CommonOptions, type Session, trustOf, withSession } from "../session.ts";
+import { poolEffects } from "./instances.ts";
 import { forgetServingCertificates } from "./kubelets.ts";
 import { describeWork, type RotateTarget, type Work, workFor } from "./scope.ts";
 import { refuseUnreachable, runStages, type StageOptions } from "./stages.ts";
@@ -44,7 +45,8 @@ export function rotate(
     const work = workFor(target, trustOf(session), session);
     const changed = await changedTrust(session, work);
     const pending = await pendingSteps(session, work);
-    if (options.confirm && !(await options.confirm({ effects: describeWork(work), pending }))) {
+    const effects = [...describeWork(work), ...poolEffects(loaded.cluster, work.keys)];
+    if (options.confirm && !(await options.confirm({ effects, pending }))) {
       throw new BootkeelError("declined", "nothing was changed");
     }
 

@@ -6,6 +6,7 @@ import type { Plan } from "../../plan/step.ts";
 import { converge } from "../converge.ts";
 import { type Session, trustOf } from "../session.ts";
 import { awaitPublishedBundle, clusterTime, forgetOldClientAuthorities } from "./api-trust.ts";
+import { requireNewInstances } from "./instances.ts";
 import { settleKubeletCertificates } from "./kubelets.ts";
 import { restartPods } from "./pods.ts";
 import { reissueTokenSecrets, rewriteSecrets } from "./secrets.ts";
@@ -43,13 +44,16 @@ export async function runStages(session: Session, lock: ClusterLock, options: St
 async function finishStage(session: Session, rotation: Rotation, { leavePods = false }: StageOptions): Promise<void> {
   const { keys, stage } = rotation;
   const credentials = credentialsOf(trustOf(session));
+  let time = rotation.reached;
   const reached = async (): Promise<string> => {
-    const time = rotation.reached ?? (await clusterTime(session));
+    time ??= await clusterTime(session);
     await note(session, { reached: time });
     return time;
   };
   if (stage === "trust-both" && keys.includes("kubernetes")) {
     await awaitPublishedBundle(session, credentials.authority("kubernetes").bundle);
+    // First, since replacing an instance replaces its pods too.
+    await requireNewInstances(session, rotation, reached);
     await restartPods(session, { need: "ca", since: await reached(), leavePods });
   }
   if (stage === "use-new") {
@@ -65,6 +69,7 @@ async function finishStage(session: Session, rotation: Rotation, { leavePods = f
   if (stage === "drop-old" && (keys.includes("kubernetes") || keys.includes("front-proxy"))) {
     await forgetOldClientAuthorities(session, credentials);
   }
+  if (stage !== "trust-both") await requireNewInstances(session, rotation, reached);
 }
 
 function note(session: Session, change: Pick<Rotation, "reached" | "paused">): Promise<void> {
