@@ -68,7 +68,6 @@ test("a pool's instances keep working through the operator's update and apply's,
   for (const name of ["early", "late"]) {
     expect(await hosts.sh(name, "journalctl -u bootkeel-agent -o cat")).toMatch(/imported \S+kube-proxy:1\.34\./);
   }
-  console.log(await hosts.sh("early", "journalctl -o short-precise | grep -E 'images: |ErrImagePull' | cut -c1-200"));
   await project.must("check");
 });
 
