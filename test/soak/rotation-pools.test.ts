@@ -47,7 +47,7 @@ test("a rotation of every CA waits for a pool's instances to be replaced, and lo
   expect({ code, stderr }).toEqual({ code: 0, stderr: expect.stringContaining(`still trust the old CA: ${third}`) });
 
   await project.refreshKubeconfig();
-  await startWorkload(project, third, "c1");
+  await startWorkload(project, "c1", third);
   await expectTraffic(project);
   await project.must("check");
 });
