@@ -66,6 +66,8 @@ export async function runAgent(
     const { startImages } = await import("./boot/images.ts");
     const settings = { ...config.images, machine, reader: config.reader };
     listeners.push(startImages(role("images"), settings, { client: reader, exec, stateDirectory }));
+    const { sweepProxyChains } = await import("./boot/proxy-sweep.ts");
+    void sweepProxyChains(role("proxy-sweep"), reader, machine, exec);
   }
   if (config.nodeController) {
     const { startRelay } = await import("./node-controller/relay.ts");

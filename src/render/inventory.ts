@@ -22,5 +22,7 @@ export interface Inventory {
   readonly version: 1;
   readonly machines: readonly InventoryEntry[];
   readonly pools?: readonly InventoryPool[];
+  /** Where there are pools, whose instances get no new settings, yet must choose as every other machine does. */
+  readonly encapsulation?: "auto" | "vxlan" | "none";
   readonly tokens?: TokenTrust;
 }

@@ -158,3 +158,14 @@ test("tunnels come up where the machines' own routes cover the pods' ranges, and
     expect(await sync(undefined, { encapsulation })).toEqual([]);
   }
 });
+
+test("the inventory's encapsulation wins, so a pool's instance follows a change", async () => {
+  const machines = nodes.map(({ entry }) => entry);
+  for (const { entry, host } of nodes) {
+    const own = entry.name === "n2" ? "vxlan" : "auto";
+    const inventory = { version: 1, machines, encapsulation: "auto" } as const;
+    await syncRoutes({ ...settingsOf(entry), encapsulation: own }, inventory, host.exec);
+  }
+  expect(await node(2).host.sh("ip route get 10.244.1.2")).toContain("dev eth0");
+  await expectReach(node(1), node(2));
+});

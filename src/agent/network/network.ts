@@ -38,7 +38,8 @@ export function startNetwork(context: RoleContext, settings: NetworkSettings, ex
 /** Brings tunnels and routes in line with the inventory, and gives the commands that it took. */
 export async function syncRoutes(settings: NetworkSettings, inventory: Inventory, exec: Exec): Promise<string[]> {
   const { links, layout } = await observeKernel(exec);
-  const { ip, bridge } = changesBetween(layout, wantedLayout(settings, inventory.machines, links));
+  const { machines, encapsulation = settings.encapsulation } = inventory;
+  const { ip, bridge } = changesBetween(layout, wantedLayout({ ...settings, encapsulation }, machines, links));
   // One peer's bad route must not cut off the others.
   const batch = async (program: string, lines: readonly string[]): Promise<void> => {
     if (lines.length > 0) await exec([program, "-force", "-batch", "-"], `${lines.join("\n")}\n`);

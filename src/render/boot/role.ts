@@ -64,7 +64,7 @@ export function joinRole(
   };
 }
 
-export function joinInventory(context: Context): Pick<Inventory, "tokens" | "pools"> {
+export function joinInventory(context: Context): Pick<Inventory, "tokens" | "pools" | "encapsulation"> {
   const { cluster, credentials, podRanges } = context;
   if (!usesTokens(cluster) || !credentials.tokens) return {};
   const pools = joinPoolsOf(cluster).map((pool) => {
@@ -79,7 +79,8 @@ export function joinInventory(context: Context): Pick<Inventory, "tokens" | "poo
     };
   });
   const { publicKey, serials } = credentials.tokens;
-  return { tokens: { publicKey, serials }, pools };
+  const { encapsulation } = cluster.network;
+  return { tokens: { publicKey, serials }, pools, ...(pools.length > 0 && { encapsulation }) };
 }
 
 export function joinRbac({ cluster }: Context): KubeObject[] {
