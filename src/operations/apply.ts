@@ -43,6 +43,7 @@ export function apply(loaded: LoadedCluster, options: ApplyOptions = {}): Promis
     const { changed, plan, timings } = await converge(session, {
       command: "apply",
       only,
+      allowRemove: options.allowRemove,
       prepareOnly: options.prepareOnly,
       review,
       onStepFailure,

@@ -1,6 +1,7 @@
 import { sha256 } from "../base/digest.ts";
 import { credentialsOf, type Trust } from "../pki/trust.ts";
 import { addonWarnings } from "../plan/addons/observe.ts";
+import { withoutAddonImages } from "../plan/addons/planner.ts";
 import type { Desired } from "../plan/desired.ts";
 import { observeApi } from "../plan/observe/index.ts";
 import { factsOf, type Observed } from "../plan/observed.ts";
@@ -13,10 +14,12 @@ import { withAddonImages } from "../render/boot/setup.ts";
 import { inventoryOf, renderMachines, renderManifests } from "../render/index.ts";
 import { type ClusterRecord, sameRecord } from "../state/record.ts";
 import { resolveAddons } from "./addons/index.ts";
+import { checkEtcdClients, etcdKnownToApi } from "./assess/etcd-clients.ts";
 import { fingerprintOf } from "./assess/fingerprint.ts";
 import { measuredMtu, refuseHalfInstall, withMachinesStarted } from "./assess/newcomers.ts";
 import { absenceWarnings, upgradeWarnings } from "./assess/warnings.ts";
 import { fixedSettings, refuseFixedChanges } from "./guards.ts";
+import { poolWarnings } from "./join-pools.ts";
 import { renderInputFor, trustFor } from "./render-input.ts";
 import type { Session } from "./session.ts";
 import { type ServerSurvey, surveyMachines, surveyServers } from "./survey.ts";
@@ -106,6 +109,7 @@ export async function assess(session: Session, options: AssessOptions): Promise<
       ...departed,
     ],
     podRanges: input.podRanges,
+    etcdKnownToApi: etcdKnownToApi(before, [...machines, ...departed.filter((each) => !leaving.includes(each))]),
     linkMtu,
     sharesKernel,
     fixed: fixedSettings(cluster, machines),
@@ -136,15 +140,19 @@ export async function assess(session: Session, options: AssessOptions): Promise<
   const absent = all.filter(({ name }) => !factsOf(survey, name)).length;
   const api =
     servers.serving.size > 0 ? await observeApi(access, servers.serving, { objects, absent, addons }, task) : undefined;
-  const { observed, controllers } = asStaticPods(desired, { machines: survey.machines, members: servers.members, api });
+  const seen = options.ignoreAddons ? withoutAddonImages(survey.machines, release) : survey.machines;
+  const { observed, controllers } = asStaticPods(desired, { machines: seen, members: servers.members, api });
+  const answering = machines.filter(({ name }) => factsOf(survey, name));
   const warnings = [
     ...(warning ? [warning] : []),
     ...absenceWarnings(survey, unreachable, leaving, session.platform.ownsMachines),
     ...addonWarnings(api?.addons),
+    ...poolWarnings(session, machines),
+    ...(only === undefined ? [] : checkEtcdClients(record.etcdKnownToApi, { leaving, answering })),
     ...(api?.inventoryProblem ? [api.inventoryProblem] : []),
   ];
   if (upgrading || later.length > 0) {
-    warnings.push(...(await upgradeWarnings(session, { ...survey, ...servers }, api)));
+    warnings.push(...(await upgradeWarnings(session, { ...survey, ...servers }, api, unreachable)));
   }
 
   // An addon that is not ready must not keep a machine from being taken out.

@@ -21,7 +21,10 @@ import { withSnapshotPath } from "./backup-create.ts";
 import { refuseMisfit, restoreLock, restoreState } from "./backup-unpack.ts";
 import { converge } from "./converge.ts";
 import { fixedSettings, recordedEtcdData, refuseRemovals, throwAll } from "./guards.ts";
-import { type CommonOptions, type Session, stateDirectoryOf, taskOf, withSession } from "./session.ts";
+import { recordedPools } from "./join-pools.ts";
+import { forgetOldClientAuthorities } from "./rotate/api-trust.ts";
+import { reissueTokenSecrets } from "./rotate/secrets.ts";
+import { type CommonOptions, type Session, stateDirectoryOf, taskOf, trustOf, withSession } from "./session.ts";
 import { type MachineSurvey, surveyMachines } from "./survey.ts";
 
 /** More than etcd can write, so a revision taken from the clock is ahead of all that the cluster has ever used. */
@@ -40,6 +43,8 @@ export interface RestorePlan {
   readonly forgets: readonly string[];
   /** Workers that do not answer. */
   readonly unreachable: readonly string[];
+  /** Pools that join by themselves. A restore does not reach their instances, and may cut them off. */
+  readonly pools: readonly string[];
   /** The encryption key has changed since the backup, so all keys go back to the backup's. */
   readonly revertsKeys: boolean;
 }
@@ -78,6 +83,7 @@ export function restoreBackup(
         ...(await surveyFor(session, retired)),
         cluster: backup.cluster,
         takenAt: backup.takenAt,
+        pools: recordedPools(session.state.record),
         revertsKeys: trust !== session.state.trust,
       };
       const wiped = retired.filter(({ name }) => plan.wipes.includes(name));
@@ -95,11 +101,13 @@ export function restoreBackup(
       const command = "backup restore";
       await converge(session, {
         command,
+        allowRemove: plan.pools,
         asInstalled: true,
         forgetUpdates: true,
         planWith: (desired, observed) => planRestore(desired, observed, restore),
       });
-      await converge(session, { command });
+      await converge(session, { command, allowRemove: plan.pools });
+      await redoRotations(session, saved);
       return plan;
     });
   });
@@ -110,6 +118,15 @@ function trustFor({ state }: Session, saved: OpenedState): Trust | undefined {
   return state.trust?.encryptionConfig.digest === saved.trust?.encryptionConfig.digest ? state.trust : saved.trust;
 }
 
+/** The restored objects may still trust a CA, or hold tokens of a key, that has been rotated out since. */
+async function redoRotations(session: Session, saved: OpenedState): Promise<void> {
+  const now = trustOf(session);
+  await forgetOldClientAuthorities(session, credentialsOf(now));
+  if (now.serviceAccount.current.publicKey !== saved.trust?.serviceAccount.current.publicKey) {
+    await reissueTokenSecrets(session);
+  }
+}
+
 function isSame(a: Machine, b: Machine): boolean {
   return a.name === b.name && a.role === b.role && isDeepStrictEqual(a.addresses, b.addresses);
 }
@@ -117,7 +134,7 @@ function isSame(a: Machine, b: Machine): boolean {
 async function surveyFor(
   session: Session,
   retired: readonly Machine[],
-): Promise<Omit<RestorePlan, "cluster" | "takenAt" | "revertsKeys">> {
+): Promise<Omit<RestorePlan, "cluster" | "takenAt" | "pools" | "revertsKeys">> {
   const names = (machines: readonly Machine[]): string[] => machines.map(({ name }) => name);
   const old = await surveyMachines(session, [], retired);
   const { missing } = await session.platform.survey(retired, session.task);

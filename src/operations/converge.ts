@@ -12,6 +12,7 @@ import { type Assessment, type AssessOptions, assess } from "./assess.ts";
 import { convergeOnCloud } from "./cloud/converge.ts";
 import { onCloud } from "./cloud/session.ts";
 import { withFileDiffs } from "./file-diffs.ts";
+import { refuseDroppedPools } from "./join-pools.ts";
 import { takeLock } from "./locking.ts";
 import type { Session } from "./session.ts";
 import { backUpBefore, withWayBack } from "./upgrade-backup.ts";
@@ -26,6 +27,8 @@ export interface ConvergeOptions extends Omit<AssessOptions, "preview"> {
   readonly review?: (plan: Plan) => Promise<void> | void;
   /** Runs while the machines are still as the failure left them. */
   readonly onStepFailure?: () => Promise<void>;
+  /** The pools that may have left the file. */
+  readonly allowRemove?: readonly string[];
   /** A lock that the caller holds, and releases. */
   readonly lock?: ClusterLock;
 }
@@ -38,8 +41,11 @@ export interface Converged {
 }
 
 /** Plans and runs until the cluster matches the file and the state. Some work takes several rounds. */
-export function converge(session: Session, options: ConvergeOptions): Promise<Converged> {
+export async function converge(session: Session, options: ConvergeOptions): Promise<Converged> {
   const cloud = onCloud(session);
+  // A cloud's session keeps a pool for as long as its group exists, and only `apply` ends that.
+  const { cluster } = cloud && options.command === "apply" ? cloud.infrastructure.setting.loaded : session.loaded;
+  refuseDroppedPools(cluster, session.state.record, options.allowRemove);
   return cloud ? convergeOnCloud(cloud, options, convergeMachines) : convergeMachines(session, options);
 }
 
@@ -143,7 +149,7 @@ function recordAfter(
     ...record,
     machines: record.machines.filter(({ name }) => !removed.has(name)),
     podRanges: Object.fromEntries(Object.entries(record.podRanges).filter(([name]) => !removed.has(name))),
-    ...(whole && { installed: installedOf(desired.release), upgradingTo: undefined }),
+    ...(whole && { installed: installedOf(desired.release), upgradingTo: undefined, etcdKnownToApi: undefined }),
   };
 }
 

@@ -62,6 +62,10 @@ export function replaceMachine(
       const { plan } = await converge(session, { ...scope, review: old ? undefined : review });
       if (plan.unreachable.includes(machine)) throw notThereYet(machine, plan);
     });
+    if (session.state.record.etcdKnownToApi) {
+      const message = "Run `bootkeel apply`, so that the API servers and backups use etcd's machines as they are now.";
+      session.task.emit({ type: "warning", message });
+    }
     return { machine, changed: true };
   });
 }

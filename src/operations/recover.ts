@@ -20,6 +20,7 @@ import { HOSTABLE, staticPaths } from "../render/hosting.ts";
 import { PATHS, UNITS } from "../render/paths.ts";
 import { converge } from "./converge.ts";
 import { identityProblem, refuseFixedChanges, requireInstalled } from "./guards.ts";
+import { refuseDroppedPools } from "./join-pools.ts";
 import { takeLock } from "./locking.ts";
 import { awaitNone } from "./rotate/waiting.ts";
 import { type CommonOptions, type Session, withSession } from "./session.ts";
@@ -101,6 +102,7 @@ function refuseUnfitState(session: Session): void {
   session.state.requireUnlocked();
   requireInstalled(session);
   refuseFixedChanges(session, session.machines);
+  refuseDroppedPools(session.loaded.cluster, session.state.record);
   const leaving = session.state.record.machines.filter(
     (old) => !session.machines.some(({ name }) => name === old.name),
   );

@@ -15,6 +15,7 @@ import { openReleases, type Releases } from "../release/open.ts";
 import { StateFolder } from "../state/folder.ts";
 import { pointerFor } from "./boot/pointer.ts";
 import { completed } from "./cloud/session.ts";
+import { withRoomFor } from "./join-pools.ts";
 
 const DAY_MS = 24 * 60 * 60_000;
 const EXPIRY_WARNING_DAYS = 30;
@@ -96,7 +97,9 @@ export async function withSession<T>(
   warnOfExpiry(state, task);
   if (state.trust && !needs.rotating) warnOfRotation(state.trust, task);
   try {
-    const whole = platform.infrastructure ? completed(platform.infrastructure, state.record) : loaded;
+    const whole = platform.infrastructure
+      ? completed(platform.infrastructure, state.record)
+      : { ...loaded, cluster: withRoomFor(loaded.cluster, state.record) };
     task.signal.throwIfAborted();
     return await work({ loaded: whole, values, state, releases, platform, access, machines, task });
   } finally {

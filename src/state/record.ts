@@ -15,6 +15,8 @@ export interface ClusterRecord {
   readonly fixed?: JsonObject;
   /** As the last file that said so had it. */
   readonly deletionProtection?: boolean;
+  /** The addresses of the etcd machines that the API servers were given, while the cluster has others. */
+  readonly etcdKnownToApi?: readonly string[];
   /** The version of an upgrade that has begun and not finished. */
   readonly upgradingTo?: string;
   /** The last of the release operator's records that `installed` and `upgradingTo` take account of. */

@@ -76,6 +76,10 @@ function planText(plan: RestorePlan): string {
     ...line(plan.wipes, "the old machine is wiped"),
     ...line(plan.forgets, "the old machine is forgotten; erase it if it still exists, as it could serve the old data"),
     ...line(plan.unreachable, "does not answer, and is left alone"),
+    ...line(
+      plan.pools,
+      "instances that joined since then, or that know none of these controllers or their CA, are cut off while their containers run on. End them and start new ones; on a cloud, with `bootkeel token revoke POOL` and `bootkeel apply`",
+    ),
     ...(plan.revertsKeys
       ? ["All keys go back to the backup's, since its Secrets need its encryption key. Rotate again afterwards."]
       : []),

@@ -7,6 +7,7 @@ import { isMet } from "../../release/feed/choose.ts";
 import { assess } from "../assess.ts";
 import { converge } from "../converge.ts";
 import { requireInstalled } from "../guards.ts";
+import { refuseDroppedPools } from "../join-pools.ts";
 import { withLock } from "../locking.ts";
 import { type CommonOptions, type Session, trustOf, withSession } from "../session.ts";
 import { poolEffects } from "./instances.ts";
@@ -45,7 +46,7 @@ export function rotate(
     const work = workFor(target, trustOf(session), session);
     const changed = await changedTrust(session, work);
     const pending = await pendingSteps(session, work);
-    const effects = [...describeWork(work), ...poolEffects(loaded.cluster, work.keys)];
+    const effects = [...describeWork(work), ...poolEffects(loaded.cluster, work)];
     if (options.confirm && !(await options.confirm({ effects, pending }))) {
       throw new BootkeelError("declined", "nothing was changed");
     }
@@ -86,6 +87,7 @@ async function pendingSteps(session: Session, work: Work): Promise<readonly Step
       fix: "Finish that with `bootkeel apply`, or undo it in the file. Nothing was changed.",
     });
   }
+  refuseDroppedPools(cluster, state.record);
   if (work.keys.length > 0) refuseUnreachable(plan);
   return plan.steps;
 }

@@ -5,9 +5,10 @@ import { type ConfigMap, isReady, type Node } from "../../kube/types.ts";
 import type { KeyName, Rotation } from "../../pki/trust.ts";
 import { openMembers } from "../../plan/inventory-format.ts";
 import { INVENTORY_PATH, MEMBERS_KEY } from "../../render/boot/joining.ts";
-import { onCloud } from "../cloud/session.ts";
+import { type CloudSession, onCloud } from "../cloud/session.ts";
 import { wantedGroups } from "../cloud/wanted.ts";
 import type { Session } from "../session.ts";
+import type { Work } from "./scope.ts";
 import { firstFew, listAll } from "./waiting.ts";
 
 /** A pool's instance takes no new CA. These are the CAs for which each stage needs instances that joined during it. */
@@ -24,8 +25,10 @@ function needsNewInstances(cluster: Cluster, { keys, stage }: Pick<Rotation, "ke
   return joinPoolsOf(cluster).length > 0 && NEEDS_NEW_INSTANCES[stage].some((name) => keys.includes(name));
 }
 
-/** What a rotation of these keys asks of the pools, for the question before it. */
-export function poolEffects(cluster: Cluster, keys: readonly KeyName[]): string[] {
+/** What a rotation asks of the pools, for the question before it. */
+export function poolEffects(cluster: Cluster, { keys, leaves }: Work): string[] {
+  if (leaves && joinPoolsOf(cluster).length > 0)
+    return ["Instances that joined by themselves keep their certificates."];
   const needs = (stage: Rotation["stage"]): boolean => needsNewInstances(cluster, { keys, stage });
   const when = [
     ...(needs("trust-both") ? ["in the first stage"] : []),
@@ -60,9 +63,7 @@ export async function requireNewInstances(
     .map(({ name }) => name);
   if (old.length === 0) return;
 
-  const replace = cloud
-    ? "Run `bootkeel apply`, which replaces their groups"
-    : "Start new ones, drain these and delete their Nodes";
+  const replace = howToReplace(cloud);
   if (rotation.stage === "drop-old") {
     const message = `These instances still trust the old CA: ${firstFew(old).join(", ")}. ${replace}.`;
     return task.emit({ type: "warning", message });
@@ -71,4 +72,11 @@ export async function requireNewInstances(
     evidence: firstFew(old),
     fix: `${replace}, then run \`bootkeel rotate resume\`. The cluster works meanwhile.`,
   });
+}
+
+function howToReplace(cloud: CloudSession | undefined): string {
+  if (!cloud) return "Start new ones, drain these and delete their Nodes";
+  return cloud.infrastructure.pipeline
+    ? "Run `bootkeel render`, and have your pipeline replace their groups"
+    : "Run `bootkeel apply`, which replaces their groups";
 }

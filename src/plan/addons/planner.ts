@@ -1,7 +1,8 @@
+import type { Release } from "../../release/release.ts";
 import { isSecret, NO_ADDONS, type ResolvedAddon } from "../../render/addons/resolved.ts";
 import { identityOf } from "../../render/addons/tidy.ts";
 import { type Desired, objectKey } from "../desired.ts";
-import type { ObservedApi } from "../observed.ts";
+import type { MachineFacts, Observed, ObservedApi } from "../observed.ts";
 import type { After, Graph } from "../planner/graph.ts";
 import type { MachineSteps } from "../planner/machine-steps.ts";
 import type { Difference, ObjectReference } from "../step.ts";
@@ -132,4 +133,20 @@ export class AddonSteps {
       action: { kind: "pruneAddons", addons, objects },
     });
   }
+}
+
+/** The machines as a plan that knows no addon must see them, or it would take addons' images for left over. */
+export function withoutAddonImages(machines: Observed["machines"], release: Release): Observed["machines"] {
+  const own = Object.values(release.images).map(({ storeName }) => storeName);
+  const hide = (facts: MachineFacts): MachineFacts => ({
+    ...facts,
+    images: facts.images.filter((name) => own.includes(name)),
+    stock: facts.stock?.filter((id) => !id.startsWith("addon-")),
+  });
+  return Object.fromEntries(
+    Object.entries(machines).map(([name, each]) => [
+      name,
+      each.reachable ? { ...each, facts: hide(each.facts) } : each,
+    ]),
+  );
 }

@@ -16,7 +16,7 @@ import {
   startWorker,
 } from "./bring-up.ts";
 import { type After, Graph } from "./graph.ts";
-import { diffMachine } from "./machine-diff.ts";
+import { changesOf, diffMachine } from "./machine-diff.ts";
 import { MachineSteps } from "./machine-steps.ts";
 import { type Membership, planMembership } from "./membership.ts";
 import { applyObjects, pruneObjects, shapeNodes } from "./objects.ts";
@@ -139,8 +139,9 @@ function converge(planning: Planning): string[] {
     workers.flatMap((machine) => startWorker(machine, [...prepared(machine), ...after]));
   // In an upgrade the objects hold the new kube-proxy, which like a new kubelet may not be newer than any API server.
   const published = upgrading ? apiUp : publish(apiUp);
+  const awaited = [...apiUp, ...tellVipPeers(planning)];
   const up = [
-    ...servers.flatMap((machine) => startControlLoops(machine, [...(serving.get(machine) ?? []), ...apiUp], !api)),
+    ...servers.flatMap((machine) => startControlLoops(machine, [...(serving.get(machine) ?? []), ...awaited], !api)),
     ...(upgrading ? workers.flatMap(prepared) : startWorkers(apiUp)),
     ...published,
   ];
@@ -186,6 +187,18 @@ function bringUpServers(
     serving.set(machine, awaitApiServer(machine, false, startApiServer(machine, voting)));
   }
   return { serving, apiUp: observed.api ? [] : [...serving.values()].flat() };
+}
+
+/** A new controller that the others send no adverts to would take the VIP as well. It needs no restart of theirs. */
+function tellVipPeers({ graph, desired, observed, scope, machines }: Planning): After {
+  if (scope.only === undefined || !machines.some(({ isController }) => isController)) return [];
+  return desired.configs.flatMap((config) => {
+    const facts = factsOf(observed, config.machine.name);
+    if (!facts || config.machine.name === scope.only) return [];
+    const peer = new MachineSteps(graph, desired, diffMachine(desired, config, facts));
+    if (changesOf(peer.diff, ["keepalived"], "update").length === 0) return [];
+    return peer.closeHooks(peer.start("vip-peers", ["keepalived"], []));
+  });
 }
 
 /** A kube-proxy that is being replaced would go on sending traffic to the pods that a drain evicts. */

@@ -97,6 +97,12 @@ export async function simulate(step: StepContext): Promise<boolean> {
         (name) => (disk.programs = [...disk.programs, desired.release.programs[name].directory]),
       );
       return true;
+    case "keepStock":
+      disk.stock = [
+        ...(disk.stock ?? []).filter((id) => !action.remove.includes(id)),
+        ...action.add.map(({ id }) => id),
+      ];
+      return true;
     case "importImages":
       inHalves(action.images, (name) => (disk.images = [...disk.images, desired.release.images[name].storeName]));
       return true;

@@ -28,6 +28,7 @@ vi.mock("../../../src/operations/rotate/kubelets.ts", () => ({ settleKubeletCert
 vi.mock("../../../src/base/assets.ts", () => ({
   agentCode: async () => "// the agent\n",
   operatorCode: async () => "// the operator\n",
+  bootCode: async () => "// the bootstrap\n",
 }));
 
 // Hundreds of runs write and read the same few documents.

@@ -1,0 +1,48 @@
+import "../harness/simulation/seams.ts";
+import { expect, test } from "vitest";
+import { removeMachine } from "../../src/operations/machine.ts";
+import { recoverControlPlane } from "../../src/operations/recover.ts";
+import { Simulation } from "../harness/simulation/index.ts";
+
+test("the last etcd machine that the API servers know is not removed until an apply has given them the others", async () => {
+  const cluster = await Simulation.installed("c1 e1");
+  cluster.edit("c1 e1 e2");
+  const warnings: string[] = [];
+  await cluster.apply({ only: "e2", confirm: (plan) => warnings.push(...plan.warnings) > 0 });
+  expect(warnings).toEqual([expect.stringContaining("use e2 only after a plain `bootkeel apply`")]);
+
+  await expect(removeMachine(cluster.loaded, "e1")).rejects.toMatchObject({ code: "machine.last-known" });
+  expect(cluster.world.members).toHaveLength(2);
+  await cluster.apply();
+  await removeMachine(cluster.loaded, "e1");
+  cluster.edit("c1 e2");
+  await cluster.apply();
+  await cluster.expectConverged();
+});
+
+test("a controller that is added alone starts keepalived only once the others send it their adverts", async () => {
+  const keys = { controlPlane: { vip: "192.0.2.100" } };
+  const cluster = await Simulation.installed("c1 c2", keys);
+  cluster.edit("c1 c2 c3", keys);
+  await cluster.apply({ only: "c3" });
+  const order = cluster.stepsRun.filter((id) => /^(vip-peers|loops)/.test(id));
+  expect(order).toEqual(["vip-peers:c1", "vip-peers:c2", "loops:c3"]);
+  expect((await cluster.plan()).steps.filter(({ summary }) => summary.includes("keepalived"))).toEqual([]);
+});
+
+test("a recovery, which reads no addon, leaves addons' images pinned", async () => {
+  const cluster = await Simulation.installed("c1");
+  const { disk } = cluster.machine("c1");
+  disk.images = [...disk.images, "example.test/addon:1"];
+  await recoverControlPlane(cluster.loaded, { from: "state" });
+  expect(cluster.stepsRun).not.toContain("tidy:c1");
+  await cluster.apply();
+  expect(cluster.stepsRun).toContain("tidy:c1");
+});
+
+test("an upgrade says what a worker that does not answer will lack", async () => {
+  const cluster = await Simulation.installed("c1 w1");
+  cluster.powerOff("w1");
+  cluster.edit("c1 w1", { version: "1.33.4" });
+  expect((await cluster.plan()).warnings).toContainEqual(expect.stringMatching(/^w1 is not given the new kube-proxy/));
+});
