@@ -21,7 +21,7 @@ import { withSnapshotPath } from "./backup-create.ts";
 import { refuseMisfit, restoreLock, restoreState } from "./backup-unpack.ts";
 import { converge } from "./converge.ts";
 import { fixedSettings, recordedEtcdData, refuseRemovals, throwAll } from "./guards.ts";
-import { recordedPools } from "./join-pools.ts";
+import { recordedPools, refuseDroppedPools } from "./join-pools.ts";
 import { forgetOldClientAuthorities } from "./rotate/api-trust.ts";
 import { reissueTokenSecrets } from "./rotate/secrets.ts";
 import { type CommonOptions, type Session, stateDirectoryOf, taskOf, trustOf, withSession } from "./session.ts";
@@ -52,7 +52,7 @@ export interface RestorePlan {
 export interface RestoreOptions extends CommonOptions {
   /** Is shown what will happen, and says whether to go on. Without it, the restore goes ahead. */
   readonly confirm?: (plan: RestorePlan) => Promise<boolean> | boolean;
-  /** The named machines that may be wiped. */
+  /** The named machines that may be wiped, and the pools that may have left the file. */
   readonly allowRemove?: readonly string[];
 }
 
@@ -88,6 +88,7 @@ export function restoreBackup(
       };
       const wiped = retired.filter(({ name }) => plan.wipes.includes(name));
       refuseRemovals(session, wiped, options.allowRemove ?? [], "restoring would wipe");
+      refuseDroppedPools(session.loaded.cluster, session.state.record, options.allowRemove, "backup restore ARCHIVE");
       if (options.confirm && !(await options.confirm(plan)))
         throw new BootkeelError("declined", "no machine was changed");
 
@@ -101,13 +102,13 @@ export function restoreBackup(
       const command = "backup restore";
       await converge(session, {
         command,
-        allowRemove: plan.pools,
+        allowRemove: options.allowRemove,
         asInstalled: true,
         forgetUpdates: true,
         planWith: (desired, observed) => planRestore(desired, observed, restore),
       });
-      await converge(session, { command, allowRemove: plan.pools });
       await redoRotations(session, saved);
+      await converge(session, { command, allowRemove: options.allowRemove });
       return plan;
     });
   });

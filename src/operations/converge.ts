@@ -67,7 +67,13 @@ async function convergeMachines(session: Session, options: ConvergeOptions): Pro
   try {
     for (; ; assessment = await look()) {
       const { plan } = assessment;
-      if (plan.steps.length === 0 && plan.later.length === 0) break;
+      if (plan.steps.length === 0 && plan.later.length === 0) {
+        const { record } = session.state;
+        if (!record.etcdKnownToApi || !isWhole(assessment, options)) break;
+        // The run that restarted the API servers was cut short before it could note that.
+        await session.state.save({ record: { ...record, etcdKnownToApi: undefined } }, session.task);
+        continue;
+      }
       refuseRepeat(rounds, plan);
       const [first] = plan.steps;
       if (first?.action.kind === "startMachines") {
@@ -134,17 +140,16 @@ async function save({ state, releases, task }: Session, { trust, record }: Asses
   await Promise.all([state.save({ trust, record }, task), releases.save()]);
 }
 
-function recordAfter(
-  { state }: Session,
-  { desired, observed, plan }: Assessment,
-  options: ConvergeOptions,
-): ClusterRecord {
-  const { record } = state;
-  const ran = (kind: Step["action"]["kind"]): Step[] => plan.steps.filter((step) => step.action.kind === kind);
-  const removed = new Set(ran("deleteNode").map((step) => step.machine));
-  const whole =
-    options.only === undefined &&
-    (ran("awaitCluster").length > 0 || (observed.api !== undefined && !options.prepareOnly));
+/** Whether every machine that answers matches the file once this plan has run. */
+function isWhole({ observed, plan }: Assessment, { only, prepareOnly }: ConvergeOptions): boolean {
+  const awaitsCluster = plan.steps.some(({ action }) => action.kind === "awaitCluster");
+  return only === undefined && (awaitsCluster || (observed.api !== undefined && !prepareOnly));
+}
+
+function recordAfter({ state: { record } }: Session, assessment: Assessment, options: ConvergeOptions): ClusterRecord {
+  const { desired, plan } = assessment;
+  const removed = new Set(plan.steps.flatMap(({ action, machine }) => (action.kind === "deleteNode" ? [machine] : [])));
+  const whole = isWhole(assessment, options);
   return {
     ...record,
     machines: record.machines.filter(({ name }) => !removed.has(name)),

@@ -35,13 +35,18 @@ function droppedPools(cluster: Cluster, record: ClusterRecord): string[] {
 }
 
 /** Whichever command next writes the inventory would have such a pool's Nodes deleted. */
-export function refuseDroppedPools(cluster: Cluster, record: ClusterRecord, allowed: readonly string[] = []): void {
+export function refuseDroppedPools(
+  cluster: Cluster,
+  record: ClusterRecord,
+  allowed: readonly string[] = [],
+  command = "apply",
+): void {
   const refused = droppedPools(cluster, record).filter((name) => !allowed.some((each) => each.toLowerCase() === name));
   if (refused.length === 0) return;
   const flags = refused.map((name) => `--allow-remove ${name}`).join(" ");
   const message = `the file no longer has the pool ${refused.join(", ")}, whose instances would be removed`;
   throw new BootkeelError("apply.removal-not-allowed", message, {
-    fix: `If that is meant, run \`bootkeel apply ${flags}\`. If not, put it back in the file as it was.`,
+    fix: `If that is meant, run \`bootkeel ${command} ${flags}\`. If not, put it back in the file as it was.`,
     badInput: true,
   });
 }

@@ -10,9 +10,13 @@ const pool = (name: string, count: number, join = {}) => ({
   pools: [{ name, role: "worker", count, join: { addresses: ["198.51.100.0/24"], ...join } }],
 });
 
-function placesIn({ world }: Simulation): Record<string, number> {
+function inventoryIn({ world }: Simulation): Inventory {
   const { data } = world.objects[INVENTORY_PATH] as { data: Record<string, string> };
-  const { pools = [] }: Inventory = JSON.parse(String(data["inventory.json"]));
+  return JSON.parse(String(data["inventory.json"]));
+}
+
+function placesIn(cluster: Simulation): Record<string, number> {
+  const { pools = [] } = inventoryIn(cluster);
   return Object.fromEntries(pools.map(({ name, places }) => [name, places.length]));
 }
 
@@ -67,4 +71,14 @@ test("the question before a rotation says when a pool's instances must be replac
   expect(await about({ what: "ca", names: ["kubelet-serving"] })).toMatch(/replace them in the second stage\.$/);
   expect(await about({ what: "certificates" })).toMatch(/keep their certificates/);
   expect(await about({ what: "ca", names: ["etcd"] })).toBe("");
+});
+
+test("a new encapsulation reaches the agents with a whole apply, and not with one machine's removal", async () => {
+  const cluster = await Simulation.installed("c1 w1", pool("spot", 1));
+  cluster.edit("c1", { ...pool("spot", 1), network: { encapsulation: "vxlan" } });
+  await removeMachine(cluster.loaded, "w1");
+  expect(inventoryIn(cluster).encapsulation).toBe("auto");
+  await cluster.apply();
+  expect(inventoryIn(cluster).encapsulation).toBe("vxlan");
+  await cluster.expectConverged();
 });

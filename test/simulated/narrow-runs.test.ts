@@ -46,3 +46,14 @@ test("an upgrade says what a worker that does not answer will lack", async () =>
   cluster.edit("c1 w1", { version: "1.33.4" });
   expect((await cluster.plan()).warnings).toContainEqual(expect.stringMatching(/^w1 is not given the new kube-proxy/));
 });
+
+test("after a kill anywhere in the apply that adds an etcd machine, another lets the old one be removed", async () => {
+  const cluster = await Simulation.installed("c1 e1");
+  cluster.edit("c1 e1 e2");
+  const finish = async (): Promise<void> => {
+    await cluster.apply();
+    await cluster.expectConverged();
+    await removeMachine(cluster.loaded, "e1");
+  };
+  expect(await cluster.killEverywhere(() => cluster.apply(), finish)).toBeGreaterThan(10);
+});

@@ -17,7 +17,7 @@ export const apply: Action<Options> = {
   details: "It installs, scales, reconfigures, upgrades and repairs. If it is stopped, run it again.",
   options: {
     "--plan <file>": "run a saved plan, unless it has gone stale",
-    "--only <machine>": "touch this machine and no other",
+    "--only <machine>": "change this machine, and restart nothing on any other",
     "--allow-remove <machine>...": "let this machine, or this whole pool, be taken out of the cluster",
     "--prepare-only": "only put programs and images in place, so that a later apply is quick",
     "--trace <file>": "save each step's timing, in the format that Perfetto opens",

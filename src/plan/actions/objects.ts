@@ -68,7 +68,8 @@ async function mergedInventory(
   const kept = live.machines.filter((entry) => !isNew(entry));
   // In the rendered order, or the next plan would find a difference.
   const machines = [...desired.inventory.machines.filter(isNew), ...kept].sort((a, b) => (a.name < b.name ? -1 : 1));
-  return { ...object, data: { [INVENTORY.key]: JSON.stringify({ ...desired.inventory, machines }) } };
+  const { encapsulation } = inventoryFor === undefined ? desired.inventory : live;
+  return { ...object, data: { [INVENTORY.key]: JSON.stringify({ ...desired.inventory, machines, encapsulation }) } };
 }
 
 export async function deleteObjects(context: StepContext, objects: readonly ObjectReference[]): Promise<void> {

@@ -191,7 +191,8 @@ function bringUpServers(
 
 /** A new controller that the others send no adverts to would take the VIP as well. It needs no restart of theirs. */
 function tellVipPeers({ graph, desired, observed, scope, machines }: Planning): After {
-  if (scope.only === undefined || !machines.some(({ isController }) => isController)) return [];
+  const startsVip = ({ diff }: MachineSteps): boolean => changesOf(diff, ["keepalived"], "start").length > 0;
+  if (scope.only === undefined || !machines.some(startsVip)) return [];
   return desired.configs.flatMap((config) => {
     const facts = factsOf(observed, config.machine.name);
     if (!facts || config.machine.name === scope.only) return [];
