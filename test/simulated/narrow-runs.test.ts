@@ -30,6 +30,16 @@ test("a controller that is added alone starts keepalived only once the others se
   expect((await cluster.plan()).steps.filter(({ summary }) => summary.includes("keepalived"))).toEqual([]);
 });
 
+test("the others send a controller that leaves their adverts until it has gone", async () => {
+  const keys = { controlPlane: { vip: "192.0.2.100" } };
+  const cluster = await Simulation.installed("c1 c2 c3", keys);
+  cluster.edit("c1 c2", keys);
+  await cluster.apply();
+  const order = cluster.stepsRun.filter((id) => /^(vip-peers|loops|remove):/.test(id));
+  expect(order).toEqual(["remove:c3", "vip-peers:c1", "vip-peers:c2"]);
+  await cluster.expectConverged();
+});
+
 test("a recovery, which reads no addon, leaves addons' images pinned", async () => {
   const cluster = await Simulation.installed("c1");
   const { disk } = cluster.machine("c1");

@@ -53,8 +53,13 @@ export function awaitApiServer(machine: MachineSteps, serving: boolean, after: A
 }
 
 /** The rest of a controller or an etcd machine. */
-export function startControlLoops(machine: MachineSteps, after: After, kubeletStartedEarly: boolean): After {
-  const done = [...machine.start("loops", CONTROL_LOOPS, after)];
+export function startControlLoops(
+  machine: MachineSteps,
+  after: After,
+  { kubeletStartedEarly, keepsVipPeers }: { readonly kubeletStartedEarly: boolean; readonly keepsVipPeers: boolean },
+): After {
+  const loops = CONTROL_LOOPS.filter((name) => name !== "keepalived" || !keepsVipPeers);
+  const done = [...machine.start("loops", loops, after)];
   if (kubeletStartedEarly && changesOf(machine.diff, ["kubelet"], "start").length > 0) {
     const summary = "restart the kubelet, which has been backing off from the API";
     done.push(...machine.add("reconnect", { summary, after, action: { kind: "reconnectKubelet" } }));

@@ -16,13 +16,14 @@ import {
   startWorker,
 } from "./bring-up.ts";
 import { type After, Graph } from "./graph.ts";
-import { changesOf, diffMachine } from "./machine-diff.ts";
+import { diffMachine } from "./machine-diff.ts";
 import { MachineSteps } from "./machine-steps.ts";
 import { type Membership, planMembership } from "./membership.ts";
 import { applyObjects, pruneObjects, shapeNodes } from "./objects.ts";
 import { removeDeadMembers, removeMachines } from "./removal.ts";
 import { restartEverything, rollControlPlane, rollNodes } from "./roll.ts";
 import { keepStock } from "./stock.ts";
+import { keepingVipPeers, tellVipPeers } from "./vip.ts";
 
 export interface Scope {
   /** Touch this machine and no other. */
@@ -139,9 +140,15 @@ function converge(planning: Planning): string[] {
     workers.flatMap((machine) => startWorker(machine, [...prepared(machine), ...after]));
   // In an upgrade the objects hold the new kube-proxy, which like a new kubelet may not be newer than any API server.
   const published = upgrading ? apiUp : publish(apiUp);
-  const awaited = [...apiUp, ...tellVipPeers(planning)];
+  const awaited = [...apiUp, ...(scope.only === undefined ? [] : tellVipPeers(planning))];
+  const keepingPeers = keepingVipPeers(planning);
   const up = [
-    ...servers.flatMap((machine) => startControlLoops(machine, [...(serving.get(machine) ?? []), ...awaited], !api)),
+    ...servers.flatMap((machine) =>
+      startControlLoops(machine, [...(serving.get(machine) ?? []), ...awaited], {
+        kubeletStartedEarly: !api,
+        keepsVipPeers: keepingPeers.includes(machine),
+      }),
+    ),
     ...(upgrading ? workers.flatMap(prepared) : startWorkers(apiUp)),
     ...published,
   ];
@@ -162,6 +169,7 @@ function converge(planning: Planning): string[] {
     done = graph.add("cluster", { summary: "wait until Nodes are Ready and cluster DNS answers", after: done, action });
   }
   done = removeMachines(graph, desired, { observed, dead: membership.dead, only: scope.only }, done);
+  for (const machine of keepingPeers) machine.closeHooks(machine.start("vip-peers", ["keepalived"], done));
   if (!scope.withoutAddons) addons.finish(done);
   return membership.waiting.map((machine) => `join ${machine.name}, once etcd answers`);
 }
@@ -187,19 +195,6 @@ function bringUpServers(
     serving.set(machine, awaitApiServer(machine, false, startApiServer(machine, voting)));
   }
   return { serving, apiUp: observed.api ? [] : [...serving.values()].flat() };
-}
-
-/** A new controller that the others send no adverts to would take the VIP as well. It needs no restart of theirs. */
-function tellVipPeers({ graph, desired, observed, scope, machines }: Planning): After {
-  const startsVip = ({ diff }: MachineSteps): boolean => changesOf(diff, ["keepalived"], "start").length > 0;
-  if (scope.only === undefined || !machines.some(startsVip)) return [];
-  return desired.configs.flatMap((config) => {
-    const facts = factsOf(observed, config.machine.name);
-    if (!facts || config.machine.name === scope.only) return [];
-    const peer = new MachineSteps(graph, desired, diffMachine(desired, config, facts));
-    if (changesOf(peer.diff, ["keepalived"], "update").length === 0) return [];
-    return peer.closeHooks(peer.start("vip-peers", ["keepalived"], []));
-  });
 }
 
 /** A kube-proxy that is being replaced would go on sending traffic to the pods that a drain evicts. */
