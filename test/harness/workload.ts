@@ -29,7 +29,10 @@ export function webObjects(name: string, image: string, node?: string): JsonObje
     containers: [container],
     volumes: [{ name: "tmp", emptyDir: {} }],
     terminationGracePeriodSeconds: 0,
-    ...(node && { nodeSelector: { "kubernetes.io/hostname": node } }),
+    ...(node && {
+      nodeSelector: { "kubernetes.io/hostname": node },
+      tolerations: [{ key: "node-role.kubernetes.io/control-plane", effect: "NoSchedule" }],
+    }),
   };
   return [
     {
