@@ -54,6 +54,7 @@ export type Action =
       readonly revision: number;
     }
   | { readonly kind: "halt"; readonly components: readonly ComponentName[] }
+  | { readonly kind: "sweepProxyChains" }
   | { readonly kind: "adoptSnapshot" }
   | { readonly kind: "forgetOldMachines" }
   | { readonly kind: "backUp" }

@@ -14,8 +14,6 @@ export function sweepProxyChains(context: RoleContext, client: KubeClient, machi
   });
   const sweep = reconciler(context, () => exec(["sh", "-c", DELETE_EMPTY_CHAINS]));
   const isLeaving = ({ metadata }: Stored): boolean => metadata.deletionTimestamp !== undefined;
-  const onPods = (leaving: readonly boolean[], isFreshList: boolean): void => {
-    if (!isFreshList || leaving.includes(true)) sweep();
-  };
-  return watchList(client, path, onPods, context.signal, context.log.failure, isLeaving);
+  // After a fresh list too: a restored backup may name another pod, and no event says so.
+  return watchList(client, path, () => sweep(), context.signal, context.log.failure, isLeaving);
 }

@@ -1,4 +1,5 @@
 import type { Task } from "../../base/events.ts";
+import { deleteEmptyProxyChains } from "../proxy-chains.ts";
 import type { Step } from "../step.ts";
 import { awaitCluster } from "./await-cluster.ts";
 import { hook, record } from "./claim.ts";
@@ -68,6 +69,8 @@ export async function perform(run: Run, step: Step, task: Task): Promise<void> {
       return stageSnapshot(onMachine(context), action);
     case "halt":
       return halt(onMachine(context), action.components);
+    case "sweepProxyChains":
+      return deleteEmptyProxyChains(run.access, [onMachine(context).machine], task);
     case "adoptSnapshot":
       return adoptSnapshot(onMachine(context));
     case "forgetOldMachines":

@@ -52,9 +52,9 @@ test.each<[string, object[], string[]]>([
   for (const { id, after } of steps)
     before.set(id, new Set(after.flatMap((each) => [each, ...(before.get(each) ?? [])])));
 
-  const stages = ["stage", "halt", "halt-etcd", "setAsideEtcdData", "adoptSnapshot", "foundation", "forget"].map(
-    (stage) => steps.map(({ id }) => id).filter((id) => id.split(":")[0] === stage),
-  );
+  const order = ["stage", "halt", "halt-etcd", "sweep", "setAsideEtcdData", "adoptSnapshot", "foundation", "forget"];
+  const stages = order.map((stage) => steps.map(({ id }) => id).filter((id) => id.split(":")[0] === stage));
+  expect(stages[order.indexOf("sweep")]).toContain("sweep:w1");
   for (const [index, stage] of stages.entries()) {
     expect(stage).not.toEqual([]);
     for (const id of stage)

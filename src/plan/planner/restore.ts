@@ -71,6 +71,14 @@ export function planRestore(desired: Desired, observed: Observed, { snapshot, to
   };
   done = halt("halt", machines, HALTED.slice(0, -1));
   done = halt("halt-etcd", members, ["etcd"]);
+  // kube-proxy has just seen the API servers leave, and the backup may name another pod in its place.
+  const sweep = {
+    summary: "clear kube-proxy's emptied rules",
+    after: done,
+    action: { kind: "sweepProxyChains" },
+  } as const;
+  const nodes = machines.filter(({ diff }) => diff.facts.record && diff.config.machine.role !== "etcd");
+  done = [...done, ...nodes.flatMap((machine) => machine.add("sweep", sweep))];
   for (const [kind, summary] of [
     ["setAsideEtcdData", "set aside any etcd data that it has"],
     ["adoptSnapshot", "make the snapshot etcd's data"],
