@@ -1,13 +1,12 @@
 import { sha256 } from "../../base/digest.ts";
 import { BootkeelError } from "../../base/errors.ts";
-import { quote } from "../../base/shell.ts";
 import { runChecked } from "../../host/checked.ts";
 import type { Component } from "../../render/machine-config.ts";
-import { UNITS } from "../../render/paths.ts";
 import { MARKED_FUNCTION } from "../scripts.ts";
 import { startStamp } from "./components.ts";
 import type { MachineContext } from "./context.ts";
 import { explainFailure, type Inspection, isHopeless } from "./diagnosis.ts";
+import { diagnoseStaticPod } from "./pod-evidence.ts";
 import { LISTENS_ON, probe } from "./probes.ts";
 import { MORE_PATIENCE, waitUntil } from "./waiting.ts";
 
@@ -118,22 +117,5 @@ function podFunctions({ machine }: MachineContext, { runtime, name }: Component,
   const command = runtime.kind === "staticPod" ? runtime.command.map((word) => `${word}\0`).join("") : "";
   const sameCommand = expect.exactCommand ? `[ "$(sha256sum < "/proc/$pid/cmdline")" = '${sha256(command)}  -' ]` : ":";
   return `find_pid() { wanted | sort -n | while read -r pid _; do if ${sameCommand}; then echo "$pid"; break; fi; done; }
-diagnose() {
-  folder=$(ls -dt /var/log/pods/kube-system_*${name}-${quote(machine.name)}_*/* 2> /dev/null | head -n 1)
-  if [ -n "$folder" ]; then
-    # An empty log belongs to a run that is only just starting.
-    written=$(find "$folder" -name '*.log' -size +0 -printf '%f\\n' | sort -n | tail -n 1)
-    runs=$(find "$folder" -name '*.log' -size +0 -newer "$stamp" | wc -l)
-    # The kubelet soon removes a run's log, but numbers them from 0 in a pod's folder that is new.
-    if [ -n "$written" ] && [ "$folder/.." -nt "$stamp" ]; then runs=$((\${written%.log} + 1)); fi
-    [ -z "$(wanted)" ] || runs=$((runs - 1))
-    echo "exits $runs"
-    last=$folder/$written
-    # Some programs follow their complaint with pages of usage.
-    [ -z "$written" ] || { grep -a -m 2 -E ' (Error: |flag provided but|invalid value)' "$last" || tail -n 6 "$last"; } | cut -d ' ' -f 4- | sed 's/^/log /'
-  fi
-  systemctl is-active --quiet ${UNITS.kubelet} || echo 'kubelet it is not running'
-  journalctl -u ${UNITS.kubelet} --since "@$(stat -c %Y "$stamp")" -o cat --no-pager | grep -a -e '^E' -e 'Pod admission denied' |
-    grep -a -E 'pod="kube-system/[a-z-]*${name}-|SetUp failed.* pod .?"[a-z-]*${name}-|manifests/[a-z-]*${name}\\.yaml' | grep -av -i 'mirror pod' | tail -n 2 | sed 's/^/kubelet /'
-}`;
+${diagnoseStaticPod(name, machine.name)}`;
 }
