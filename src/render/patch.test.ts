@@ -45,3 +45,16 @@ test.each([
   const expected = { where: "components.etcd.patches[1]", badInput: true, message: expect.stringContaining(reason) };
   expect(() => apply({}, [operation])).toThrow(expect.objectContaining(expected));
 });
+
+test.each([
+  [{ metadata: { name: "mine" } }, "metadata.name must stay etcd"],
+  [{ metadata: null }, "metadata.name must stay etcd"],
+  [[{ op: "replace", path: "/metadata/namespace", value: "default" }], "metadata.namespace must stay kube-system"],
+])("the patch %j, after which the component would not be found, is refused", (patch, reason) => {
+  const pod = { ...POD, metadata: { name: "etcd", namespace: "kube-system" } };
+  const patches = [{ metadata: { labels: { team: "a" } } }, patch];
+  const expected = { where: "components.etcd.patches[1]", badInput: true, message: expect.stringContaining(reason) };
+  expect(() => patched(pod, { components: { etcd: { patches } } } as Cluster, "etcd")).toThrow(
+    expect.objectContaining(expected),
+  );
+});

@@ -5,12 +5,19 @@ import type { Cluster, ComponentKey } from "../config/cluster.ts";
 
 class PatchFault extends Error {}
 
-/** Applies a component's patches in order. */
+/** Applies a component's patches in order. Health gates and repairs find the result by its name, so that stays. */
 export function patched(object: JsonObject, cluster: Cluster, key: ComponentKey): JsonObject {
-  return cluster.components[key].patches.reduce<JsonObject>(
-    (current, patch, index) => withPatch(current, patch, (reason) => badPatch(key, reason, index)),
-    object,
-  );
+  return cluster.components[key].patches.reduce<JsonObject>((current, patch, index) => {
+    const fail = (reason: string): BootkeelError => badPatch(key, reason, index);
+    const result = withPatch(current, patch, fail);
+    const changed = ["name", "namespace"].find((field) => metadataOf(result)[field] !== metadataOf(object)[field]);
+    if (changed) throw fail(`metadata.${changed} must stay ${metadataOf(object)[changed]}`);
+    return result;
+  }, object);
+}
+
+function metadataOf({ metadata }: JsonObject): JsonObject {
+  return isJsonObject(metadata) ? metadata : {};
 }
 
 /** A mapping is merged, a list is a JSON Patch (RFC 6902). */
