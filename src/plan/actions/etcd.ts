@@ -1,4 +1,5 @@
 import { BootkeelError, messageOf } from "../../base/errors.ts";
+import type { Cluster } from "../../config/cluster.ts";
 import { etcdMachinesOf } from "../../config/machine.ts";
 import type { EtcdClient } from "../../etcd/client.ts";
 import { PORTS } from "../../render/ports.ts";
@@ -100,11 +101,20 @@ export function removeMember(context: StepContext, peerURL: string): Promise<voi
   return changeMembers(context, `remove the member at ${peerURL}`, () => withEtcd(context, remove, peerURL), fix);
 }
 
-/** A leader that is simply removed leaves the others to notice and elect, and writes wait meanwhile. */
-async function stepDown(context: MachineContext): Promise<void> {
+/**
+ * A leader that is simply removed leaves the others to notice and elect, and writes wait meanwhile.
+ * Says whether the machine's member led.
+ */
+export async function stepDown(context: MachineContext): Promise<boolean> {
   const etcd = await context.access.etcdAt(context.machine);
   const { memberId, leader } = await etcd.status();
-  if (leader !== memberId) return;
+  if (leader !== memberId) return false;
   const successor = await withEtcd(context, (other) => other.status(), peerURLOf(context.machine));
   await etcd.moveLeader(successor.memberId);
+  return true;
+}
+
+/** etcd's own limit on a request: 5 s and two elections. */
+export function requestTimeoutMs({ components }: Cluster): number {
+  return 5000 + 2 * (Number(components.etcd.flags["election-timeout"]) || 1000);
 }

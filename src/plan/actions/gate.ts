@@ -1,18 +1,42 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { BootkeelError } from "../../base/errors.ts";
 import { controllersOf, etcdMachinesOf, type Machine } from "../../config/machine.ts";
 import type { ComponentName } from "../../render/machine-config.ts";
 import { peerURLOf } from "../desired.ts";
 import { factsOf } from "../observed.ts";
-import type { StepContext } from "./context.ts";
-import { withEtcd } from "./etcd.ts";
+import type { Action } from "../step.ts";
+import { onMachine, type StepContext } from "./context.ts";
+import { requestTimeoutMs, stepDown, withEtcd } from "./etcd.ts";
 import { probe } from "./probes.ts";
 import { waitUntil } from "./waiting.ts";
 
 /** How often a gate that is shut is tried again before the run stops: a neighbour may have only just restarted. */
 const TRIES = 10;
+const STOPS_SERVING: readonly Action["kind"][] = ["roll", "reboot", "stopServing"];
 
 /** Lets a disruptive step through only while this run holds the lock and the rest of the cluster can carry on. */
 export async function passGate(context: StepContext): Promise<void> {
+  await awaitSafety(context);
+  if (await passOnLead(context)) await awaitSafety(context);
+}
+
+/**
+ * A change of etcd's leader drops the writes under way, which fail only at etcd's time-out. If the controller were out
+ * meanwhile, a client could be refused by it and have its retry dropped, or the reverse. Says whether it waited.
+ */
+async function passOnLead(context: StepContext): Promise<boolean> {
+  const { step, desired, observed, task } = context;
+  if (step.disrupts !== "etcd" || !step.machine || !STOPS_SERVING.includes(step.action.kind)) return false;
+  const own = onMachine(context);
+  if (own.machine.role !== "control-plane" || factsOf(observed, step.machine)?.running.etcd === undefined) return false;
+  // With no other member, or none that takes the lead, the step goes ahead all the same.
+  if (!(await stepDown(own).catch(() => false))) return false;
+  task.emit({ type: "progress", id: step.id, detail: "another member now leads etcd; letting writes settle" });
+  await sleep(requestTimeoutMs(desired.cluster), undefined, { signal: task.signal });
+  return true;
+}
+
+async function awaitSafety(context: StepContext): Promise<void> {
   const { step, desired } = context;
   await context.lock.confirm();
   const machines = [...desired.configs.map((config) => config.machine), ...desired.leaving];
