@@ -16,7 +16,7 @@ const pointers = new Map<string, string>();
 forSuite(() => project);
 
 beforeAll(async () => {
-  hosts = await PlainHosts.create([...NAMED, "instance"]);
+  hosts = await PlainHosts.create([...NAMED, "instance", "successor"]);
   const join = { addresses: `${hosts.address("instance")}/30`, forgetAfter: "1s" };
   const cluster = {
     boot: { secrets: "server", address: hosts.gateway },
@@ -113,7 +113,11 @@ test("over SSH the cluster is healthy, and of what runs `apply` would restart on
   expect(restarts).toEqual(CONTROLLERS.map(() => "restart etcd"));
 });
 
-test("the Node of an instance that is gone is deleted", async () => {
+test("the Node of an instance that is gone is deleted once another has taken its place", async () => {
+  const instances = () => nodes("-l", "bootkeel/pool=spot", "-o", "name");
+  const [gone] = await instances();
   await hosts.powerOff("instance");
-  await eventually(async () => expect(await nodes()).toHaveLength(NAMED.length), 150);
+  await powerOn("successor", "spot");
+  await untilDone(hosts, "successor");
+  await eventually(async () => expect(await instances()).toEqual([expect.not.stringContaining(String(gone))]), 150);
 });
