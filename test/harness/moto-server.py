@@ -4,9 +4,11 @@ import itertools
 import json
 import logging
 import sys
+import threading
 
 import boto3
 from moto.ec2.models import elastic_network_interfaces, instances, launch_templates
+from moto.ec2.responses.security_groups import SecurityGroups
 from moto.server import ThreadedMotoServer
 
 # Public addresses come from a range that is kept for documentation.
@@ -38,6 +40,34 @@ def freeing_addresses(instance):
     return terminate(instance)
 
 
+# A test may hold back the answers to requests that have already made their firewall rules.
+authorize = SecurityGroups.authorize_security_group_ingress
+answering, held = threading.Event(), []
+answering.set()
+
+
+def answering_late(request):
+    answer = authorize(request)
+    held.append(request)
+    answering.wait()
+    return answer
+
+
+class Answers:
+    def hold(self):
+        held.clear()
+        answering.clear()
+        return {}
+
+    def count(self):
+        return {"held": len(held)}
+
+    def release(self):
+        answering.set()
+        return {}
+
+
+SecurityGroups.authorize_security_group_ingress = answering_late
 instances.Instance.terminate = freeing_addresses
 instances.Instance.prep_nics = with_groups_of_first_card
 launch_templates.LaunchTemplate.create_version = without_own_tags
@@ -45,7 +75,7 @@ launch_templates.LaunchTemplate.create_version = without_own_tags
 logging.getLogger("werkzeug").setLevel(logging.ERROR)
 port, region = int(sys.argv[1]), sys.argv[2]
 ThreadedMotoServer("127.0.0.1", port, verbose=False).start()
-clients = {}
+clients = {"answers": Answers()}
 for line in sys.stdin:
     service, call, arguments = json.loads(line)
     if service not in clients:

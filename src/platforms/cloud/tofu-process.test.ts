@@ -32,37 +32,27 @@ test("an interrupt is passed on, and the run ends only when the program has save
   await expect.poll(() => existsSync(invocation.directory), { timeout: 30_000 }).toBe(false);
 });
 
-test.each([true, false])(
-  "an interrupt waits for the cloud's answers only if the run only adds: %s",
-  async (onlyAdds) => {
-    const stop = new AbortController();
-    const line = (type: string, addr: string) =>
-      `'${JSON.stringify({ "@level": "", type, hook: { resource: { addr } } })}'`;
-    const messages = [
-      line("apply_start", "first"),
-      line("apply_start", "b"),
-      line("apply_progress", "first"),
-      line("apply_complete", "b"),
-      line("apply_start", "a"),
-      line("apply_progress", "a"),
-    ];
-    // It says each only once the one before has been heard.
-    const script = `trap 'exit 1' INT; i=0
-    for message in ${messages.join(" ")}; do echo "$message"; i=$((i + 1)); until [ -e heard$i ]; do sleep 0.01; done; done
-    while :; do sleep 0.02; done`;
-    const heard: string[] = [];
-    const invocation = running(script, {
-      onlyAdds,
-      onMessage({ hook }) {
-        stop.abort(new Error("interrupted"));
-        heard.push(String(hook?.resource.addr));
-        if (onlyAdds) writeFileSync(join(invocation.directory, `heard${heard.length}`), "");
-      },
-    });
-    await expect(runTofu(invocation, { ...quietTask, signal: stop.signal })).rejects.toThrow("interrupted");
-    expect(heard).toHaveLength(onlyAdds ? messages.length : 1);
-  },
-);
+test("a run that makes resources gets no signal, and the user is told why it goes on", async () => {
+  const stop = new AbortController();
+  const notices: unknown[] = [];
+  const invocation = running(`echo '{"@level":"info"}'; until [ -e told ]; do sleep 0.02; done; echo finished`, {
+    finishes: true,
+    onMessage: () => stop.abort(new Error("interrupted")),
+  });
+  const emit = (event: unknown): void => {
+    notices.push(event);
+    writeFileSync(join(invocation.directory, "told"), "");
+  };
+  expect(await runTofu(invocation, { emit, signal: stop.signal })).toContain("finished");
+  expect(notices).toEqual([{ type: "notice", message: expect.stringMatching(/finishes first.*`kill \d+`/) }]);
+});
+
+test("a run that is interrupted before it starts makes nothing", async () => {
+  const invocation = running("exit 0", { finishes: true });
+  const signal = AbortSignal.abort(new Error("interrupted"));
+  await expect(runTofu(invocation, { ...quietTask, signal })).rejects.toThrow("interrupted");
+  await expect.poll(() => existsSync(invocation.directory), { timeout: 30_000 }).toBe(false);
+});
 
 test("a failure gives OpenTofu's own diagnosis, and not its other messages", async () => {
   const diagnostic = {

@@ -1,10 +1,11 @@
+import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { rmSync } from "node:fs";
 import { basename } from "node:path";
 import { createInterface } from "node:readline";
 import { BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import { jsonObjectIn } from "../../base/json.ts";
-import { spawnGuarded } from "../../host/child-guard.ts";
 
 /** The parts of OpenTofu's machine-readable output that Bootkeel reads. */
 export interface Message {
@@ -32,31 +33,43 @@ export interface Invocation {
   readonly directory: string;
   readonly env: NodeJS.ProcessEnv;
   readonly onMessage?: (message: Message) => void;
-  /** It deletes nothing, so an abort may wait for a moment at which the cloud has answered every request. */
-  readonly onlyAdds?: boolean;
+  /**
+   * It makes resources, and so runs to its end even if Bootkeel is interrupted or killed. Any signal has the provider
+   * cancel its open requests. The cloud may make the resource all the same, and then no state knows of it.
+   */
+  readonly finishes?: boolean;
   /** Runs whatever the outcome, while the folder is still there. */
   readonly collect?: () => Promise<void>;
 }
 
-/** If Bootkeel is killed, OpenTofu must not die of a closed pipe before it has saved its state. */
-const RELAY = `cd "$0" || exit; mkfifo out; (trap '' TERM; cat; cat >/dev/null) <out & exec "$@" >out 2>&1`;
+/**
+ * Standard input closes when Bootkeel is done with the run, or is killed. OpenTofu then gets the signal `$1`. It must
+ * not lose its folder, or die of a closed pipe, before it has saved its state.
+ */
+const RELAY = `exec 3<&0; cd "$0" || exit; mkfifo out; signal=$1; shift
+(read -r _ <&3; kill -"$signal" $$) >/dev/null 2>&1 &
+(cat; exec >/dev/null 2>&1; cat; read -r _ <&3; rm -rf "$0") <out &
+exec "$@" </dev/null >out 2>&1 3<&-`;
 const MOST_EVIDENCE = 24;
 
-/** Runs OpenTofu to its end, and gives its lines. An abort is passed on once, and then waited for. */
+/** Runs OpenTofu to its end, and gives its lines. It has a session of its own, so Ctrl-C reaches it only from here. */
 export async function runTofu(invocation: Invocation, { signal, emit }: Task): Promise<string[]> {
-  const { program, args, directory, env, onMessage, onlyAdds, collect } = invocation;
-  const child = spawnGuarded(directory, ["/bin/sh", "-c", RELAY, directory, program, ...args], {
-    env: { TF_IN_AUTOMATION: "1", TF_INPUT: "0", CHECKPOINT_DISABLE: "1", ...env },
+  const { program, args, directory, env, onMessage, finishes, collect } = invocation;
+  if (signal.aborted) {
+    rmSync(directory, { recursive: true });
+    throw signal.reason;
+  }
+  const child = spawn("/bin/sh", ["-c", RELAY, directory, finishes ? "0" : "TERM", program, ...args], {
+    env: { ...process.env, TF_IN_AUTOMATION: "1", TF_INPUT: "0", CHECKPOINT_DISABLE: "1", ...env },
+    detached: true,
   });
-  const requests = new Requests();
-  const passOn = (): void => {
-    if (signal.aborted && !child.killed && (!onlyAdds || requests.areAnswered)) child.kill("SIGINT");
-  };
   const interrupt = (): void => {
-    passOn();
-    if (!child.killed) emit({ type: "notice", message: "OpenTofu stops once the cloud has answered its requests." });
+    const message =
+      "OpenTofu finishes first, even if you quit, so that it records all that the cloud makes. " +
+      `If it is stuck, \`kill ${child.pid}\` stops it.`;
+    if (finishes) emit({ type: "notice", message });
+    else child.kill("SIGINT");
   };
-  if (signal.aborted) interrupt();
   signal.addEventListener("abort", interrupt);
   const [lines, complaints]: [string[], string[]] = [[], []];
   child.stderr.resume();
@@ -66,10 +79,7 @@ export async function runTofu(invocation: Invocation, { signal, emit }: Task): P
     const { severity, summary, detail = "", address, range } = message?.diagnostic ?? {};
     const place = address ?? (range && `${basename(range.filename)}:${range.start.line}`);
     if (severity === "error") complaints.push(place ? `${place}: ${summary}` : String(summary), ...detail.split("\n"));
-    if (!message) return;
-    requests.note(message);
-    onMessage?.(message);
-    passOn();
+    if (message) onMessage?.(message);
   });
   // Node.js closes a child's input at its exit, which would remove the folder too early.
   const input = child.stdin;
@@ -92,23 +102,6 @@ export async function runTofu(invocation: Invocation, { signal, emit }: Task): P
   });
 }
 
-/**
- * An interrupt cancels a provider's open requests. The cloud may make the resource all the same, and then no state
- * knows of it. One that is reported as still in progress has been answered, and is only awaited.
- */
-class Requests {
-  readonly #young = new Set<string | undefined>();
-  areAnswered = true;
-
-  note({ type, hook }: Message): void {
-    if (!type?.startsWith("apply_")) return;
-    if (type === "apply_start") this.#young.add(hook?.resource.addr);
-    else this.#young.delete(hook?.resource.addr);
-    // A resource that is complete lets others start.
-    this.areAnswered = type === "apply_progress" && this.#young.size === 0;
-  }
-}
-
 function messageIn(line: string): Message | undefined {
   // The last line of a program that was killed may be cut short.
   return line.startsWith('{"@') ? (jsonObjectIn(line) as Message | undefined) : undefined;
@@ -116,7 +109,7 @@ function messageIn(line: string): Message | undefined {
 
 function fixFor(complaint: string): string {
   if (/state lock/i.test(complaint))
-    return "Another run is changing this infrastructure, or one that was interrupted is still saving. Wait for it.";
+    return "Another run is changing this infrastructure, or one that was interrupted is still finishing. Wait for it.";
   if (/credential|unauthori[sz]ed|authenticat|ExpiredToken/i.test(complaint)) {
     return "Log in as you would for the cloud's own command. Bootkeel passes its environment on to OpenTofu.";
   }

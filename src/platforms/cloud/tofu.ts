@@ -86,7 +86,7 @@ export async function apply(
   let outputs: unknown;
   await run(workspace, ["apply", "-json", PLAN], task, {
     plan: saved,
-    onlyAdds: saved.changes.every(({ action }) => action === "create"),
+    finishes: saved.changes.some(({ action }) => action === "create" || action === "replace"),
     onMessage(message) {
       outputs = message.outputs ?? outputs;
       onMessage(message);
@@ -138,7 +138,7 @@ async function keepResults(workspace: Workspace, folder: string, names: readonly
 interface Extras {
   readonly plan?: SavedPlan;
   readonly onMessage?: Invocation["onMessage"];
-  readonly onlyAdds?: boolean;
+  readonly finishes?: boolean;
   collect?(folder: string): Promise<void>;
 }
 
@@ -163,7 +163,7 @@ async function run(workspace: Workspace, args: readonly string[], task: Task, ex
   const start = async (
     words: readonly string[],
     lock: string,
-    { plan: saved, onMessage, onlyAdds, collect }: Extras,
+    { plan: saved, onMessage, finishes, collect }: Extras,
   ): Promise<string[]> => {
     const directory = await mkdtemp(join(tmpdir(), "bootkeel-tofu-"));
     for (const [name, document] of Object.entries(files)) await writeFile(join(directory, name), fileText(document));
@@ -171,7 +171,7 @@ async function run(workspace: Workspace, args: readonly string[], task: Task, ex
     if (saved) await writeFile(join(directory, PLAN), saved.file);
     const env = { TF_DATA_DIR: data, TF_WORKSPACE: "default" };
     return runTofu(
-      { program, args: words, directory, env, onMessage, onlyAdds, collect: async () => collect?.(directory) },
+      { program, args: words, directory, env, onMessage, finishes, collect: async () => collect?.(directory) },
       task,
     ).catch((error: unknown) => {
       throw module ? explainFailure(module, error) : error;
