@@ -79,7 +79,7 @@ function comesAfter(steps: readonly Step[], later: Step, earlier: Step): boolean
 test("from wherever a leader left it, controllers go singly, and kubelets only after every API server", () => {
   fc.assert(
     fc.property(fc.subarray(NAMES), (updated) => {
-      const { steps } = planUpdate(from, to, observed({}, updated));
+      const steps = planUpdate(from, to, observed({}, updated));
       const named = (prefix: string) => steps.filter(({ id }) => id.startsWith(prefix));
       expect(named("roll-node:").map(({ machine }) => machine)).toEqual(
         NAMES.filter((name) => !updated.includes(name)),
@@ -98,7 +98,7 @@ test("from wherever a leader left it, controllers go singly, and kubelets only a
 });
 
 test("it touches neither the inventory, nor the administrator's binding, nor addons' images", () => {
-  const text = JSON.stringify(planUpdate(from, to, observed()).steps);
+  const text = JSON.stringify(planUpdate(from, to, observed()));
   expect(text).toContain("DaemonSet kube-system/kube-proxy");
   expect(text).not.toMatch(/bootkeel-inventory|bootkeel:admin|addon\/image/);
 });
@@ -118,7 +118,7 @@ test.each([PATHS.kubeletConfig, "/etc/added-by-apply-only"])(
 
 test("a silent controller stops it, and a silent worker is only cordoned", () => {
   expect(() => planUpdate(from, to, observed({ c2: () => undefined }))).toThrow("an update needs c2 to answer");
-  const { steps } = planUpdate(from, to, observed({ w2: () => undefined }));
+  const steps = planUpdate(from, to, observed({ w2: () => undefined }));
   expect(steps.map(({ machine }) => machine)).toContain("w1");
   expect(steps.filter(({ machine }) => machine === "w2")).toMatchObject([{ action: { kind: "cordon" } }]);
 });
@@ -133,7 +133,7 @@ test("it goes on to no other Node while as many as may be out have not come back
     const nodes = seen.api?.nodes.map((node) => (names.includes(node.metadata.name) ? fail(node) : node));
     return { ...seen, api: { ...seen.api, nodes } } as Observed;
   };
-  expect(planUpdate(from, to, withNotReady("w1")).steps.map(({ id }) => id)).toContain("roll-node:w3");
+  expect(planUpdate(from, to, withNotReady("w1")).map(({ id }) => id)).toContain("roll-node:w3");
   expect(() => planUpdate(from, to, withNotReady("w1", "w2"))).toThrow("waits for w1, w2 to be Ready again");
 });
 

@@ -5,7 +5,6 @@ import { type Desired, objectKey } from "../../engine/desired.ts";
 import { factsOf, type Observed, silentKubelets } from "../../engine/observed.ts";
 import { planSteps } from "../../engine/planner/index.ts";
 import { diffMachine } from "../../engine/planner/machine-diff.ts";
-import { asStaticPods } from "../../engine/self-hosting/facts.ts";
 import { withPivot } from "../../engine/self-hosting/planner.ts";
 import type { Step } from "../../engine/step.ts";
 import { isCordonedByUs, isCordonedFor } from "../../kube/drain/cordon.ts";
@@ -14,16 +13,10 @@ import { kubeletVersion } from "./components.ts";
 import { needsApply } from "./local-state.ts";
 import { isKept } from "./objects.ts";
 
-export interface UpdatePlan {
-  readonly steps: readonly Step[];
-  readonly observed: Observed;
-}
-
 /** `apply`'s own plan from one release to the next, as long as the release is all that differs. */
-export function planUpdate(from: Desired, to: Desired, seen: Observed): UpdatePlan {
-  refuseSilentServers(to, seen);
-  refuseKubeletSkew(silentKubelets(seen), to.release.kubernetes);
-  const { observed, controllers } = asStaticPods(to, seen);
+export function planUpdate(from: Desired, to: Desired, observed: Observed): readonly Step[] {
+  refuseSilentServers(to, observed);
+  refuseKubeletSkew(silentKubelets(observed), to.release.kubernetes);
   const strays = driftedFiles(from, to, observed);
   if (strays.length > 0) {
     throw needsApply(
@@ -32,24 +25,22 @@ export function planUpdate(from: Desired, to: Desired, seen: Observed): UpdatePl
     );
   }
   const desired = { ...to, updatesFrom: from, objects: to.objects.filter((object) => isKept(objectKey(object))) };
-  const planned = withPivot(desired, observed, controllers, planSteps(desired, observed), {
-    pivots: true,
-  });
+  const planned = withPivot(desired, observed, planSteps(desired, observed), { pivots: true });
   const foreign = planned.steps.filter(({ action }) => !traitsOf(action).inUpdates);
   const evidence = [...foreign.map(({ machine, summary }) => `${machine ?? "cluster"}: ${summary}`), ...planned.later];
   if (evidence.length > 0) throw needsApply("the cluster needs more than an update", evidence);
   refuseCasualties(to, observed, planned.steps);
-  return { steps: planned.steps, observed };
+  return planned.steps;
 }
 
-function refuseSilentServers({ configs }: Desired, seen: Observed): void {
+function refuseSilentServers({ configs }: Desired, observed: Observed): void {
   const down = configs.flatMap(({ machine }) =>
-    machine.role === "worker" || factsOf(seen, machine.name) ? [] : machine.name,
+    machine.role === "worker" || factsOf(observed, machine.name) ? [] : machine.name,
   );
   if (down.length === 0) return;
   throw new BootkeelError("upgrade.machine-down", `an update needs ${down.join(", ")} to answer`, {
     evidence: down.flatMap((name) => {
-      const machine = seen.machines[name];
+      const machine = observed.machines[name];
       return machine && !machine.reachable ? `${name}: ${machine.error.message}` : [];
     }),
     fix: "Bring it back, or replace it with `bootkeel machine replace` and then run `bootkeel apply`.",

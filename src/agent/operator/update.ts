@@ -19,7 +19,7 @@ import { PATHS } from "../../render/paths.ts";
 import { backUpIfDue } from "../backup/attempt.ts";
 import { type LocalState, midway, type Rendered } from "./local-state.ts";
 import { publish } from "./objects.ts";
-import { planUpdate, type UpdatePlan } from "./plan.ts";
+import { planUpdate } from "./plan.ts";
 import { performer, type Updating } from "./steps.ts";
 import { askAppliedRelease } from "./term.ts";
 
@@ -32,45 +32,40 @@ export async function update(updating: Updating, held: LocalState, payload: Payl
   const [from, to] = [held.render(held.installed), held.render(payload)];
   const controllers = controllersOf(to.input.machines);
   await publish(term, to);
-  const seen = await observe(updating, to, task);
-  let plan = planUpdate(from, to, seen);
-  if (!held.upgradingTo) refuseUnhealthy(controllers, seen);
-  const { refusal } = await forecastTrouble(term.connections, { desired: to, ...plan }, task);
+  let observed = await observe(updating, to, task);
+  let steps = planUpdate(from, to, observed);
+  if (!held.upgradingTo) refuseUnhealthy(controllers, observed);
+  const { refusal } = await forecastTrouble(term.connections, { desired: to, observed, steps }, task);
   if (refusal) throw refusal;
 
-  const { lock, undisturbed } = await takeLock(updating, controllers, seen);
+  const { lock, undisturbed } = await takeLock(updating, controllers, observed);
   try {
     if (!undisturbed || (await term.localState()) !== held || !(await askAppliedRelease(term, held))) {
       throw new BootkeelError("plan.stale", "the cluster changed while the update was planned");
     }
-    const serials = controllers.map(({ name }) => factsOf(seen, name)?.update?.updateSerial ?? 0);
+    const serials = controllers.map(({ name }) => factsOf(observed, name)?.update?.updateSerial ?? 0);
     let serial = Math.max(held.record.updateSerial ?? 0, ...serials);
     const note = async (versions: Pick<UpdateRecord, "installed" | "upgradingTo">): Promise<void> => {
       await lock.confirm();
       const record = { version: 1, serial: ++serial, ...versions } as const;
       await allOf(controllers.map((machine) => dispatcher.send(machine, "work", { kind: "noteUpdate", record })));
     };
-    const run = async ({ observed }: UpdatePlan, steps: readonly Step[]): Promise<void> => {
+    const run = (some: readonly Step[]): Promise<unknown> => {
       const parts = { desired: to, observed, connections: term.connections, lock };
-      await runSteps(
-        steps,
-        performer(updating, parts, () => backUp(term.machine, held, from)),
-        task,
-      );
+      const perform = performer(updating, parts, () => backUp(term.machine, held, from));
+      return runSteps(some, perform, task);
     };
 
     if (!held.upgradingTo) {
       // Until every machine has the release nothing has changed, and the update can be called off.
-      await run(
-        plan,
-        plan.steps.filter(({ action }) => traitsOf(action).fetches).map((step) => ({ ...step, after: [] })),
-      );
-      plan = planUpdate(from, to, await observe(updating, to, task));
+      await run(steps.filter(({ action }) => traitsOf(action).fetches).map((step) => ({ ...step, after: [] })));
+      observed = await observe(updating, to, task);
+      steps = planUpdate(from, to, observed);
       await updating.beforeStep();
     }
     await note({ installed: held.installed, upgradingTo: payload });
-    await run(plan, plan.steps);
-    refuseAbsent(plan.observed);
+    await run(steps);
+    refuseAbsent(observed);
     await note({ installed: payload });
   } finally {
     await lock.release();

@@ -10,6 +10,7 @@ import { probe } from "../health/probes.ts";
 import { PREVIOUS } from "../machine/install-manifest.ts";
 import { TAKE_TURN } from "../machine/scripts.ts";
 import { factsOf } from "../observed.ts";
+import { runsAsRendered } from "../self-hosting/facts.ts";
 import type { ComponentChange } from "../step.ts";
 import { noteAbilities } from "./abilities.ts";
 import { type Delivery, deliver, deliveryOf, restartUnit, startStamp } from "./components.ts";
@@ -146,8 +147,9 @@ async function replace(
 }
 
 /** It runs the wanted revision, so only a hand can have changed it. */
-function hasDrifted({ observed, machine }: MachineContext, { name, revision }: Component): boolean {
-  return factsOf(observed, machine.name)?.running[name] === revision;
+function hasDrifted({ observed, machine }: MachineContext, component: Component): boolean {
+  const facts = factsOf(observed, machine.name);
+  return facts !== undefined && runsAsRendered(facts, component);
 }
 
 async function isWell({ connections, machine }: MachineContext, name: ComponentName): Promise<boolean> {

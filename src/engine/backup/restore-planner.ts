@@ -1,9 +1,9 @@
 import type { Blob } from "../../release/release.ts";
 import type { EtcdBootstrap } from "../../render/components/etcd.ts";
-import type { ComponentName, MachineConfig } from "../../render/machine-config.ts";
+import type { ComponentName } from "../../render/machine-config.ts";
 import { componentOf, type Desired, peerURLOf } from "../desired.ts";
 import { liftAlarms } from "../etcd/upkeep-planner.ts";
-import { factsOf, type MachineFacts, type Observed } from "../observed.ts";
+import { factsOf, type Observed } from "../observed.ts";
 import { awaitApiServer, startFoundation } from "../planner/bring-up.ts";
 import { type After, Graph } from "../planner/graph.ts";
 import type { Planned } from "../planner/index.ts";
@@ -48,11 +48,10 @@ export function planRestore(
     .map(({ machine }) => `${machine.name}=${peerURLOf(machine)}`);
   // As `existing`, a member that loses its data later can never found a cluster of its own.
   const bootstrap: EtcdBootstrap = { initialCluster: peers.sort().join(","), state: "existing", token };
+  const halted = { stopped: HALTED, removed: HALTED, bootstrap };
   const machines = desired.configs.flatMap((config) => {
     const facts = factsOf(observed, config.machine.name);
-    return facts
-      ? [new MachineSteps(graph, desired, diffMachine(desired, config, halted(config, facts, bootstrap)))]
-      : [];
+    return facts ? [new MachineSteps(graph, desired, diffMachine(desired, config, facts, halted))] : [];
   });
   const servers = machines.filter((machine) => machine.diff.config.machine.role !== "worker");
   const members = servers.filter((machine) => componentOf(machine.diff.config, "etcd"));
@@ -109,15 +108,4 @@ export function planRestore(
   graph.add("rotate:extensions", { ...WITHDRAW_CAS, after: cleared });
   if (oldTokens) graph.add("rotate:token-secrets", { ...REISSUE_TOKENS, after: cleared });
   return { steps: graph.steps, later: [] };
-}
-
-/** The machine as it will be once its `halt` steps have run. */
-function halted(config: MachineConfig, facts: MachineFacts, etcdBootstrap: EtcdBootstrap): MachineFacts {
-  const gone = new Set<string>(HALTED);
-  for (const { name, runtime } of config.components) {
-    if (gone.has(name) && runtime.kind === "staticPod") gone.add(runtime.manifest);
-  }
-  const without = <T>(entries: Readonly<Record<string, T>>): Record<string, T> =>
-    Object.fromEntries(Object.entries(entries).filter(([key]) => !gone.has(key)));
-  return { ...facts, etcdBootstrap, running: without(facts.running), files: without(facts.files) };
 }

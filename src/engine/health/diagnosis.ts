@@ -5,6 +5,7 @@ import { type MachineContext, placeOf, type Run } from "../actions/context.ts";
 import { digestOf } from "../desired.ts";
 import { factsOf } from "../observed.ts";
 import { withBootstrap } from "../planner/machine-diff.ts";
+import { fileAt } from "../self-hosting/facts.ts";
 
 /** What a machine shows of one component since it was last started. */
 export interface Inspection {
@@ -62,7 +63,7 @@ function userSettings(run: Run, name: string, machine: string): string[] {
 export function isUnchanged({ observed, machine }: MachineContext, component: Component): boolean {
   const facts = factsOf(observed, machine.name);
   const { files } = withBootstrap(component, facts?.etcdBootstrap);
-  return files.every((file) => facts?.files[file.path]?.sha256 === digestOf(file));
+  return files.every((file) => facts && fileAt(facts, file.path)?.sha256 === digestOf(file));
 }
 
 /** Points at the cluster file only where that may be the cause. */

@@ -1,13 +1,13 @@
 import { BootkeelError } from "../../base/errors.ts";
 import { isCordonedFor } from "../../kube/drain/cordon.ts";
 import { isReady } from "../../kube/types.ts";
-import type { MachineConfig } from "../../render/machine-config.ts";
-import { PATHS } from "../../render/paths.ts";
+import { HOSTABLE, type Hostable, staticPaths } from "../../render/self-hosting/names.ts";
 import { AddonSteps, importAddonImages } from "../addons/planner.ts";
 import type { Desired } from "../desired.ts";
 import { mendEtcd } from "../etcd/upkeep-planner.ts";
 import { cacheArtifacts } from "../join/planner.ts";
 import { factsOf, type MachineFacts, type Observed } from "../observed.ts";
+import { fileAt, isTakenOver } from "../self-hosting/facts.ts";
 import type { Step } from "../step.ts";
 import {
   awaitApiServer,
@@ -19,7 +19,7 @@ import {
   startWorker,
 } from "./bring-up.ts";
 import { type After, Graph } from "./graph.ts";
-import { diffMachine } from "./machine-diff.ts";
+import { diffMachine, type Premise } from "./machine-diff.ts";
 import { MachineSteps } from "./machine-steps.ts";
 import { type Membership, planMembership } from "./membership.ts";
 import { applyObjects, pruneObjects, shapeNodes } from "./objects.ts";
@@ -43,7 +43,13 @@ export function planSteps(desired: Desired, observed: Observed, scope: Scope = {
     const { name } = config.machine;
     const facts = factsOf(observed, name);
     if (!facts || waiting.has(name) || (scope.only ?? name) !== name) return [];
-    return [new MachineSteps(graph, desired, diffMachine(desired, config, asEtcdSeesIt(config, facts, membership)))];
+    return [
+      new MachineSteps(
+        graph,
+        desired,
+        diffMachine(desired, config, facts, premiseFor(name, facts, observed, membership)),
+      ),
+    ];
   });
   const ready = new Map(
     machines.map((machine) => [
@@ -72,14 +78,15 @@ export function planSteps(desired: Desired, observed: Observed, scope: Scope = {
   return { steps: graph.steps, later };
 }
 
-/** A member that is about to be founded or added is not running yet, whatever is left of an earlier attempt. */
-function asEtcdSeesIt({ machine }: MachineConfig, facts: MachineFacts, membership: Membership): MachineFacts {
-  const join = membership.joins.find((each) => each.machine.name === machine.name);
-  const etcdBootstrap = membership.founders[machine.name] ?? join?.bootstrap;
-  if (!etcdBootstrap) return facts;
-  const { etcd: _, ...running } = facts.running;
-  const files = Object.entries(facts.files).filter(([path]) => path !== `${PATHS.manifests}/etcd.yaml`);
-  return { ...facts, etcdBootstrap, running, files: join?.staleData ? Object.fromEntries(files) : facts.files };
+function premiseFor(name: string, facts: MachineFacts, { api }: Observed, { joins, founders }: Membership): Premise {
+  // Self-hosted pods end with the unpivot where they do not serve, or have no static pod to take their place.
+  const ends = (pod: Hostable): boolean => !api?.serving.includes(name) || !fileAt(facts, staticPaths(pod).manifest);
+  const stopped = HOSTABLE.filter((pod) => isTakenOver(facts, pod) && ends(pod));
+  const join = joins.find(({ machine }) => machine.name === name);
+  const bootstrap = founders[name] ?? join?.bootstrap;
+  if (!bootstrap) return { stopped };
+  // A member that is about to be founded or added is not running yet, whatever is left of an earlier attempt.
+  return { bootstrap, stopped: [...stopped, "etcd"], removed: join?.staleData ? ["etcd"] : [] };
 }
 
 /** The API of an installed cluster is down: start every controller before waiting for any, and plan the rest after. */

@@ -4,7 +4,8 @@ import type { EtcdBootstrap } from "../../render/components/etcd.ts";
 import { withEtcdBootstrap } from "../../render/index.ts";
 import type { Component, ComponentName, MachineConfig, MachineFile } from "../../render/machine-config.ts";
 import { addonStoreNames, type Desired, digestOf } from "../desired.ts";
-import type { MachineFacts } from "../observed.ts";
+import type { MachineFacts, ObservedFile } from "../observed.ts";
+import { fileAt, isParked, runsAsRendered } from "../self-hosting/facts.ts";
 import type { ComponentChange, Difference } from "../step.ts";
 
 export interface ComponentDiff {
@@ -23,19 +24,36 @@ export interface MachineDiff {
   readonly orphaned: { readonly files: string[]; readonly programs: string[]; readonly images: string[] };
 }
 
+/** What a plan's earlier steps will have done to a machine by the time that its components are started. */
+export interface Premise {
+  readonly stopped?: readonly ComponentName[];
+  /** Their static pods' manifests are gone. */
+  readonly removed?: readonly ComponentName[];
+  /** What its etcd member is told, if that is new. */
+  readonly bootstrap?: EtcdBootstrap;
+}
+
 export function withBootstrap(component: Component, bootstrap: EtcdBootstrap | undefined): Component {
   return component.name === "etcd" && bootstrap ? withEtcdBootstrap(component, bootstrap) : component;
 }
 
-export function diffMachine(desired: Desired, config: MachineConfig, facts: MachineFacts): MachineDiff {
+export function diffMachine(
+  desired: Desired,
+  config: MachineConfig,
+  facts: MachineFacts,
+  premise: Premise = {},
+): MachineDiff {
+  const { bootstrap = facts.etcdBootstrap } = premise;
   const { programs, images } = desired.release;
-  const components = config.components.map((component) => withBootstrap(component, facts.etcdBootstrap));
+  const components = config.components.map((component) => withBootstrap(component, bootstrap));
   const programNames = [...new Set(components.flatMap((component) => component.programs))];
   const imageNames = [...new Set(components.flatMap((component) => component.images))];
   const paths = new Set(components.flatMap((component) => component.files.map((file) => file.path)));
   const directories = programNames.map((name) => programs[name].directory);
   const storeNames = [...imageNames.map((name) => images[name].storeName), ...addonStoreNames(desired)];
-  const differing = components.flatMap((component) => diffComponent(desired, config, component, facts) ?? []);
+  const differing = components.flatMap(
+    (component) => diffComponent(desired, config, component, facts, { ...premise, bootstrap }) ?? [],
+  );
   // A run adds pins after it has rendered, which by itself is no reason for the next to take a step.
   const onlyPins = differing.every(({ change }) => change.how === "update" && `${change.paths}` === BACKUP_LOCK_COPY);
   return {
@@ -45,7 +63,7 @@ export function diffMachine(desired: Desired, config: MachineConfig, facts: Mach
     images: imageNames.filter((name) => !facts.images.includes(images[name].storeName)),
     components: onlyPins && facts.files[BACKUP_LOCK_COPY] ? [] : differing,
     orphaned: {
-      files: Object.keys(facts.files).filter((path) => !paths.has(path)),
+      files: Object.keys(facts.files).filter((path) => !paths.has(path) && !isParked(path)),
       // Containers that an older containerd started still call its runc.
       programs: facts.programs.filter((path) => !directories.includes(path) && !path.includes("/containerd/")),
       images: facts.images.filter((name) => !storeNames.includes(name) && knowsImage(desired, name)),
@@ -72,36 +90,38 @@ function diffComponent(
   config: MachineConfig,
   component: Component,
   facts: MachineFacts,
+  { stopped, removed, bootstrap }: Premise,
 ): ComponentDiff | undefined {
-  const { name, runtime, revision } = component;
-  const running = facts.running[name];
-  const rewritten = component.files.filter((file) => facts.files[file.path]?.sha256 !== digestOf(file));
-  const differing = component.files.filter(
-    (file) => rewritten.includes(file) || facts.files[file.path]?.mode !== file.mode,
-  );
+  const { name, runtime } = component;
+  const gone = runtime.kind === "staticPod" && removed?.includes(name) && runtime.manifest;
+  const found = ({ path }: MachineFile): ObservedFile | undefined => (path === gone ? undefined : fileAt(facts, path));
+  const runs = facts.running[name] !== undefined && !stopped?.includes(name);
+  const isCurrent = runs && runsAsRendered(facts, component);
+  const rewritten = component.files.filter((file) => found(file)?.sha256 !== digestOf(file));
+  const differing = component.files.filter((file) => rewritten.includes(file) || found(file)?.mode !== file.mode);
   const disabled = runtime.kind === "unit" && facts.disabledUnits.includes(runtime.unit);
-  const drift = (file: MachineFile): boolean => running === revision && !file.passive;
+  const drift = (file: MachineFile): boolean => isCurrent && !file.passive;
   const diff = (how: ComponentChange["how"], reason: string): ComponentDiff => ({
     change: {
       name,
       how,
       paths: differing.map((file) => file.path),
-      ...(name === "etcd" && facts.etcdBootstrap && { bootstrap: facts.etcdBootstrap }),
+      ...(name === "etcd" && bootstrap && { bootstrap }),
     },
     reason,
     differences: differing.map((file) => ({
       subject: file.path,
-      change: facts.files[file.path] ? "change" : "add",
+      change: found(file) ? "change" : "add",
       ...(drift(file) && { drift: true }),
-      ...((typeof file.content !== "string" || facts.files[file.path]?.secret) && { secret: true }),
+      ...((typeof file.content !== "string" || found(file)?.secret) && { secret: true }),
     })),
   });
 
   if (runtime.kind !== "files") {
-    if (running === undefined) return diff("start", facts.record ? "it is not running" : "");
+    if (!runs) return diff("start", facts.record ? "it is not running" : "");
     // No pod starts until it is mended, so it goes first, as one that is down does. Containers outlive its restart.
     if (name === "containerd" && facts.runtimeProblem) return diff("start", facts.runtimeProblem);
-    if (running !== revision) return diff("restart", whyChanged(desired, config, name, rewritten));
+    if (!isCurrent) return diff("restart", whyChanged(desired, config, name, rewritten));
     const edited = rewritten.filter(drift);
     if (edited.length > 0) return diff("restart", `${baseNames(edited)} changed by hand`);
   }

@@ -10,7 +10,6 @@ import { type Desired, digestOf, peerURLOf } from "../desired.ts";
 import { BLANK_FACTS, type Observed, type ObservedMachine } from "../observed.ts";
 import { planSteps } from "../planner/index.ts";
 import type { Step } from "../step.ts";
-import { asStaticPods } from "./facts.ts";
 import { withPivot } from "./planner.ts";
 
 /** How a controller is found. `down` is hosted, with an API server that does not serve. */
@@ -70,13 +69,12 @@ function plan(before: Desired, found: readonly Found[], desired: Desired, differ
     };
   });
   const serving = machines.filter((_, index) => found[index] !== "down").map(({ name }) => name);
-  const seen: Observed = {
+  const observed: Observed = {
     machines: Object.fromEntries(found.map((each, index) => [`c${index + 1}`, machineOf(before, index, each)])),
     members: machines.map((each) => ({ name: each.name, peerURL: peerURLOf(each), learner: false, started: true })),
     api: serving.length > 0 ? { differing, orphaned: [], nodes, settled: true, serving, version: "1.34.3" } : undefined,
   };
-  const { observed, controllers } = asStaticPods(desired, seen);
-  return withPivot(desired, observed, controllers, planSteps(desired, observed), { pivots: true }).steps;
+  return withPivot(desired, observed, planSteps(desired, observed), { pivots: true }).steps;
 }
 
 const all = (found: Found): Found[] => [found, found, found];
@@ -120,14 +118,17 @@ test("a controller that leaves is on static pods when its API server is stopped,
 
 test("a restore stops no self-hosted pod until every member has the snapshot, and does not pivot", () => {
   const machines = Object.fromEntries([0, 1, 2].map((n) => [`c${n + 1}`, machineOf(selfHosted, n, "hosted")]));
-  const { observed, controllers } = asStaticPods(selfHosted, { machines });
+  const observed = { machines };
   const restore = { snapshot: { path: "etcd.db", sha256: "", size: 0 }, token: "new", revision: 1 };
   const planned = planRestore(selfHosted, observed, restore);
-  const { steps } = withPivot(selfHosted, observed, controllers, planned, { pivots: false });
+  const { steps } = withPivot(selfHosted, observed, planned, { pivots: false });
   const after = (id: string): unknown => steps.find((step) => step.id === id)?.after;
   expect(after("unhost:c1")).toEqual(["stage:c1", "stage:c2", "stage:c3"]);
   expect(after("halt:c1")).toContain("unhost:c3");
   expect(on(steps, "host")).toEqual([]);
+  // The halt removes the manifests that the unpivot has put back.
+  const written = steps.find(({ id }) => id === "foundation:c1")?.differences?.map(({ subject }) => subject);
+  expect(written).toContain(staticPaths("kube-apiserver").manifest);
 });
 
 test("from any state, a control plane changes only on static pods, and those end only after the new pods serve", () => {

@@ -7,20 +7,19 @@ import { type After, Graph } from "../planner/graph.ts";
 import type { Planned } from "../planner/index.ts";
 import type { Scope } from "../planner/planning.ts";
 import type { Step } from "../step.ts";
-import type { SelfHosting } from "./facts.ts";
+import { type SelfHosting, selfHostingOf } from "./facts.ts";
 
 /** A change to one of these restarts a part of the control plane. */
 const CONTROL_PLANE: readonly ComponentName[] = ["etcd", ...HOSTABLE];
 
 /**
- * A control plane is never changed through itself. `planned` took every controller to be running static pods; a controller
+ * A control plane is never changed through itself. `planned` has only steps for static pods; a controller
  * whose control plane it touches goes back to those first, and is handed to the DaemonSets again at the end. So both
  * modes have the same gates and the same way back. `pivots` is false where another plan follows this one.
  */
 export function withPivot(
   desired: Desired,
   observed: Observed,
-  controllers: readonly SelfHosting[],
   planned: Planned,
   scope: Scope & { readonly pivots: boolean },
 ): Planned {
@@ -30,7 +29,7 @@ export function withPivot(
   const outdated = desired.objects.some(
     (object) => object.metadata.labels?.[HOSTED_LABEL] && observed.api?.differing[objectKey(object)],
   );
-  const mine = controllers.filter(({ name }) => (only ?? name) === name);
+  const mine = selfHostingOf(desired, observed).filter(({ name }) => (only ?? name) === name);
   const touched = (name: string): boolean => planned.steps.some((step) => step.machine === name && touches(step));
   const returning = mine.filter(
     ({ name, state }) =>

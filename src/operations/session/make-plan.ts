@@ -8,7 +8,6 @@ import { withUpdates } from "../../engine/operator/updates.ts";
 import { planSteps } from "../../engine/planner/index.ts";
 import { withInterruptions } from "../../engine/planner/interruptions.ts";
 import { forecastTrouble } from "../../engine/preflight/forecast.ts";
-import { asStaticPods } from "../../engine/self-hosting/facts.ts";
 import { withPivot } from "../../engine/self-hosting/planner.ts";
 import type { Plan } from "../../engine/step.ts";
 import { credentialsOf, type Pki } from "../../pki/pki.ts";
@@ -156,11 +155,7 @@ async function makePlanWith(session: Session, intent: Intent, preview: boolean):
     servers.serving.size > 0
       ? await observeApi(connections, servers.serving, { objects, absent, addons }, task)
       : undefined;
-  const { observed, controllers } = asStaticPods(desired, {
-    machines: observation.machines,
-    members: servers.members,
-    api,
-  });
+  const observed: Observed = { machines: observation.machines, members: servers.members, api };
   const answering = machines.filter(({ name }) => factsOf(observation, name));
   const warnings = [
     ...(warning ? [warning] : []),
@@ -175,7 +170,7 @@ async function makePlanWith(session: Session, intent: Intent, preview: boolean):
   }
 
   const planned = withMachinesStarted(observation, only, () =>
-    withPivot(desired, observed, controllers, (planWith ?? planSteps)(desired, observed, reach), {
+    withPivot(desired, observed, (planWith ?? planSteps)(desired, observed, reach), {
       ...reach,
       pivots: !planWith,
     }),
