@@ -44,9 +44,8 @@ import { status as statusOf } from "./operations/status/index.ts";
 
 export { BootkeelError, ErrorList } from "./base/errors.ts";
 export type { ProgressEvent } from "./base/events.ts";
-export type { Addon } from "./config/addons.ts";
 export type { CustomMachine, CustomPlatform, CustomPlatformContext } from "./config/custom-platform.ts";
-export type { ClusterFile } from "./library/cluster-file.ts";
+export type { Addon, ClusterFile } from "./library/cluster-file.ts";
 export type * from "./library/types.ts";
 
 const loadedClusters = new WeakMap<Cluster, LoadedCluster>();

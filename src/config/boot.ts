@@ -1,11 +1,10 @@
-import type { Cluster, PoolEntry } from "./cluster.ts";
-import type { BootSettings, PoolJoin } from "./first-boot.ts";
+import type { BootSettings, Cluster, PoolEntry } from "./cluster.ts";
+import { BOOT_DEFAULTS } from "./first-boot.ts";
 
 export interface JoinPool extends PoolEntry {
-  readonly join: Required<PoolJoin>;
+  readonly join: Required<NonNullable<PoolEntry["join"]>>;
 }
 
-export const BOOT_DEFAULTS = { secrets: "ssh", tokenLifetime: "24h" } as const;
 export const POOL_LABEL = "bootkeel/pool";
 /** Opaque text from the instance's pointer config, by which a platform tells old instances from new. */
 export const GENERATION_LABEL = "bootkeel/pool-generation";

@@ -1,80 +1,20 @@
-import type { JsonObject } from "../base/json.ts";
 import { CLOUD_TRAITS, type CloudType, isCloudType, type ProvisionedType } from "./platforms/index.ts";
-import type { Role, SecretSource } from "./scalars.ts";
+import type { WrittenCluster } from "./schema/file.ts";
 
-/** What a cloud makes a machine from. Each cloud has defaults for what is left out. */
-export interface InstanceSettings {
-  readonly type?: string;
-  readonly zone?: string;
-  readonly spot?: boolean;
-  readonly image?: string;
-  readonly disk?: { readonly sizeGiB?: number; readonly type?: string; readonly iops?: number };
-  readonly targetGroups?: readonly string[];
-}
-
-export interface ExtraPorts {
-  /** `8472` or `30000-32767`. */
-  readonly ports: string;
-  readonly protocol: "tcp" | "udp";
-  readonly roles?: readonly Role[];
-  /** Address ranges. Left out, the cluster's own machines. */
-  readonly from?: readonly string[];
-}
+type Written = Required<WrittenCluster["platform"]>;
 
 /** The settings of all clouds. The schema gives each only the keys that it knows. */
-export interface CloudSettings {
-  readonly region: string;
-  readonly zones: readonly string[];
-  /** Google Cloud's project, or Azure's subscription. */
-  readonly project?: string;
-  readonly subscription?: string;
-  readonly network: {
-    readonly cidr: string;
-    readonly ipv6: boolean;
-    /** The user's own network. */
-    readonly id?: string;
-    readonly subnets?: readonly string[];
-    readonly publicSubnets?: readonly string[];
+export type CloudSettings = Written["aws"] &
+  Partial<Written["azure"] & Written["gcp"] & Written["digitalocean"]> & {
+    /** Never in the file: what the cloud's own components must know of the infrastructure, once it exists. */
+    readonly made?: Readonly<Record<string, string>>;
   };
-  readonly private: boolean;
-  readonly allow: {
-    /** It and `api` are absent only from a file that is read to destroy its cluster. */
-    readonly ssh?: readonly string[];
-    readonly api?: readonly string[];
-    readonly ingress?: readonly string[];
-    readonly ports: readonly ExtraPorts[];
-  };
-  readonly ingress: boolean;
-  readonly dns?: { readonly zone: string; readonly id?: string };
-  readonly tags: Readonly<Record<string, string>>;
-  readonly sshKeys?: readonly string[];
-  readonly controllerManager: boolean;
-  readonly diskDriver: boolean;
-  readonly autoscaler?: boolean;
-  /** DigitalOcean has no workload identity. */
-  readonly tokens?: { readonly controllerManager?: SecretSource; readonly diskDriver?: SecretSource };
-  readonly tofu: {
-    readonly program?: string;
-    readonly backend?: JsonObject;
-    readonly provider: JsonObject;
-    readonly outputs?: string;
-  };
-  /** Never in the file: what the cloud's own components must know of the infrastructure, once it exists. */
-  readonly made?: Readonly<Record<string, string>>;
-}
 
 /** DigitalOcean has no zones. */
 export type WrittenCloud = Omit<CloudSettings, "zones"> & { readonly zones?: readonly string[] };
 
 /** The user's own OpenTofu module, which makes the machines in place of one of Bootkeel's clouds. */
-export interface ModuleSettings extends Pick<CloudSettings, "allow"> {
-  readonly module: string;
-  readonly variables: JsonObject;
-  readonly zones?: readonly string[];
-  readonly network: { readonly cidr: string };
-  readonly program?: string;
-  readonly backend?: JsonObject;
-}
+export type ModuleSettings = Written["tofu"];
 
 export type CloudSections = Readonly<Record<CloudType, WrittenCloud>> & { readonly tofu: ModuleSettings };
 

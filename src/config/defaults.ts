@@ -1,3 +1,4 @@
+import { sha256 } from "../base/digest.ts";
 import { type Family, familyOf } from "../net/address.ts";
 import { withCloudDefaults } from "./cloud-defaults.ts";
 import { type Cluster, listOf, type PlatformSettings } from "./cluster.ts";
@@ -10,7 +11,7 @@ import {
 } from "./platforms/index.ts";
 import type { OneOrTwo } from "./scalars.ts";
 import { backupSchedule } from "./schema/backup.ts";
-import { dockerWithDefaults } from "./schema/docker.ts";
+import { DEFAULT_MEMORY_MIB, dockerSettings } from "./schema/docker.ts";
 import type { WrittenCluster } from "./schema/file.ts";
 import { metalSettings, qemuSettings } from "./schema/metal-qemu.ts";
 import { sandboxSettings } from "./schema/platform.ts";
@@ -55,17 +56,30 @@ function addonsOf({ addons: { storage, ...others }, platform }: WrittenCluster):
 function platformOf({ name, platform }: WrittenCluster, pods: OneOrTwo): PlatformSettings {
   const sections: { [Type in Exclude<PlatformType, ProvisionedType>]: () => PlatformSettings[Type] } = {
     sandbox() {
-      const { subnets, ports, ...rest } = platform.sandbox ?? sandboxSettings.parse({});
-      const published = ports.map((each) => ({ ...each, hostPort: each.hostPort ?? each.port }));
-      return { subnets: subnets ?? listOf(inFamiliesOf(pods, SANDBOX_SUBNETS)), ...rest, ports: published };
+      const { subnets, ...rest } = platform.sandbox ?? sandboxSettings.parse({});
+      return { subnets: subnets ?? listOf(inFamiliesOf(pods, SANDBOX_SUBNETS)), ...rest };
     },
     ssh: () => platform.ssh ?? {},
-    docker: () => dockerWithDefaults(platform.docker, name, listOf(pods).map(familyOf)),
+    docker() {
+      const { subnets, memoryMiB, ports, ...rest } = platform.docker ?? dockerSettings.parse({});
+      return {
+        ...rest,
+        subnets: subnets ?? (rest.hostNode ? [] : dockerSubnets(name, pods)),
+        memoryMiB: memoryMiB ?? (rest.hostNode ? undefined : DEFAULT_MEMORY_MIB),
+        ports,
+      };
+    },
     metal: () => platform.metal ?? metalSettings.parse({}),
     qemu: () => platform.qemu ?? qemuSettings.parse({}),
   };
   const { type } = platform;
   return { type, [type]: isProvisioned(type) ? platform[type] : sections[type]() } as PlatformSettings;
+}
+
+/** Networks on one engine may not overlap, and addresses are chosen before the engine is asked anything. */
+function dockerSubnets(clusterName: string, pods: OneOrTwo): string[] {
+  const index = 1 + (Number.parseInt(sha256(clusterName).slice(0, 4), 16) % 255);
+  return [`10.213.${index}.0/24`, ...(listOf(pods).map(familyOf).includes(6) ? [`fd00:10:213:${index}::/64`] : [])];
 }
 
 function inFamiliesOf(model: OneOrTwo, ranges: ByFamily): OneOrTwo {

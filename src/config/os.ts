@@ -1,5 +1,9 @@
 import type { MachineSettings } from "./cluster.ts";
-import type { IgnitionSystem, Os } from "./first-boot.ts";
+import type { IgnitionSystem } from "./first-boot.ts";
+import type { Filled } from "./scalars.ts";
+
+type Defaulted = "name" | "stream" | "architecture" | "updates" | "authorizedKeys" | "kernelArguments";
+export type Os = Filled<NonNullable<MachineSettings["os"]>, Defaulted>;
 
 /** What differs between the systems that Bootkeel installs. What takes code is in a table of its own, by the same names. */
 interface System {

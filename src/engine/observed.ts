@@ -1,5 +1,5 @@
 import type { BootkeelError } from "../base/errors.ts";
-import type { AddonOptions } from "../config/addon-options.ts";
+import type { AddonOptions } from "../config/cluster.ts";
 import type { KubeObject } from "../kube/objects.ts";
 import type { Node } from "../kube/types.ts";
 import type { Arch } from "../release/release.ts";

@@ -3,7 +3,7 @@ import * as z from "zod";
 import { type Task, tracked } from "../base/events.ts";
 import type { Cluster } from "../config/cluster.ts";
 import { declaredMachines } from "../config/expand.ts";
-import type { Os } from "../config/first-boot.ts";
+import type { Os } from "../config/os.ts";
 import { installedSystem, osOf, SYSTEMS } from "../config/os.ts";
 import type { Lock } from "./lock.ts";
 import { unexpectedAnswer } from "./remote/http.ts";

@@ -1,5 +1,5 @@
 import { BootkeelError } from "../../base/errors.ts";
-import type { Channel } from "../../config/operator.ts";
+import type { Channel } from "../../config/cluster.ts";
 import type { Payload } from "../../engine/operator/updates.ts";
 import { pathTo } from "../../release/feed/choose.ts";
 import { FEED_FILE, type Feed, openFeed, throwAsChannelFailure } from "../../release/feed/feed.ts";

@@ -3,9 +3,9 @@ import { BootkeelError, messageOf } from "../../base/errors.ts";
 import { readText } from "../../base/text.ts";
 import { settingsBlocks } from "../../config/checks/check.ts";
 import type { MachineSettings } from "../../config/cluster.ts";
-import type { Os, Snippet } from "../../config/first-boot.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
 import type { DeclaredMachine } from "../../config/machine.ts";
+import type { Os } from "../../config/os.ts";
 import { osOf, SYSTEMS, usesIgnition } from "../../config/os.ts";
 import { pathText } from "../../config/problem.ts";
 import { resolvePath } from "../../config/values.ts";
@@ -14,6 +14,8 @@ import { translate } from "../butane/translate.ts";
 import { clash, type Part } from "./merge.ts";
 import { badSnippet } from "./parse.ts";
 import { versionNeeded } from "./spec.ts";
+
+type Snippet = NonNullable<MachineSettings["snippets"]>[number];
 
 /** `apply` writes these later, when a snippet's version would be lost without a word. */
 const OUR_PATHS = [

@@ -1,4 +1,4 @@
-import type { Os } from "../../config/first-boot.ts";
+import type { Os } from "../../config/os.ts";
 import { REBOOT_ANNOTATIONS } from "../../kube/drain/cordon.ts";
 import { KUBELET_SEED, PATHS } from "../../render/paths.ts";
 import { BALANCER_URL } from "../../render/ports.ts";

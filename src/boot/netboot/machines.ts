@@ -1,7 +1,7 @@
 import pLimit, { type LimitFunction } from "p-limit";
 import type { Task } from "../../base/events.ts";
 import type { JsonObject } from "../../base/json.ts";
-import type { Os } from "../../config/first-boot.ts";
+import type { Os } from "../../config/os.ts";
 import { isRefusal, REFUSALS } from "./disk.ts";
 import { diskTerms, installerBoot, installerIgnition } from "./installer.ts";
 import type { Card, InstallRecord, Installs } from "./installs.ts";

@@ -1,6 +1,5 @@
 import { durationMs } from "../../base/duration.ts";
-import type { Addon } from "../addons.ts";
-import type { Cluster } from "../cluster.ts";
+import type { Addon, Cluster } from "../cluster.ts";
 import type { Path, Problem } from "../problem.ts";
 import { type Check, conflict, warning } from "./check.ts";
 import { loadBalancerCheck } from "./load-balancer.ts";

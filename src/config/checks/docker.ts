@@ -1,7 +1,7 @@
 import { familyOf } from "../../net/address.ts";
 import { cidrContains, cidrsOverlap } from "../../net/cidr.ts";
+import type { DockerSettings } from "../cluster.ts";
 import { type Cluster, listOf } from "../cluster.ts";
-import type { DockerSettings } from "../docker.ts";
 import { declaredMachines } from "../expand.ts";
 import { LIMITS } from "../limits.ts";
 import type { Path, Problem } from "../problem.ts";

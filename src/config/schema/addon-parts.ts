@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { freeForm, list, mapping } from "./collections.ts";
+import { freeForm, list, type Mapping, mapping } from "./collections.ts";
 import { asBoolean, choice, line, yesOrNo } from "./scalars.ts";
 
 const patch = mapping({
@@ -16,12 +16,10 @@ export const addonOptions = {
     .describe("What is deleted once it has left the file. `safe` spares volumes, and CRDs and namespaces in use."),
 };
 
-type Settings<Shape extends z.ZodRawShape> = z.output<z.ZodObject<Shape & typeof addonOptions>>;
-
 /** One of Bootkeel's own addons: `true`, `false`, or its settings. */
 export function builtin<Shape extends z.ZodRawShape>(
   shape: Shape,
-): z.ZodOptional<z.ZodType<Settings<Shape> | undefined>> {
+): z.ZodOptional<z.ZodType<Mapping<Shape & typeof addonOptions> | undefined>> {
   const asSettings = (input: unknown): unknown => {
     const on = asBoolean(input);
     if (typeof on !== "boolean") return input;

@@ -1,6 +1,5 @@
 import * as z from "zod";
 import { tryParseSpan } from "../../net/span.ts";
-import type { Addons } from "../addons.ts";
 import { addonOptions, builtin, orFalse } from "./addon-parts.ts";
 import { dnsName, readHost, url } from "./addresses.ts";
 import { dictionary, freeForm, list, mapping, words } from "./collections.ts";
@@ -64,9 +63,10 @@ const span = form(
   (written) => (tryParseSpan(written) ? written : undefined),
 );
 
-const groups = (what: string): z.ZodType<string[]> => words(line).prefault([]).describe(`Groups that ${what}.`);
+const groups = (what: string): z.ZodType<readonly string[]> =>
+  words(line).prefault([]).describe(`Groups that ${what}.`);
 
-export const addons: z.ZodType<Addons> = mapping({
+export const addons = mapping({
   ingress: ingress.describe("Traefik, for Ingress and the Gateway API."),
   loadBalancer: builtin({
     addresses: words(span)

@@ -1,4 +1,4 @@
-import { BOOT_DEFAULTS } from "../boot.ts";
+import { BOOT_DEFAULTS } from "../first-boot.ts";
 import { LIMITS } from "../limits.ts";
 import { addressRange, readHostAndPort } from "./addresses.ts";
 import { mapping, words } from "./collections.ts";

@@ -1,6 +1,5 @@
 import type * as z from "zod";
 import { isJsonObject } from "../../base/json.ts";
-import type { CloudSettings, ExtraPorts, InstanceSettings, ModuleSettings, WrittenCloud } from "../cloud.ts";
 import { LIMITS } from "../limits.ts";
 import type { CloudType } from "../platforms/index.ts";
 import { addressRange, dnsName } from "./addresses.ts";
@@ -12,7 +11,7 @@ const word = form("one of the cloud's names", "Use letters, digits and . _ -.", 
 const zone = word.meta(UNQUOTED);
 const id = form("one of the cloud's identifiers", "Write it with no spaces.", matching(/^[!-~]{1,1024}$/));
 
-export const instance: z.ZodType<InstanceSettings> = mapping({
+export const instance = mapping({
   type: word
     .optional()
     .describe("The machine type, such as `t3.medium`. The default has 2 processors and 4 GiB or more."),
@@ -49,7 +48,7 @@ const portRange = form("a port or a range of ports", "Write it like 8472 or 3000
   return Number(first) <= Number(last) && Number(last) <= 65_535 ? written : undefined;
 }).meta(UNQUOTED);
 
-const extraPorts: z.ZodType<ExtraPorts> = mapping({
+const extraPorts = mapping({
   ports: portRange.describe("A port, or a range such as `30000-32767`."),
   protocol: choice(["tcp", "udp"]).prefault("tcp").describe("Their protocol."),
   roles: words(choice(["control-plane", "worker", "etcd"]))
@@ -111,23 +110,16 @@ const shared = {
 const subnets = words(id).optional();
 const NETWORK = "The machines' network.";
 
-function zonal(...defaults: readonly string[]): {
-  zones: z.ZodType<string[]>;
-  network: z.ZodType<CloudSettings["network"]>;
-} {
-  const zones = defaults.length > 0 ? words(zone).prefault([...defaults]) : words(zone);
-  return {
-    zones: zones.describe("Up to four zones to spread machines over."),
-    network: mapping({ ...network, subnets: subnets.describe("In a network of your own: the machines' subnet.") })
-      .prefault({})
-      .describe(NETWORK),
-  };
-}
+const ZONES = "Up to four zones to spread machines over.";
+const zones = words(zone).describe(ZONES);
+const oneSubnet = mapping({ ...network, subnets: subnets.describe("In a network of your own: the machines' subnet.") })
+  .prefault({})
+  .describe(NETWORK);
 
 const aws = mapping({
   ...shared,
   autoscaler: yesOrNo.optional().describe("Runs the cluster autoscaler, for the pools that have `min` and `max`."),
-  ...zonal(),
+  zones,
   network: mapping({
     ...network,
     subnets: subnets.describe("In a network of your own: the machines' subnets, one for each of `zones`, in order."),
@@ -139,11 +131,12 @@ const aws = mapping({
 
 const azure = mapping({
   ...shared,
-  ...zonal("1", "2", "3"),
+  zones: words(zone).prefault(["1", "2", "3"]).describe(ZONES),
+  network: oneSubnet,
   subscription: word.optional().describe("The subscription's ID. The default is that of your credentials."),
 });
 
-const gcp = mapping({ ...shared, ...zonal(), project: word.describe("The project's ID.") });
+const gcp = mapping({ ...shared, zones, network: oneSubnet, project: word.describe("The project's ID.") });
 
 const digitalocean = mapping({
   ...shared,
@@ -159,7 +152,7 @@ const digitalocean = mapping({
     .describe("API tokens for the cloud's own components."),
 });
 
-export const moduleSettings: z.ZodType<ModuleSettings> = mapping({
+export const moduleSettings = mapping({
   module: localPath.describe("The folder of your OpenTofu module. `bootkeel init --platform tofu` writes its inputs."),
   variables: freeForm.prefault({}).describe("Values for the module's other variables. No credentials."),
   allow: allow.prefault({}).describe("What the module is told to let in, besides the cluster's own traffic."),
@@ -177,4 +170,4 @@ export const cloudPlatforms = {
   azure: azure.optional().describe("Settings for `type: azure`."),
   gcp: gcp.optional().describe("Settings for `type: gcp`."),
   digitalocean: digitalocean.optional().describe("Settings for `type: digitalocean`."),
-} satisfies Record<CloudType, z.ZodType<WrittenCloud | undefined>>;
+} satisfies Record<CloudType, z.ZodType>;

@@ -22,15 +22,17 @@ function sortedEntries(input: Readonly<Record<string, unknown>>): [string, unkno
   return Object.entries(input).sort(([a], [b]) => (a < b ? -1 : 1));
 }
 
+export type Mapping<Shape extends z.ZodRawShape> = Readonly<z.output<z.ZodObject<Shape>>>;
+
 /** Known keys only. One with no value counts as left out. */
-export function mapping<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.output<z.ZodObject<Shape>>> {
+export function mapping<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<Mapping<Shape>> {
   // An unknown key stays to be refused: `{user:admin}` is one, with no value.
   const isKept = (value: unknown, key: string): boolean => !isNothing(value) || !Object.hasOwn(shape, key);
   return z.preprocess((input) => entriesKept(input, isKept), z.strictObject(shape));
 }
 
 /** Keys of the user's choosing. `null` takes out an earlier file's entry, while an empty value is a value. */
-export function dictionary<T>(key: z.ZodType<string>, value: z.ZodType<T>): z.ZodType<Record<string, T>> {
+export function dictionary<T>(key: z.ZodType<string>, value: z.ZodType<T>): z.ZodType<Readonly<Record<string, T>>> {
   const isGiven = (entry: unknown): boolean => !isNothing(entry) || (entry instanceof Literal && entry.text === "");
   return z.preprocess(
     (input, context) => {
@@ -55,12 +57,12 @@ function refuseTwins(keys: readonly string[], key: z.ZodType<string>, context: z
   }
 }
 
-export function list<T>(item: z.ZodType<T>): z.ZodType<T[]> {
+export function list<T>(item: z.ZodType<T>): z.ZodType<readonly T[]> {
   return z.array(item);
 }
 
 /** A list of short values, where one alone needs no brackets. */
-export function words<T>(item: z.ZodType<T>): z.ZodType<T[]> {
+export function words<T>(item: z.ZodType<T>): z.ZodType<readonly T[]> {
   return z
     .preprocess((input) => (typeof input === "string" || input instanceof Literal ? [input] : input), z.array(item))
     .meta({ type: ["array", "string"] });

@@ -1,7 +1,6 @@
 import { posix } from "node:path";
 import * as z from "zod";
 import { DURATION_PATTERN, durationMs } from "../../base/duration.ts";
-import type { Flags } from "../cluster.ts";
 import type { SecretSource, TextOrSecret } from "../scalars.ts";
 import { readDnsLabel } from "./addresses.ts";
 import { dictionary, isMapping, list, mapping } from "./collections.ts";
@@ -84,4 +83,4 @@ const flagName = form("a flag's name", "Write flags as name: value, such as v: 2
 
 const flagValue = line.meta(UNQUOTED);
 
-export const flags: z.ZodType<Flags> = dictionary(flagName, z.union([flagValue, list(flagValue)]));
+export const flags = dictionary(flagName, z.union([flagValue, list(flagValue)]));

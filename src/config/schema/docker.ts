@@ -1,13 +1,10 @@
-import type * as z from "zod";
-import { sha256 } from "../../base/digest.ts";
-import { canonicalAddress, type Family } from "../../net/address.ts";
-import type { DockerSettings } from "../docker.ts";
+import { canonicalAddress } from "../../net/address.ts";
 import { addressRange, dnsName } from "./addresses.ts";
 import { list, mapping, words } from "./collections.ts";
 import { localPath, machinePath } from "./common.ts";
 import { choice, form, matching, wholeNumber, yesOrNo } from "./scalars.ts";
 
-const DEFAULT_MEMORY_MIB = 4096;
+export const DEFAULT_MEMORY_MIB = 4096;
 
 const engineUrl = form(
   "an engine's address",
@@ -18,15 +15,23 @@ const engineUrl = form(
   },
 );
 
-const port = mapping({
+export const machinePort = {
   machine: dnsName.describe("The machine whose port it is."),
   port: wholeNumber(1, 65535).describe("The port on the machine."),
+};
+
+export function withHostPort<T extends { port: number; hostPort?: number }>(published: T): T & { hostPort: number } {
+  return { ...published, hostPort: published.hostPort ?? published.port };
+}
+
+const port = mapping({
+  ...machinePort,
   hostPort: wholeNumber(1, 65535).optional().describe("The port on the engine's host. The default is the same."),
   protocol: choice(["tcp", "udp"]).prefault("tcp").describe("The port's protocol."),
   address: form("an IP address", "Write one such as 127.0.0.1 or 0.0.0.0.", canonicalAddress)
     .optional()
     .describe("Where the engine's host listens. The default is 127.0.0.1 on a local engine, and everywhere otherwise."),
-});
+}).transform(withHostPort);
 
 const mount = mapping({
   source: form(
@@ -69,21 +74,3 @@ export const dockerSettings = mapping({
   ports: list(port).prefault([]).describe("Machines' ports to publish on the engine's host, such as an ingress's."),
   mounts: list(mount).prefault([]).describe("Folders and volumes of the engine's host to mount on machines."),
 });
-
-/** Fills in the defaults that depend on other keys. */
-export function dockerWithDefaults(
-  written: z.output<typeof dockerSettings> | undefined,
-  clusterName: string,
-  families: readonly Family[],
-): DockerSettings {
-  const { subnets, memoryMiB, ports, ...rest } = written ?? dockerSettings.parse({});
-  // Networks on one engine may not overlap, and addresses are chosen before the engine is asked anything.
-  const index = 1 + (Number.parseInt(sha256(clusterName).slice(0, 4), 16) % 255);
-  const usual = [`10.213.${index}.0/24`, ...(families.includes(6) ? [`fd00:10:213:${index}::/64`] : [])];
-  return {
-    ...rest,
-    subnets: subnets ?? (rest.hostNode ? [] : usual),
-    memoryMiB: memoryMiB ?? (rest.hostNode ? undefined : DEFAULT_MEMORY_MIB),
-    ports: ports.map((each) => ({ ...each, hostPort: each.hostPort ?? each.port })),
-  };
-}

@@ -1,4 +1,4 @@
-import { CHANNEL_KEY_PREFIX } from "../operator.ts";
+import { CHANNEL_KEY_PREFIX } from "../scalars.ts";
 import { url } from "./addresses.ts";
 import { mapping } from "./collections.ts";
 import { matching, refuse, text } from "./scalars.ts";

@@ -1,4 +1,4 @@
-import { OS_NAMES, type Snippet, STREAMS } from "../first-boot.ts";
+import { OS_NAMES, STREAMS } from "../first-boot.ts";
 import { list, mapping, words } from "./collections.ts";
 import { localPath, machinePath, orReference } from "./common.ts";
 import { choice, form, matching, refuse, text, UNQUOTED, yesOrNo } from "./scalars.ts";
@@ -55,7 +55,7 @@ const snippet = mapping({
   file: localPath.optional().describe("The snippet's file. Butane's local paths start from its folder."),
   inline: text.optional().describe("The snippet's text."),
   roles: words(role).optional().describe("Gives it only to machines of these roles."),
-}).transform(({ file, inline, roles }, context): Snippet => {
+}).transform(({ file, inline, roles }, context) => {
   if (file !== undefined && inline === undefined) return { file, ...(roles && { roles }) };
   if (inline !== undefined && file === undefined) return { inline, ...(roles && { roles }) };
   return refuse(context, "needs either file or inline", "Write {file: PATH}, or the text under inline.");

@@ -1,11 +1,11 @@
 import * as z from "zod";
 import { canonicalAddress } from "../../net/address.ts";
 import { isProvisioned, PLATFORM_TYPES } from "../platforms/index.ts";
-import { addressRange, dnsName, readHostAndPort } from "./addresses.ts";
+import { addressRange, readHostAndPort } from "./addresses.ts";
 import { cloudPlatforms, moduleSettings } from "./cloud.ts";
 import { list, mapping, words } from "./collections.ts";
 import { localPath, secret } from "./common.ts";
-import { dockerSettings } from "./docker.ts";
+import { dockerSettings, machinePort, withHostPort } from "./docker.ts";
 import { metalSettings, qemuSettings } from "./metal-qemu.ts";
 import { asBoolean, choice, form, matching, wholeNumber } from "./scalars.ts";
 
@@ -45,11 +45,10 @@ export const sshSettings = mapping({
 });
 
 const loopbackPort = mapping({
-  machine: dnsName.describe("The machine whose port it is."),
-  port: wholeNumber(1, 65535).describe("The port on the machine."),
+  ...machinePort,
   hostPort: wholeNumber(1, 65535).optional().describe("The port on 127.0.0.1. The default is the same."),
   protocol: choice(["tcp", "udp"]).prefault("tcp").describe("The port's protocol."),
-});
+}).transform(withHostPort);
 
 export const sandboxSettings = mapping({
   subnets: words(addressRange)

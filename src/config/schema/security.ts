@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { CA_NAMES } from "../cluster.ts";
+import { CA_NAMES } from "../scalars.ts";
 import { url } from "./addresses.ts";
 import { dictionary, freeForm, list, mapping, words } from "./collections.ts";
 import { certificates, duration, secret, simpleName, withoutLogin } from "./common.ts";

@@ -1,7 +1,6 @@
 import { conflict } from "../checks/check.ts";
-import type { Cluster, Security } from "../cluster.ts";
+import type { Cluster, OidcIssuer, Security } from "../cluster.ts";
 import type { Path, Problem } from "../problem.ts";
-import type { OidcIssuer } from "./types.ts";
 
 export function issuersOf({ oidc = [] }: Security): readonly OidcIssuer[] {
   return [oidc].flat();

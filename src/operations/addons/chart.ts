@@ -1,6 +1,6 @@
 import { isJsonObject, type JsonObject } from "../../base/json.ts";
 import { toYaml } from "../../base/yaml.ts";
-import type { Addon } from "../../config/addons.ts";
+import type { Addon } from "../../config/cluster.ts";
 import { overlay } from "../../config/expand.ts";
 import type { LoadedCluster, UserValues } from "../../config/loaded.ts";
 import { resolvePath } from "../../config/values.ts";

@@ -1,7 +1,7 @@
 import { BootkeelError } from "../../base/errors.ts";
 import { allOf } from "../../base/promises.ts";
 import type { Secret } from "../../base/secret.ts";
-import type { Addon, Chart } from "../../config/addons.ts";
+import type { Addon, Chart } from "../../config/cluster.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
 import { resolvePath } from "../../config/values.ts";
 import type { KubeObject } from "../../kube/objects.ts";

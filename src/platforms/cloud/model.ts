@@ -1,6 +1,7 @@
 import { CLOUD_ACCOUNTS, type CloudComponent, type CloudSettings } from "../../config/cloud.ts";
 import type { PoolEntry } from "../../config/cluster.ts";
-import { IGNITION_SYSTEMS, type Os } from "../../config/first-boot.ts";
+import { IGNITION_SYSTEMS } from "../../config/first-boot.ts";
+import type { Os } from "../../config/os.ts";
 import type { ProvisionedType } from "../../config/platforms/index.ts";
 import type { Role } from "../../config/scalars.ts";
 import type { Block, Expression, Stack } from "./stack.ts";

@@ -1,6 +1,6 @@
 import { sha256 } from "../../base/digest.ts";
+import type { DockerSettings, PublishedPort } from "../../config/cluster.ts";
 import { type Cluster, listOf } from "../../config/cluster.ts";
-import type { DockerSettings, PublishedPort } from "../../config/docker.ts";
 import type { Machine } from "../../config/machine.ts";
 import { familyOf, hostPort } from "../../net/address.ts";
 import { API_PORT } from "../ports.ts";

@@ -1,6 +1,6 @@
 import { BootkeelError } from "../../base/errors.ts";
 import { runLocal } from "../../base/process.ts";
-import type { DockerSettings } from "../../config/docker.ts";
+import type { DockerSettings } from "../../config/cluster.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
 import type { DeclaredMachine } from "../../config/machine.ts";
 import { resolvePath } from "../../config/values.ts";

@@ -4,7 +4,7 @@ import pLimit from "p-limit";
 import { BootkeelError } from "../../base/errors.ts";
 import { readIfPresent } from "../../base/files.ts";
 import { runLocal } from "../../base/process.ts";
-import type { QemuSettings } from "../../config/metal-qemu.ts";
+import type { QemuSettings } from "../../config/cluster.ts";
 import { onBridge, onPrivateNetwork } from "./cards.ts";
 import {
   EMULATED_CPU,

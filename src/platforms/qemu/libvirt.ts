@@ -1,6 +1,6 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import type { QemuSettings } from "../../config/metal-qemu.ts";
+import type { QemuSettings } from "../../config/cluster.ts";
 import {
   EMULATED_CPU,
   FW_CFG_NAMES,

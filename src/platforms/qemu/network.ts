@@ -1,8 +1,8 @@
 import type { Part } from "../../boot/ignition/merge.ts";
 import { inlineFile } from "../../boot/ignition/resource.ts";
 import type { File } from "../../boot/ignition/spec.ts";
+import type { QemuSettings } from "../../config/cluster.ts";
 import type { Machine } from "../../config/machine.ts";
-import type { QemuSettings } from "../../config/metal-qemu.ts";
 import { installedSystem, osOf, SYSTEMS } from "../../config/os.ts";
 import { parseCidr } from "../../net/cidr.ts";
 import { gatewayOf } from "../sandbox/addresses.ts";

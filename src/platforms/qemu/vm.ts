@@ -5,8 +5,8 @@ import { sha256 } from "../../base/digest.ts";
 import { BootkeelError } from "../../base/errors.ts";
 import { findProgram } from "../../base/find-program.ts";
 import { runLocal } from "../../base/process.ts";
-import type { Os } from "../../config/first-boot.ts";
-import type { QemuSettings } from "../../config/metal-qemu.ts";
+import type { QemuSettings } from "../../config/cluster.ts";
+import type { Os } from "../../config/os.ts";
 import { SYSTEMS } from "../../config/os.ts";
 import { lastLines } from "../../host/checked.ts";
 

@@ -2,7 +2,7 @@ import { createPublicKey, type KeyObject, sign, verify } from "node:crypto";
 import * as z from "zod";
 import { BootkeelError } from "../../base/errors.ts";
 import { jsonObjectIn } from "../../base/json.ts";
-import { CHANNEL_KEY_PREFIX } from "../../config/operator.ts";
+import { CHANNEL_KEY_PREFIX } from "../../config/scalars.ts";
 import type { Blob, Release } from "../release.ts";
 import { byName, IMAGE_NAMES, PROGRAM_NAMES } from "../source.ts";
 

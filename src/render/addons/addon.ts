@@ -1,8 +1,6 @@
 import type { JsonObject } from "../../base/json.ts";
 import type { Secret } from "../../base/secret.ts";
-import type { AddonOptions } from "../../config/addon-options.ts";
-import type { Chart } from "../../config/addons.ts";
-import type { Cluster } from "../../config/cluster.ts";
+import type { AddonOptions, Chart, Cluster } from "../../config/cluster.ts";
 import type { Machine } from "../../config/machine.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import type { LeafRequest } from "../../pki/credentials.ts";

@@ -1,6 +1,6 @@
 import { sha256 } from "../../base/digest.ts";
 import { BootkeelError } from "../../base/errors.ts";
-import type { AddonPatch } from "../../config/addon-options.ts";
+import type { AddonOptions } from "../../config/cluster.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import { withPatch } from "../patch.ts";
 import type { BuiltinAddon } from "./addon.ts";
@@ -50,7 +50,12 @@ function isNamespace({ apiVersion, kind, metadata }: KubeObject, name: string): 
   return apiVersion === "v1" && kind === "Namespace" && metadata.name === name;
 }
 
-function withAddonPatch(draft: Draft, objects: KubeObject[], wanted: AddonPatch, index: number): KubeObject[] {
+function withAddonPatch(
+  draft: Draft,
+  objects: KubeObject[],
+  wanted: AddonOptions["patches"][number],
+  index: number,
+): KubeObject[] {
   const fail = (reason: string): BootkeelError =>
     refusal(draft, "addon.bad-patch", `patches[${index}] cannot be applied: ${reason}`, {
       fix: "Correct the patch. Without it, `bootkeel render --out DIR` writes the objects that it applies to.",

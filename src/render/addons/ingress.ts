@@ -1,8 +1,7 @@
 import type { JsonObject } from "../../base/json.ts";
 import { toYaml } from "../../base/yaml.ts";
-import type { IngressSettings } from "../../config/addons.ts";
 import { cloudOf } from "../../config/cloud.ts";
-import type { Cluster } from "../../config/cluster.ts";
+import type { AddonSettings, Cluster } from "../../config/cluster.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import { canonicalAddress } from "../../net/address.ts";
 import { ADDON_IMAGES } from "../../release/addons/catalogue.ts";
@@ -22,7 +21,7 @@ const GATEWAY = "gateway.networking.k8s.io";
 /** The version that this Traefik is built against. */
 const GATEWAY_CRDS = "https://github.com/kubernetes-sigs/gateway-api/releases/download/v1.5.1/standard-install.yaml";
 
-type Exposure = Exclude<IngressSettings["expose"], "auto">;
+type Exposure = Exclude<AddonSettings["ingress"]["expose"], "auto">;
 
 export function ingress(cluster: Cluster): BuiltinAddon[] {
   const settings = cluster.addons.ingress;
@@ -74,7 +73,11 @@ export function ingress(cluster: Cluster): BuiltinAddon[] {
 }
 
 /** Traefik watches the folder, and so takes up a renewed certificate with no restart. */
-function defaultCertificate(context: AddonContext, { certificate }: IngressSettings, exposure: Exposure): KubeObject[] {
+function defaultCertificate(
+  context: AddonContext,
+  { certificate }: AddonSettings["ingress"],
+  exposure: Exposure,
+): KubeObject[] {
   const { credentials, values } = context;
   const pair = certificate
     ? { cert: values.certificates(certificate.cert), key: values.secret(certificate.key) }

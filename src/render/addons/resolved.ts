@@ -1,5 +1,5 @@
 import type { Secret } from "../../base/secret.ts";
-import type { AddonOptions } from "../../config/addon-options.ts";
+import type { AddonOptions } from "../../config/cluster.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import type { LoadedImage } from "../../release/addons/source.ts";
 import type { Blob } from "../../release/release.ts";

@@ -1,6 +1,6 @@
 import type { JsonObject } from "../../base/json.ts";
+import type { OidcIssuer } from "../../config/cluster.ts";
 import { issuersOf } from "../../config/settings/issuers.ts";
-import type { OidcIssuer } from "../../config/settings/types.ts";
 import type { Context } from "../context.ts";
 
 const HEALTH_PATHS = ["/healthz", "/livez", "/readyz"];

@@ -1,7 +1,7 @@
 import { BootkeelError } from "../../base/errors.ts";
 import type { JsonObject } from "../../base/json.ts";
 import { toYaml } from "../../base/yaml.ts";
-import type { GrafanaSettings } from "../../config/monitoring.ts";
+import type { AddonSettings } from "../../config/cluster.ts";
 import { IMAGES } from "../../config/versions.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import type { AddonContext, AddonsOf } from "../addons/addon.ts";
@@ -26,7 +26,7 @@ export const grafana: AddonsOf = ({ addons: { grafana: settings } }) => {
   return [{ name: NAME, namespace: NAMESPACE, after: ["prometheus"], patches, wait, prune, objects }];
 };
 
-function objectsOf(context: AddonContext, { adminPassword, wait }: GrafanaSettings): KubeObject[] {
+function objectsOf(context: AddonContext, { adminPassword, wait }: AddonSettings["grafana"]): KubeObject[] {
   if (context.release.origin === "packages" && wait) {
     throw new BootkeelError("addon.no-package", "addons.grafana has no image in the source `packages`", {
       fix: `Use the source \`upstream\`. If the nodes can pull ${IMAGES.grafana}, set addons.grafana.wait: false instead.`,

@@ -2,8 +2,7 @@ import { durationMs } from "../../base/duration.ts";
 import type { JsonObject } from "../../base/json.ts";
 import { toYaml } from "../../base/yaml.ts";
 import { CLOUD_ACCOUNTS, cloudOf, componentsOf } from "../../config/cloud.ts";
-import type { Cluster } from "../../config/cluster.ts";
-import type { PrometheusSettings } from "../../config/monitoring.ts";
+import type { AddonSettings, Cluster } from "../../config/cluster.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import { ADDON_IMAGES } from "../../release/addons/catalogue.ts";
 import type { AddonContext, AddonsOf } from "../addons/addon.ts";
@@ -25,7 +24,10 @@ export const prometheus: AddonsOf = (cluster) => {
   const given = cluster.addons.prometheus;
   if (!given) return [];
   const hasDefaultClass = cluster.addons.storage?.default || hasDiskDriver(cluster);
-  const settings: PrometheusSettings = { ...given, volume: given.volume ?? (hasDefaultClass && `${USUAL_GIB}Gi`) };
+  const settings: AddonSettings["prometheus"] = {
+    ...given,
+    volume: given.volume ?? (hasDefaultClass && `${USUAL_GIB}Gi`),
+  };
   const { patches, wait, prune } = settings;
   const objects = (context: AddonContext): KubeObject[] => [
     ...nodeMetrics(context),
@@ -53,7 +55,7 @@ function hasDiskDriver(cluster: Cluster): boolean {
   return cloud !== undefined && componentsOf(cloud).includes("diskDriver");
 }
 
-function server(context: AddonContext, settings: PrometheusSettings): KubeObject[] {
+function server(context: AddonContext, settings: AddonSettings["prometheus"]): KubeObject[] {
   const { credentials } = context;
   const scraper = credentials.leaf(SCRAPER.id);
   const data = {
@@ -89,7 +91,7 @@ function server(context: AddonContext, settings: PrometheusSettings): KubeObject
   ];
 }
 
-function container({ retention, volume }: PrometheusSettings): JsonObject {
+function container({ retention, volume }: AddonSettings["prometheus"]): JsonObject {
   const gibibytes = volume ? Number.parseInt(volume, 10) : USUAL_GIB;
   return {
     image: ADDON_IMAGES.prometheus.upstream,

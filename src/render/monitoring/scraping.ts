@@ -1,6 +1,6 @@
 import { durationMs } from "../../base/duration.ts";
 import type { JsonObject } from "../../base/json.ts";
-import type { PrometheusSettings } from "../../config/monitoring.ts";
+import type { AddonSettings } from "../../config/cluster.ts";
 import type { Role } from "../../config/scalars.ts";
 import type { Context } from "../context.ts";
 import { roleLabel } from "../node.ts";
@@ -15,7 +15,7 @@ const ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";
 const TOKEN = { authorization: { credentials_file: `${ACCOUNT}/token` } };
 const POD = "__meta_kubernetes_pod";
 
-export function prometheusConfig(context: Context, settings: PrometheusSettings): JsonObject {
+export function prometheusConfig(context: Context, settings: AddonSettings["prometheus"]): JsonObject {
   const seconds = durationMs(settings.interval) / 1000;
   const alertmanagers = settings.alertmanagers.map((address) => {
     const { protocol, host, pathname } = new URL(address);
