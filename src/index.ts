@@ -1,4 +1,4 @@
-import { BootkeelError } from "./base/errors.ts";
+import { BadInput } from "./base/errors.ts";
 import { toYaml } from "./base/yaml.ts";
 import type { CustomPlatform } from "./config/custom-platform.ts";
 import { clusterFromObject, loadCluster as loadFiles } from "./config/load.ts";
@@ -60,7 +60,7 @@ function opened(cluster: Cluster): LoadedCluster {
   const loaded = loadedClusters.get(cluster);
   if (loaded) return loaded;
   const fix = "Pass what defineCluster or loadCluster gave.";
-  throw new BootkeelError("usage.invalid", "this is not a checked cluster", { fix, badInput: true });
+  throw new BadInput("usage.invalid", "this is not a checked cluster", { fix });
 }
 
 /** Checks a cluster file given as an object. Its directory is the current one unless another is given. */
@@ -77,10 +77,9 @@ export async function loadCluster(file: string, ...later: readonly string[]): Pr
 export function withPlatform(cluster: Cluster, customPlatform: CustomPlatform): Cluster {
   const loaded = opened(cluster);
   if (loaded.cluster.platform.ssh) return handleOf({ ...loaded, customPlatform });
-  throw new BootkeelError("usage.invalid", `the ${loaded.cluster.platform.type} platform makes its own machines`, {
+  throw new BadInput("usage.invalid", `the ${loaded.cluster.platform.type} platform makes its own machines`, {
     where: loaded.locate(["platform", "type"]),
     fix: "A custom platform's machines are reached by SSH: set platform.type to ssh.",
-    badInput: true,
   });
 }
 

@@ -29,6 +29,11 @@ export class BootkeelError extends Error {
   }
 }
 
+/** The user's input or usage is at fault. */
+export class BadInput extends BootkeelError {
+  override readonly badInput = true;
+}
+
 /** Several failures found in one pass, so that the user can mend them all at once. */
 export class ErrorList extends BootkeelError {
   readonly errors: readonly BootkeelError[];

@@ -1,6 +1,6 @@
 import { appendFile, realpath, stat } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
-import { BootkeelError } from "./errors.ts";
+import { BadInput } from "./errors.ts";
 import { readIfPresent } from "./files.ts";
 import { runLocal } from "./process.ts";
 import { quote } from "./shell.ts";
@@ -16,10 +16,9 @@ export async function keepOutOfGit(path: string): Promise<void> {
   const real = found ? await realpath(path) : resolve(path);
   const [folder, name] = [dirname(real), basename(real)];
   if ((await trackedByGit(folder, [name])).length > 0) {
-    throw new BootkeelError("git.tracked", "this would hold a secret, and git tracks it", {
+    throw new BadInput("git.tracked", "this would hold a secret, and git tracks it", {
       where: path,
       fix: `Run \`git rm -r --cached ${quote(path)}\`, or name another path. Replace any secret that was committed.`,
-      badInput: true,
     });
   }
   await ignoreInGit(folder, [patternFor(name)]);

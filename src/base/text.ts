@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
-import { BootkeelError, ignoring } from "./errors.ts";
+import { BadInput, ignoring } from "./errors.ts";
 
 const FIX = "Save the file as UTF-8.";
 /** PowerShell's `>` writes UTF-16, with a byte-order mark. */
@@ -29,11 +29,11 @@ export function decodeText(bytes: Buffer, where: string): string {
   } catch {
     const place = encoding === "utf-8" ? `${where}:${firstBadLine(bytes)}` : where;
     const message = `this text is not valid ${encoding.toUpperCase()}`;
-    throw new BootkeelError("config.encoding", message, { where: place, fix: FIX, badInput: true });
+    throw new BadInput("config.encoding", message, { where: place, fix: FIX });
   }
   if (!text.includes("\0")) return text;
   const message = "is not a text file, or is UTF-16 with no byte-order mark";
-  throw new BootkeelError("config.not-text", message, { where, fix: FIX, badInput: true });
+  throw new BadInput("config.not-text", message, { where, fix: FIX });
 }
 
 function firstBadLine(bytes: Buffer): number {

@@ -1,5 +1,5 @@
 import type { Command, OptionValues } from "commander";
-import { BootkeelError } from "../base/errors.ts";
+import { BadInput, type BootkeelError } from "../base/errors.ts";
 import type { Session } from "./session.ts";
 
 export const EXIT = { done: 0, failed: 1, badInput: 2, changesPending: 3 } as const;
@@ -32,7 +32,7 @@ export interface Group {
 export type Runner = (action: Action, command: Command) => Promise<void>;
 
 export function usageError(message: string, fix: string): BootkeelError {
-  return new BootkeelError("usage.invalid", message, { fix, badInput: true });
+  return new BadInput("usage.invalid", message, { fix });
 }
 
 export function repeatable(value: string, earlier: readonly string[] = []): string[] {

@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { CommanderError } from "commander";
-import { BootkeelError, hasCode } from "../base/errors.ts";
+import { BadInput, BootkeelError, hasCode } from "../base/errors.ts";
 import { EXIT } from "./command.ts";
 import { asBootkeelError, errorJson, errorText } from "./display/errors.ts";
 import { progressFor } from "./display/progress.ts";
@@ -45,7 +45,7 @@ function failUsage(error: CommanderError): void {
   // The parser goes by spelling, and finds `destroy` close to `restore` and `deploy`.
   const isSafe = (hint: string): boolean => !lead && (!hint.includes("destroy") || word.startsWith("des"));
   const evidence = hints.filter(isSafe).map((hint) => hint.replace(/^\((.*)\)$/, "$1"));
-  fail(new BootkeelError("usage.invalid", message, { evidence, fix, badInput: true }));
+  fail(new BadInput("usage.invalid", message, { evidence, fix }));
 }
 
 const program = createProgram(async (action, command) => {

@@ -1,4 +1,4 @@
-import { BootkeelError, messageOf } from "../base/errors.ts";
+import { BadInput, type BootkeelError, messageOf } from "../base/errors.ts";
 import { isJsonObject } from "../base/json.ts";
 import { readText } from "../base/text.ts";
 import type { Plan } from "../engine/step.ts";
@@ -8,7 +8,7 @@ const VERSION: Plan["version"] = 1;
 /** Only the fingerprint is read: `apply` plans again, and runs only if it arrives at the same plan. */
 export async function readSavedPlan(file: string): Promise<Pick<Plan, "fingerprint">> {
   const refusal = (code: string, message: string, fix: string): BootkeelError =>
-    new BootkeelError(code, message, { where: file, fix, badInput: true });
+    new BadInput(code, message, { where: file, fix });
   const saveAgain = "Save one with: bootkeel plan --out FILE";
   let saved: unknown;
   try {

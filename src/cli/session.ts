@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { BootkeelError } from "../base/errors.ts";
+import { BadInput, BootkeelError } from "../base/errors.ts";
 import type { Task } from "../base/events.ts";
 import { hasTerminal } from "../base/process.ts";
 import type { LoadOptions } from "../config/load.ts";
@@ -55,9 +55,8 @@ export function openSession(program: Command, progress: Progress, signal: AbortS
   };
   const requireConfirmable = (): void => {
     if (yes || hasTerminal()) return;
-    throw new BootkeelError("usage.needs-confirmation", "this command asks before it acts, and there is no terminal", {
+    throw new BadInput("usage.needs-confirmation", "this command asks before it acts, and there is no terminal", {
       fix: "Add --yes to go ahead without being asked.",
-      badInput: true,
     });
   };
   const session: Session = {

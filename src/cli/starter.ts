@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import * as z from "zod";
-import { BootkeelError } from "../base/errors.ts";
+import { BadInput, BootkeelError } from "../base/errors.ts";
 import { writeIfAbsent } from "../base/files.ts";
 import { hasTerminal } from "../base/process.ts";
 import { jsonSchema } from "../config/fields.ts";
@@ -73,9 +73,8 @@ function moduleFor({ platform }: Starter, { example }: InitOptions): Example | u
   if (example === undefined) return takesModule ? CONTRACT : undefined;
   const names = Object.keys(EXAMPLES) as [keyof typeof EXAMPLES];
   if (takesModule) return EXAMPLES[read("--example", choice(names), example)];
-  throw new BootkeelError("usage.invalid", `--example has no effect on ${platform}`, {
+  throw new BadInput("usage.invalid", `--example has no effect on ${platform}`, {
     fix: "Use it with --platform tofu.",
-    badInput: true,
   });
 }
 
@@ -130,10 +129,10 @@ function read<T>(what: string, schema: z.ZodType<T>, text: string): T {
   const parsed = schema.safeParse(text);
   if (parsed.success) return parsed.data;
   const [problem] = problemsOf(parsed.error.issues, text);
-  throw new BootkeelError("usage.invalid", `${what} ${problem?.message}`, { fix: problem?.fix, badInput: true });
+  throw new BadInput("usage.invalid", `${what} ${problem?.message}`, { fix: problem?.fix });
 }
 
 function exists(file: string): BootkeelError {
   const fix = "Name a new file with -f FILE, or remove this one first.";
-  return new BootkeelError("init.exists", "already exists", { where: file, fix, badInput: true });
+  return new BadInput("init.exists", "already exists", { where: file, fix });
 }

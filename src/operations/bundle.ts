@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { BootkeelError } from "../base/errors.ts";
+import { BadInput } from "../base/errors.ts";
 import { type Task, tracked } from "../base/events.ts";
 import { BOOTKEEL_VERSION } from "../base/version.ts";
 import type { LoadedCluster } from "../config/loaded.ts";
@@ -93,9 +93,8 @@ export async function pushBundle(
     ? options.registry
     : `https://${options.registry.replace("/", "/v2/")}`;
   if (!/^https?:/.test(registry) || !URL.canParse(registry)) {
-    throw new BootkeelError("usage.bad-option", "--push needs a registry", {
+    throw new BadInput("usage.bad-option", "--push needs a registry", {
       fix: "Write it like registry.example.test/project, or http://registry.example.test:5000 if it has no TLS.",
-      badInput: true,
     });
   }
   const target = { registry, cluster: loaded.cluster, values: readUserValues(loaded) };
@@ -131,8 +130,7 @@ export function architecturesOf(given: readonly string[] = ["amd64"]): Arch[] {
 function oneOf<T extends string>(choices: readonly T[], value: string, flag: string): T {
   const choice = choices.find((each) => each === value);
   if (choice) return choice;
-  throw new BootkeelError("usage.bad-option", `${flag} cannot be ${JSON.stringify(value)}`, {
+  throw new BadInput("usage.bad-option", `${flag} cannot be ${JSON.stringify(value)}`, {
     fix: `Use ${choices.join(" or ")}.`,
-    badInput: true,
   });
 }

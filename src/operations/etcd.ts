@@ -1,4 +1,4 @@
-import { BootkeelError } from "../base/errors.ts";
+import { BadInput, BootkeelError } from "../base/errors.ts";
 import type { LoadedCluster } from "../config/loaded.ts";
 import { etcdMachinesOf } from "../config/machine.ts";
 import { planDefragmenting } from "../engine/etcd/upkeep-planner.ts";
@@ -71,10 +71,9 @@ function withOwnEtcd<T>(
   work: (session: Session) => Promise<T>,
 ): Promise<T> {
   if (loaded.cluster.etcd.external) {
-    throw new BootkeelError("etcd.external", "Bootkeel does not run this cluster's etcd", {
+    throw new BadInput("etcd.external", "Bootkeel does not run this cluster's etcd", {
       where: loaded.locate(["etcd", "external"]),
       fix: "Use etcdctl.",
-      badInput: true,
     });
   }
   return withSession(loaded, options, { state: true, release }, (session) => {

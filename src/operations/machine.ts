@@ -1,4 +1,4 @@
-import { BootkeelError } from "../base/errors.ts";
+import { BadInput, BootkeelError } from "../base/errors.ts";
 import type { LoadedCluster } from "../config/loaded.ts";
 import type { Machine } from "../config/machine.ts";
 import type { Plan } from "../engine/step.ts";
@@ -53,9 +53,8 @@ export function replaceMachine(
     const session = allowingLoss(opened, options.allowVolumeLoss);
     const { name: machine } = machineNamed(session, name);
     if (!isInFile(session, machine)) {
-      throw new BootkeelError("machine.not-in-file", `the cluster file has no ${machine} to take its place`, {
+      throw new BadInput("machine.not-in-file", `the cluster file has no ${machine} to take its place`, {
         fix: `Put it back in the file, or use \`bootkeel machine remove ${machine}\`.`,
-        badInput: true,
       });
     }
     const old = removable(session, machine);
@@ -104,9 +103,8 @@ function removable(session: Session, name: string): Machine | undefined {
   const stays = (other: Machine): boolean => other !== old && other.role === old?.role && isInFile(session, other.name);
   if (!old || old.role === "worker" || machines.some(stays)) return old;
   const kind = old.role === "etcd" ? "etcd machine" : "control-plane node";
-  throw new BootkeelError("machine.last", `${name} is the cluster's last ${kind}`, {
+  throw new BadInput("machine.last", `${name} is the cluster's last ${kind}`, {
     fix: `Add another ${kind} and apply first. If ${name} is dead, use \`bootkeel backup restore\`; to end the cluster, \`bootkeel destroy\`.`,
-    badInput: true,
   });
 }
 

@@ -1,5 +1,5 @@
 import pLimit from "p-limit";
-import { BootkeelError } from "../base/errors.ts";
+import { BadInput, BootkeelError } from "../base/errors.ts";
 import type { LoadedCluster } from "../config/loaded.ts";
 import { controllersOf, etcdMachinesOf } from "../config/machine.ts";
 import { needsReboot } from "../engine/actions/reboot.ts";
@@ -83,17 +83,15 @@ function chosenMachines(session: Session, { machines: names = [], group }: Reboo
   const named = names.map((name) => machineNamed(session, name).name);
   const outsider = named.find((name) => !members.some((machine) => machine.name === name));
   if (outsider) {
-    throw new BootkeelError("machine.pending", `${outsider} is yet to be added or removed`, {
+    throw new BadInput("machine.pending", `${outsider} is yet to be added or removed`, {
       fix: "Run `bootkeel apply` first.",
-      badInput: true,
     });
   }
   const grouped = members.filter((machine) => group !== undefined && [machine.group, machine.pool].includes(group));
   if (group !== undefined && grouped.length === 0) {
     const groups = [...new Set(members.flatMap((machine) => [machine.group ?? [], machine.pool ?? []].flat()))];
-    throw new BootkeelError("machine.unknown-group", `no machine of the cluster is in a group or pool named ${group}`, {
+    throw new BadInput("machine.unknown-group", `no machine of the cluster is in a group or pool named ${group}`, {
       fix: groups.length > 0 ? `There are ${groups.join(", ")}.` : "Name the machines instead.",
-      badInput: true,
     });
   }
   const everyone = named.length === 0 && group === undefined;

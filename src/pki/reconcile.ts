@@ -1,4 +1,4 @@
-import { BootkeelError } from "../base/errors.ts";
+import { BadInput } from "../base/errors.ts";
 import { CA_NAMES } from "../config/cluster.ts";
 import { renewAuthorities } from "./authority-renewal.ts";
 import type { LeafRequest } from "./credentials.ts";
@@ -77,10 +77,9 @@ function refuseChangedAuthorities(pki: Pki, { security, values }: PkiSettings): 
     if (!own) continue;
     const given = firstCertificate(values.text(own.cert));
     if (trusted(pki.authorities[name]).some(({ cert }) => cert === given)) continue;
-    throw new BootkeelError("pki.ca-changed", `the ${name} CA in the file is not the one that the cluster trusts`, {
+    throw new BadInput("pki.ca-changed", `the ${name} CA in the file is not the one that the cluster trusts`, {
       where: `security.authorities.${name}`,
       fix: `To move the cluster to it without downtime, run \`bootkeel rotate ca ${name}\`.`,
-      badInput: true,
     });
   }
 }

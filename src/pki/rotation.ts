@@ -1,4 +1,4 @@
-import { BootkeelError } from "../base/errors.ts";
+import { BadInput } from "../base/errors.ts";
 import { CA_NAMES, type CaName } from "../config/cluster.ts";
 import { encryptionConfigOf } from "./encryption.ts";
 import { type PkiSettings, realMaker } from "./maker.ts";
@@ -85,10 +85,9 @@ function withEncryption(pki: Pki, encryption: Pki["encryption"]): Pki {
 
 function checkSuccessor(name: CaName, next: Certificate, authorities: Pki["authorities"]): void {
   if (next.cert === authorities[name].current.cert) {
-    throw new BootkeelError("pki.ca-unchanged", `the file still names the ${name} CA that is in use`, {
+    throw new BadInput("pki.ca-unchanged", `the file still names the ${name} CA that is in use`, {
       where: `security.authorities.${name}`,
       fix: "Put its successor there, or remove the entry to have one made.",
-      badInput: true,
     });
   }
   const others = CA_NAMES.filter((other) => other !== name).flatMap((other) =>

@@ -1,5 +1,5 @@
 import { createPrivateKey, type KeyObject, X509Certificate } from "node:crypto";
-import { BootkeelError } from "../base/errors.ts";
+import { BadInput, type BootkeelError } from "../base/errors.ts";
 import { pem, pemPattern } from "../base/pem.ts";
 import { Secret } from "../base/secret.ts";
 import type { CaName } from "../config/cluster.ts";
@@ -71,9 +71,8 @@ function parseKey(name: CaName, text: string): KeyObject {
 }
 
 function refusal(name: CaName, problem: string, fix: string): BootkeelError {
-  return new BootkeelError("pki.bad-authority", `the ${name} CA ${problem}`, {
+  return new BadInput("pki.bad-authority", `the ${name} CA ${problem}`, {
     where: `security.authorities.${name}`,
     fix,
-    badInput: true,
   });
 }

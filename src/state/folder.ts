@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { existsSync } from "node:fs";
 import { mkdir, rm, rmdir } from "node:fs/promises";
 import { join } from "node:path";
-import { BootkeelError, hasCode } from "../base/errors.ts";
+import { BadInput, BootkeelError, hasCode } from "../base/errors.ts";
 import { quietTask, type Task } from "../base/events.ts";
 import { createFile, readIfPresent, replaceFile } from "../base/files.ts";
 import type { Pki } from "../pki/pki.ts";
@@ -164,9 +164,8 @@ export class StateFolder {
     if (before && canonical({ ...before.file, ...contents }) === canonical(before.file)) return;
     this.requireUnlocked();
     if (recipients.length === 0) {
-      throw new BootkeelError("state.no-recipient", "nobody could read a state with no recipients", {
+      throw new BadInput("state.no-recipient", "nobody could read a state with no recipients", {
         fix: "Add another recipient first.",
-        badInput: true,
       });
     }
     const recovery = record.recovery ?? (await this.#recovery?.());

@@ -1,7 +1,7 @@
 import { mkdir } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { configDirectory } from "../base/directories.ts";
-import { BootkeelError, hasCode } from "../base/errors.ts";
+import { BadInput, type BootkeelError, hasCode } from "../base/errors.ts";
 import { createFile } from "../base/files.ts";
 import { keepOutOfGit } from "../base/git.ts";
 import { readTextIfPresent } from "../base/text.ts";
@@ -68,9 +68,8 @@ export async function recipientsIn(path: string): Promise<string[]> {
 }
 
 export function badIdentityFile(where = identityPath()): BootkeelError {
-  return new BootkeelError("state.bad-identity", "the key file holds no valid age identity", {
+  return new BadInput("state.bad-identity", "the key file holds no valid age identity", {
     where,
     fix: "It needs a whole line that starts with AGE-SECRET-KEY-, with no passphrase, as `age-keygen` writes.",
-    badInput: true,
   });
 }

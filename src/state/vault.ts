@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { BootkeelError, messageOf } from "../base/errors.ts";
+import { BadInput, messageOf } from "../base/errors.ts";
 import { badIdentityFile } from "./identity.ts";
 
 /** What the state's one age message holds. */
@@ -28,9 +28,8 @@ async function encryptTo(recipients: readonly string[], text: string): Promise<U
       encrypter.addRecipient(recipient);
     } catch {
       // It is not quoted, as it may be a private key given by mistake.
-      throw new BootkeelError("state.bad-recipient", "that is not an age recipient", {
+      throw new BadInput("state.bad-recipient", "that is not an age recipient", {
         fix: "Give the public key, which starts with age1. `bootkeel state recipients self` prints a user's own.",
-        badInput: true,
       });
     }
   }

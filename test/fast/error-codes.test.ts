@@ -13,7 +13,7 @@ test("no recorded error code has been renamed or removed", () => {
 });
 
 test("a code that is given straight to an error is recorded", () => {
-  const given = [...source.matchAll(/(?:BootkeelError|ErrorList|inputError|throwAll)\(\s*"([\w.-]+)"/g)];
+  const given = [...source.matchAll(/(?:BootkeelError|BadInput|ErrorList|inputError|throwAll)\(\s*"([\w.-]+)"/g)];
   const missing = given.map(([, code = ""]) => code).filter((code) => !recorded.includes(code));
   expect(missing, "Add them to test/fixtures/error-codes.txt").toEqual([]);
 });

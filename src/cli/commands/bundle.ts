@@ -1,4 +1,4 @@
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput } from "../../base/errors.ts";
 import { inMiB } from "../../etcd/space.ts";
 import type { BundleSummary } from "../../operations/bundle.ts";
 import type { Action } from "../command.ts";
@@ -33,9 +33,8 @@ export const bundle: Action<Options> = {
   async run(session, { out, arch, kubernetes, source, list, push }, [archive = out]) {
     const { createBundle, defaultBundlePath, listBundle, pushBundle } = await import("../../operations/bundle.ts");
     if ([list, push, arch ?? kubernetes ?? source].filter(Boolean).length > 1) {
-      throw new BootkeelError("usage.bad-option", "bundle writes, lists or pushes, one at a time", {
+      throw new BadInput("usage.bad-option", "bundle writes, lists or pushes, one at a time", {
         fix: "Write the bundle first, then run again with only --list or --push.",
-        badInput: true,
       });
     }
     if (list) {

@@ -1,4 +1,4 @@
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput } from "../../base/errors.ts";
 import type { JsonObject } from "../../base/json.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
 import type { CommonOptions } from "../../operations/session/types.ts";
@@ -51,8 +51,7 @@ async function credentialsFor(loaded: LoadedCluster, options: Options, common: C
   const { breakGlassKubeconfig, userKubeconfig } = await import("../../operations/kubeconfig/user.ts");
   if (user !== undefined && !breakGlass) return userKubeconfig(loaded, { ...common, user, groups, ttl });
   if (breakGlass && user === undefined && !groups) return breakGlassKubeconfig(loaded, { ...common, ttl });
-  throw new BootkeelError("usage.bad-argument", "these options do not name one identity", {
+  throw new BadInput("usage.bad-argument", "these options do not name one identity", {
     fix: "Give --user, with --group and --ttl if wanted; or --break-glass, with --ttl if wanted.",
-    badInput: true,
   });
 }

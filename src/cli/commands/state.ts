@@ -1,4 +1,4 @@
-import { BootkeelError, hasCode } from "../../base/errors.ts";
+import { BadInput, hasCode } from "../../base/errors.ts";
 import type { RebuildResult } from "../../operations/state/rebuild.ts";
 import type { Action, Group } from "../command.ts";
 import { table } from "../display/style.ts";
@@ -63,9 +63,8 @@ const recipients: Action<{ readonly name?: string }> = {
     } else if (action === "remove" && key) {
       await remove(session, key);
     } else {
-      throw new BootkeelError("usage.bad-argument", "that is not something that `state recipients` does", {
+      throw new BadInput("usage.bad-argument", "that is not something that `state recipients` does", {
         fix: "Use list, self, add KEY, remove KEY or recovery FILE.",
-        badInput: true,
       });
     }
   },

@@ -1,7 +1,7 @@
 import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { parseAllDocuments, type ScalarTag, type Tags } from "yaml";
-import { BootkeelError, hasCode, messageOf } from "../../base/errors.ts";
+import { BadInput, BootkeelError, hasCode, messageOf } from "../../base/errors.ts";
 import { isJsonObject, type Json } from "../../base/json.ts";
 import { readText } from "../../base/text.ts";
 import type { KubeObject } from "../../kube/objects.ts";
@@ -88,5 +88,5 @@ export function textAt(path: string): Promise<string> {
 }
 
 export function badManifest(where: string, why: string, fix: string): BootkeelError {
-  return new BootkeelError("addon.bad-manifest", `an addon's file is unusable: ${why}`, { where, fix, badInput: true });
+  return new BadInput("addon.bad-manifest", `an addon's file is unusable: ${why}`, { where, fix });
 }

@@ -1,5 +1,5 @@
 import { Bucket, type BucketSettings } from "../../backup/s3.ts";
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput, type BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
 import { readUserValues } from "../../config/values.ts";
@@ -60,5 +60,5 @@ function fromEnvironment(address: string | undefined): Omit<BucketSettings, "buc
 }
 
 function badAddress(where: string | undefined, message: string, fix: string): BootkeelError {
-  return new BootkeelError("backup.bad-address", message, { where, fix, badInput: true });
+  return new BadInput("backup.bad-address", message, { where, fix });
 }

@@ -1,6 +1,6 @@
 import { access, constants, stat } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
-import { BootkeelError, messageOf } from "../../base/errors.ts";
+import { BadInput, type BootkeelError, messageOf } from "../../base/errors.ts";
 import { ignoreInGit, keepOutOfGit } from "../../base/git.ts";
 
 /** Where a new backup goes, given a new file's name or a folder. Git will not take it from there. */
@@ -8,10 +8,9 @@ export async function destination(out: string, defaultName: string): Promise<str
   const isFolder = (await stat(out).catch(() => undefined))?.isDirectory();
   const path = isFolder ? resolve(out, defaultName) : resolve(out);
   const refusal = (message: string): BootkeelError =>
-    new BootkeelError("backup.bad-destination", message, {
+    new BadInput("backup.bad-destination", message, {
       where: path,
       fix: "Give --out a new file's name, or a folder that exists.",
-      badInput: true,
     });
   if (!isFolder && out.endsWith("/")) throw refusal("there is no such folder");
   if (await stat(path).catch(() => undefined)) throw refusal("a backup never replaces a file");

@@ -1,7 +1,7 @@
 import { mkdir } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { type Backup, readBackup } from "../../backup/archive.ts";
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput, type BootkeelError } from "../../base/errors.ts";
 import { writeIfAbsent } from "../../base/files.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
 import { minorOf } from "../../release/table.ts";
@@ -44,7 +44,7 @@ export async function restoreState(directory: string, backup: Backup): Promise<v
 /** Machines and most settings may differ from the backup's. What its data has built on may not. */
 export function refuseMisfit({ cluster, locate }: LoadedCluster, { name, record }: StateFile): void {
   const misfit = (key: string, message: string, fix: string): BootkeelError =>
-    new BootkeelError("restore.misfit", message, { where: locate(key.split(".")), fix, badInput: true });
+    new BadInput("restore.misfit", message, { where: locate(key.split(".")), fix });
   if (name !== cluster.name) {
     throw misfit(
       "name",

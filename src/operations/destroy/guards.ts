@@ -1,4 +1,4 @@
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput } from "../../base/errors.ts";
 import { machineLabel } from "../../config/machine.ts";
 import type { Session } from "../session/types.ts";
 
@@ -6,13 +6,12 @@ import type { Session } from "../session/types.ts";
 export function refuseProtected({ loaded, state }: Session): void {
   const { name, deletionProtection = state.record.deletionProtection } = loaded.cluster;
   if (!deletionProtection) return;
-  throw new BootkeelError("destroy.protected", `the cluster ${name} has deletionProtection`, {
+  throw new BadInput("destroy.protected", `the cluster ${name} has deletionProtection`, {
     where: loaded.locate(["deletionProtection"]),
     evidence: loaded.cluster.deletionProtection
       ? []
       : ["The file that was last applied had it, and this one does not say."],
     fix: "If you do mean to destroy it, write `deletionProtection: false` first.",
-    badInput: true,
   });
 }
 
@@ -25,10 +24,9 @@ export function refuseOtherFile({ loaded, state, machines, platform }: Session):
   if (madeOn === type && (sharesMachine || platform.ownsMachines || !installed)) return;
   const problem =
     madeOn === type ? "has none of this file's machines" : `was made on ${madeOn}, and this file says ${type}`;
-  throw new BootkeelError("destroy.other-file", `the cluster in ${state.directory} ${problem}`, {
+  throw new BadInput("destroy.other-file", `the cluster in ${state.directory} ${problem}`, {
     where: loaded.locate(madeOn === type ? ["machines"] : ["platform", "type"]),
     evidence: recorded.map(machineLabel),
     fix: "Nothing was changed. Use the file that made it, or give this one another name. For a machine that has moved, keep its old address and put the new one in ssh.host.",
-    badInput: true,
   });
 }

@@ -2,7 +2,7 @@ import { createReadStream, createWriteStream } from "node:fs";
 import { open, stat } from "node:fs/promises";
 import { pipeline } from "node:stream/promises";
 import { createGunzip } from "node:zlib";
-import { BootkeelError, hasCode, messageOf } from "../../base/errors.ts";
+import { BadInput, type BootkeelError, hasCode, messageOf } from "../../base/errors.ts";
 import { type Task, tracked } from "../../base/events.ts";
 import { DEFAULT_ENGINE, refusal, tryDocker } from "../../host/docker/engine.ts";
 
@@ -17,8 +17,8 @@ export async function archiveOf(source: string, spare: string, task: Task): Prom
       return spare;
     } catch (error) {
       task.signal.throwIfAborted();
-      const details = { where: source, fix: "Save the image again.", badInput: true };
-      throw new BootkeelError("image.unreadable", `it cannot be read: ${messageOf(error)}`, details);
+      const details = { where: source, fix: "Save the image again." };
+      throw new BadInput("image.unreadable", `it cannot be read: ${messageOf(error)}`, details);
     }
   }
   if (!/^\w[\w.:/@-]*$/.test(source) || /\.(?:tar|tgz|gz)$/.test(source))
@@ -48,5 +48,5 @@ async function isGzip(path: string): Promise<boolean> {
 
 function notFound(source: string, message: string): BootkeelError {
   const fix = "Give a name that `docker images` lists, or the path of an archive from `docker save` or `podman save`.";
-  return new BootkeelError("image.not-found", message, { where: source, fix, badInput: true });
+  return new BadInput("image.not-found", message, { where: source, fix });
 }

@@ -1,5 +1,5 @@
 import { durationMs } from "../../base/duration.ts";
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput } from "../../base/errors.ts";
 import type { JsonObject } from "../../base/json.ts";
 import { configPoolOf, type PointerOptions, pointerConfig } from "../../boot/join/pointer.ts";
 import { type Subject, signToken, subjectKey } from "../../boot/join/token.ts";
@@ -46,10 +46,9 @@ function defaultServer(session: Issuer, { kind, name }: Subject): string {
   if (kind === "pool" || session.state.record.installed) return joinEndpointOf(session);
   const { address } = bootOf(session.loaded.cluster);
   if (address) return address;
-  throw new BootkeelError("boot.no-address", `${name} must be told where to reach \`bootkeel serve\``, {
+  throw new BadInput("boot.no-address", `${name} must be told where to reach \`bootkeel serve\``, {
     where: session.loaded.locate(["boot"]),
     fix: "Set boot.address to this computer's name or address on the machines' network.",
-    badInput: true,
   });
 }
 

@@ -1,4 +1,4 @@
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput } from "../../base/errors.ts";
 import { joinPoolsOf } from "../../config/boot.ts";
 import { cloudOf } from "../../config/cloud.ts";
 import type { Cluster } from "../../config/cluster.ts";
@@ -46,9 +46,8 @@ export function refuseDroppedPools(
   if (refused.length === 0) return;
   const flags = refused.map((name) => `--allow-remove ${name}`).join(" ");
   const message = `the file no longer has the pool ${refused.join(", ")}, whose instances would be removed`;
-  throw new BootkeelError("apply.removal-not-allowed", message, {
+  throw new BadInput("apply.removal-not-allowed", message, {
     fix: `If that is meant, run \`bootkeel ${command} ${flags}\`. If not, put it back in the file as it was.`,
-    badInput: true,
   });
 }
 

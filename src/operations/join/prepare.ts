@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput, BootkeelError } from "../../base/errors.ts";
 import { bootOf, usesTokens } from "../../config/boot.ts";
 import type { Machine } from "../../config/machine.ts";
 import { fixedSettings, refuseFixedChanges } from "../session/guards.ts";
@@ -12,10 +12,9 @@ export async function prepareState(session: Session): Promise<void> {
   const { loaded, state, machines, task } = session;
   state.requireUnlocked();
   if (!usesTokens(loaded.cluster)) {
-    throw new BootkeelError("boot.no-tokens", "no machine of this cluster joins with a token", {
+    throw new BadInput("boot.no-tokens", "no machine of this cluster joins with a token", {
       where: loaded.locate(["boot"]),
       fix: "Set boot.secrets to server, or give a pool `join`.",
-      badInput: true,
     });
   }
   if (state.record.installed) {
@@ -44,14 +43,13 @@ function refuseNewFounders(session: Session): void {
   const founders = (some: readonly Machine[]): string[] =>
     some.flatMap(({ name, role }) => (role === "worker" ? [] : name)).sort();
   if (isDeepStrictEqual(founders(machines), founders(state.record.machines))) return;
-  throw new BootkeelError(
+  throw new BadInput(
     "boot.founders-changed",
     "control-plane nodes and etcd machines cannot change during the install",
     {
       where: loaded.locate(["machines"]),
       evidence: [`it began with ${founders(state.record.machines).join(", ")}`],
       fix: "Put them back and change them afterwards with `bootkeel apply`, or start again with `bootkeel destroy`.",
-      badInput: true,
     },
   );
 }

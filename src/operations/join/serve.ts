@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { networkInterfaces } from "node:os";
 import { join } from "node:path";
-import { BootkeelError, messageOf } from "../../base/errors.ts";
+import { BadInput, type BootkeelError, messageOf } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import { whenChanged } from "../../base/when-changed.ts";
 import { type Listener, listen, type Services } from "../../boot/join/http.ts";
@@ -115,9 +115,8 @@ function placeToListen(text: string | undefined, cluster: Cluster): { host?: str
   const anywhere = /^:(\d+)$/.exec(text);
   const { host, port = usual } = anywhere ? { host: undefined, port: Number(anywhere[1]) } : splitHostPort(text);
   if (port <= 65_535 && (host === undefined || readHost(host))) return { host: host && readHost(host), port };
-  throw new BootkeelError("usage.invalid", `--listen cannot be ${JSON.stringify(text)}`, {
+  throw new BadInput("usage.invalid", `--listen cannot be ${JSON.stringify(text)}`, {
     fix: "Write HOST:PORT, such as 192.0.2.1:22623, or :PORT for every address.",
-    badInput: true,
   });
 }
 
@@ -133,9 +132,8 @@ function logTo(task: Task): ServerLog {
 }
 
 function nothingToServe(loaded: LoadedCluster): BootkeelError {
-  return new BootkeelError("boot.nothing-to-serve", "this cluster's machines fetch nothing from `serve`", {
+  return new BadInput("boot.nothing-to-serve", "this cluster's machines fetch nothing from `serve`", {
     where: loaded.locate(["boot"]),
     fix: "Install it with `bootkeel apply`, or set boot.secrets to server.",
-    badInput: true,
   });
 }

@@ -1,4 +1,4 @@
-import { BootkeelError, messageOf } from "../../base/errors.ts";
+import { BadInput, BootkeelError, messageOf } from "../../base/errors.ts";
 import type { JsonObject } from "../../base/json.ts";
 import { isPast } from "../../boot/join/bootstrap-config.ts";
 import type { PointerOptions } from "../../boot/join/pointer.ts";
@@ -94,5 +94,5 @@ function subjectNamed({ loaded: { cluster }, machines }: Session, text: string):
 }
 
 function badToken(message: string, fix: string): BootkeelError {
-  return new BootkeelError("boot.bad-subject", message, { fix, badInput: true });
+  return new BadInput("boot.bad-subject", message, { fix });
 }

@@ -1,5 +1,5 @@
 import { durationMs } from "../../base/duration.ts";
-import { BootkeelError, messageOf } from "../../base/errors.ts";
+import { BadInput, BootkeelError, messageOf } from "../../base/errors.ts";
 import type { JsonObject } from "../../base/json.ts";
 import { Secret } from "../../base/secret.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
@@ -31,13 +31,12 @@ export interface UserKubeconfigOptions extends CommonOptions {
 export async function userKubeconfig(loaded: LoadedCluster, options: UserKubeconfigOptions): Promise<JsonObject> {
   const { user, groups = [], ttl = "8h" } = options;
   if (groups.includes(MASTERS)) {
-    throw new BootkeelError("kubeconfig.privileged-group", `${MASTERS} is above RBAC, and cannot be taken away`, {
+    throw new BadInput("kubeconfig.privileged-group", `${MASTERS} is above RBAC, and cannot be taken away`, {
       fix: "Bind a group of your own to cluster-admin. In an emergency, use `bootkeel kubeconfig --break-glass`.",
-      badInput: true,
     });
   }
   if ([user, ...groups].some((name) => name.trim() === "")) {
-    throw new BootkeelError("kubeconfig.empty-name", "a user or group has an empty name", { badInput: true });
+    throw new BadInput("kubeconfig.empty-name", "a user or group has an empty name");
   }
   const lifetimeMs = lifetimeOf(ttl);
   return withSession(loaded, options, { state: true }, (session) => {
@@ -101,11 +100,10 @@ async function issueKubeconfig(
 function lifetimeOf(ttl: Duration): number {
   const lifetimeMs = durationMs(ttl);
   if (lifetimeMs > YEAR_MS) {
-    throw new BootkeelError("usage.bad-duration", `${ttl} is too long for a certificate that cannot be revoked`, {
+    throw new BadInput("usage.bad-duration", `${ttl} is too long for a certificate that cannot be revoked`, {
       fix: "Give 365d or less. For lasting access, use OIDC or a service account.",
-      badInput: true,
     });
   }
   if (lifetimeMs >= 1000) return lifetimeMs;
-  throw new BootkeelError("usage.bad-duration", `a certificate that lasts ${ttl} is of no use`, { badInput: true });
+  throw new BadInput("usage.bad-duration", `a certificate that lasts ${ttl} is of no use`);
 }

@@ -1,4 +1,4 @@
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput } from "../../base/errors.ts";
 import type { Role } from "../../config/scalars.ts";
 import { UNITS } from "../../render/paths.ts";
 
@@ -30,9 +30,8 @@ const SOURCES: ReadonlyMap<string, LogSource> = new Map<string, LogSource>([
 export function sourceOf(component: string): LogSource {
   const source = SOURCES.get(component) ?? SOURCES.get(`kube-${component}`);
   if (source) return source;
-  throw new BootkeelError("logs.unknown-component", `there is no component named ${component}`, {
+  throw new BadInput("logs.unknown-component", `there is no component named ${component}`, {
     fix: `Name one of ${[...SOURCES.keys()].join(", ")}. For other pods, use \`kubectl logs\`.`,
-    badInput: true,
   });
 }
 

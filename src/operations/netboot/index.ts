@@ -1,6 +1,6 @@
 import type { RequestListener } from "node:http";
 import { join } from "node:path";
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput } from "../../base/errors.ts";
 import { whenChanged } from "../../base/when-changed.ts";
 import { firstBootIgnition } from "../../boot/ignition/first-boot.ts";
 import type { IgnitionConfig } from "../../boot/ignition/spec.ts";
@@ -108,10 +108,9 @@ function firstInstallTest({ state }: Session): (machine: Machine, install: Insta
 /** A machine that nobody could log in to is refused before it is installed. */
 function withLogin(machine: Machine, config: IgnitionConfig | undefined): IgnitionConfig {
   if (config?.passwd?.users?.some((user) => user.sshAuthorizedKeys?.length)) return config;
-  throw new BootkeelError("metal.no-ssh-key", "it would be installed with no SSH key, so apply could not log in", {
+  throw new BadInput("metal.no-ssh-key", "it would be installed with no SSH key, so apply could not log in", {
     where: machineLabel(machine),
     fix: "Under machineDefaults, set os.authorizedKeys, or ssh.identityFile to a key that has its .pub beside it.",
-    badInput: true,
   });
 }
 

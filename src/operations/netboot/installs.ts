@@ -1,4 +1,4 @@
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput, BootkeelError } from "../../base/errors.ts";
 import { Installs, type Stranger } from "../../boot/netboot/installs.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
 import { osOf } from "../../config/os.ts";
@@ -56,9 +56,8 @@ export function reinstallMachine(
 
 function onMetal(loaded: LoadedCluster): LoadedCluster {
   if (loaded.cluster.platform.metal) return loaded;
-  throw new BootkeelError("metal.other-platform", "only machines of platform metal are installed by network boot", {
+  throw new BadInput("metal.other-platform", "only machines of platform metal are installed by network boot", {
     where: loaded.locate(["platform"]),
     fix: "To see the machines, use `bootkeel status`; for a new one in place of an old, `bootkeel machine replace`.",
-    badInput: true,
   });
 }

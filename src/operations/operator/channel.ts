@@ -1,7 +1,7 @@
 import { createPrivateKey, generateKeyPairSync, type KeyObject } from "node:crypto";
 import { copyFile, mkdir } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
-import { BootkeelError, hasCode, messageOf } from "../../base/errors.ts";
+import { BadInput, BootkeelError, hasCode, messageOf } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import { createFile, replaceFile, viaDraft } from "../../base/files.ts";
 import { keepOutOfGit } from "../../base/git.ts";
@@ -117,5 +117,5 @@ async function readKey(keyFile: string): Promise<KeyObject> {
 
 function badKey(where: string, message: string): BootkeelError {
   const fix = "Check the path, or make a key in a new file with `bootkeel channel key FILE`.";
-  return new BootkeelError("channel.bad-key", message, { where, fix, badInput: true });
+  return new BadInput("channel.bad-key", message, { where, fix });
 }

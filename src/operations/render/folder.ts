@@ -2,7 +2,7 @@ import { chmodSync, linkSync, mkdirSync, writeFileSync } from "node:fs";
 import { mkdir, readdir, rm, rmdir } from "node:fs/promises";
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
-import { BootkeelError, hasCode, messageOf } from "../../base/errors.ts";
+import { BadInput, hasCode, messageOf } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import { ignoreInGit, patternFor, trackedByGit } from "../../base/git.ts";
 import { allOf } from "../../base/promises.ts";
@@ -138,19 +138,17 @@ function shown(paths: readonly string[]): string {
 
 function refuseInTheWay(out: string, paths: readonly string[]): void {
   if (paths.length === 0) return;
-  throw new BootkeelError("render.out", `it holds ${shown(paths)}, which render did not write and needs for its own`, {
+  throw new BadInput("render.out", `it holds ${shown(paths)}, which render did not write and needs for its own`, {
     where: out,
     fix: "Nothing there was changed. Move that away, or give --out a new or empty folder.",
-    badInput: true,
   });
 }
 
 function refuseTracked(out: string, paths: readonly string[]): void {
   if (paths.length === 0) return;
-  throw new BootkeelError("git.tracked", `git tracks ${shown(paths)}, where this render would write secrets`, {
+  throw new BadInput("git.tracked", `git tracks ${shown(paths)}, where this render would write secrets`, {
     where: out,
     fix: "Nothing there was changed. Take them out with `git rm --cached`, or give --out another folder.",
-    badInput: true,
   });
 }
 
@@ -159,11 +157,10 @@ async function onDisk<T>(out: string, work: () => Promise<T>): Promise<T> {
     return await work();
   } catch (error) {
     if (!(error instanceof Error && "syscall" in error)) throw error;
-    throw new BootkeelError("render.out", "it is not a folder that can be read and written", {
+    throw new BadInput("render.out", "it is not a folder that can be read and written", {
       where: out,
       evidence: [messageOf(error)],
       fix: "Mend that and render again, or give --out another folder.",
-      badInput: true,
       cause: error,
     });
   }

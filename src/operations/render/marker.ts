@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput } from "../../base/errors.ts";
 import { readIfPresent, replaceFile } from "../../base/files.ts";
 
 const MARKER = ".bootkeel-render";
@@ -21,7 +21,7 @@ export async function readMarker(out: string): Promise<string[] | undefined> {
     version > VERSION
       ? ["a newer Bootkeel wrote it", "Upgrade Bootkeel, or give --out a new or empty folder."]
       : ["it is not the list of files that render wrote", "Restore it, or give --out a new or empty folder."];
-  throw new BootkeelError("render.out", message, { where, fix: `Nothing was changed. ${fix}`, badInput: true });
+  throw new BadInput("render.out", message, { where, fix: `Nothing was changed. ${fix}` });
 }
 
 export function writeMarker(out: string, paths: readonly string[]): Promise<void> {

@@ -1,4 +1,4 @@
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput, type BootkeelError } from "../../base/errors.ts";
 import { CA_NAMES, type CaName } from "../../config/cluster.ts";
 import { isCaName } from "../../pki/pki.ts";
 
@@ -19,5 +19,5 @@ export function targetOf(word: string, names: readonly string[]): RotateTarget {
 }
 
 function usage(message: string, fix: string): BootkeelError {
-  return new BootkeelError("usage.bad-argument", message, { fix, badInput: true });
+  return new BadInput("usage.bad-argument", message, { fix });
 }

@@ -1,4 +1,4 @@
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput, BootkeelError } from "../../base/errors.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
 import { controllersOf, type Machine } from "../../config/machine.ts";
 import { factsOf } from "../../engine/observed.ts";
@@ -77,9 +77,8 @@ function refuseUnfitState(session: Session): void {
     (old) => !session.machines.some(({ name }) => name === old.name),
   );
   if (leaving.length === 0) return;
-  throw new BootkeelError("recover.pending-removal", `${leaving.map(({ name }) => name).join(", ")} left the file`, {
+  throw new BadInput("recover.pending-removal", `${leaving.map(({ name }) => name).join(", ")} left the file`, {
     fix: "Put it back for the recovery, and remove it afterwards. Nothing was changed.",
-    badInput: true,
   });
 }
 

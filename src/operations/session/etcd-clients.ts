@@ -1,4 +1,4 @@
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput } from "../../base/errors.ts";
 import type { Machine } from "../../config/machine.ts";
 import type { ClusterRecord } from "../../state/record.ts";
 
@@ -19,10 +19,9 @@ export function checkEtcdClients(
 ): string[] {
   const last = leaving.find(({ role, address }) => role === "etcd" && known?.includes(address));
   if (last && !etcdAddresses(answering).some((address) => known?.includes(address))) {
-    throw new BootkeelError("machine.last-known", `the API servers would be left with no etcd machine that they know`, {
+    throw new BadInput("machine.last-known", `the API servers would be left with no etcd machine that they know`, {
       where: last.name,
       fix: `Run a plain \`bootkeel apply\` first, with ${last.name} in the file as it was. Nothing was changed.`,
-      badInput: true,
     });
   }
   const unknown = known ? answering.filter(({ role, address }) => role === "etcd" && !known.includes(address)) : [];

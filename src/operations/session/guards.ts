@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { sha256 } from "../../base/digest.ts";
-import { BootkeelError, ErrorList } from "../../base/errors.ts";
+import { BadInput, BootkeelError, ErrorList } from "../../base/errors.ts";
 import type { JsonObject } from "../../base/json.ts";
 import { BOOTKEEL_VERSION } from "../../base/version.ts";
 import { type Cluster, listOf } from "../../config/cluster.ts";
@@ -64,15 +64,10 @@ export function refuseFixedChanges({ loaded, state }: Session, machines: readonl
     .filter(([key, was]) => key in settings && was !== settings[key])
     .map(
       ([key, was]) =>
-        new BootkeelError(
-          "change.fixed",
-          `${key} cannot change from ${was} to ${settings[key]} in a cluster that exists`,
-          {
-            where: loaded.locate(key.split(".")),
-            fix: "Put it back, or make a new cluster with the new value and move the workloads.",
-            badInput: true,
-          },
-        ),
+        new BadInput("change.fixed", `${key} cannot change from ${was} to ${settings[key]} in a cluster that exists`, {
+          where: loaded.locate(key.split(".")),
+          fix: "Put it back, or make a new cluster with the new value and move the workloads.",
+        }),
     );
   const before = new Map(recorded.map((machine) => [machine.name, machine]));
   const owners = new Map(recorded.map((machine) => [machine.address, machine.name]));
@@ -83,11 +78,11 @@ export function refuseFixedChanges({ loaded, state }: Session, machines: readonl
     if (owner !== name) {
       const fix = `Take ${owner} out first with \`bootkeel machine remove ${owner}\`, then apply.`;
       const message = `${name} has the address ${address}, which still belongs to ${owner}`;
-      errors.push(new BootkeelError("change.machine", message, { where, fix, badInput: true }));
+      errors.push(new BadInput("change.machine", message, { where, fix }));
     } else if (old && (old.role !== role || !isDeepStrictEqual(old.addresses, addresses))) {
       const message = `${name} cannot change in place from ${old.role} at ${old.addresses.join(", ")} to ${role} at ${addresses.join(", ")}`;
       const fix = `\`bootkeel machine replace ${name}\` takes the old one out and sets up the new one.`;
-      errors.push(new BootkeelError("change.machine", message, { where, fix, badInput: true }));
+      errors.push(new BadInput("change.machine", message, { where, fix }));
     }
   }
   throwAll("change.refused", "changes cannot be made in place", errors);
@@ -164,8 +159,7 @@ export function refuseRemovals(
   if (refused.length === 0) return;
   const flags = [...new Set(refused.map(({ name, pool }) => `--allow-remove ${pool ?? name}`))].join(" ");
   const names = refused.map(({ name }) => name).join(", ");
-  throw new BootkeelError("apply.removal-not-allowed", `${verb} ${names}, with the data there`, {
+  throw new BadInput("apply.removal-not-allowed", `${verb} ${names}, with the data there`, {
     fix: `If that is meant, add ${flags}. If not, put it back in the file as it was.`,
-    badInput: true,
   });
 }

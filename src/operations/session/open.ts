@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
 import { join, resolve } from "node:path";
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput, BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import { declaredMachines } from "../../config/expand.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
@@ -142,9 +142,8 @@ export function machineNamed(session: Session, name: string): Machine {
   const machine = known.find((each) => each.name === name.toLowerCase());
   if (machine) return machine;
   const names = known.map((each) => each.name);
-  throw new BootkeelError("machine.unknown", `this cluster has no machine named ${name}`, {
+  throw new BadInput("machine.unknown", `this cluster has no machine named ${name}`, {
     fix: `Its machines are ${names.slice(0, 20).join(", ")}${names.length > 20 ? " and more" : ""}.`,
-    badInput: true,
   });
 }
 
@@ -152,10 +151,9 @@ async function openState(loaded: LoadedCluster, directory: string, needs: Sessio
   const { name } = loaded.cluster;
   const state = await StateFolder.open(directory);
   if (state && state.name !== name) {
-    throw new BootkeelError("state.other-cluster", `it is the state of the cluster ${state.name}, not of ${name}`, {
+    throw new BadInput("state.other-cluster", `it is the state of the cluster ${state.name}, not of ${name}`, {
       where: directory,
       fix: "A cluster cannot be renamed. Put its name back, or give --state another folder.",
-      badInput: true,
     });
   }
   if (state || !needs.state) return state ?? StateFolder.create(directory, name);

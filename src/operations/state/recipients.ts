@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { resolve } from "node:path";
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput } from "../../base/errors.ts";
 import { readText } from "../../base/text.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
 import { controllersOf } from "../../config/machine.ts";
@@ -64,10 +64,9 @@ export function addRecoveryKey(
     const { state } = session;
     state.requireUnlocked();
     if (existsSync(path)) {
-      throw new BootkeelError("usage.file-exists", "the file exists, and a key is never overwritten", {
+      throw new BadInput("usage.file-exists", "the file exists, and a key is never overwritten", {
         where: path,
         fix: "Name a new file, or add the public key in its first line with `bootkeel state recipients add`.",
-        badInput: true,
       });
     }
     const [from, to] = [recoveryPath(state), resolve(path)];
@@ -93,9 +92,8 @@ function named(state: StateFolder, recipient: string, name: string | undefined):
   if (name === undefined) return record;
   const isTaken = recipients.some((each) => each !== recipient && nameOf(state, each) === name);
   if (isTaken || !/^(?!age1)[\p{L}\p{N}][\p{L}\p{N}._@+ -]{0,63}$/iu.test(name)) {
-    throw new BootkeelError("usage.bad-argument", isTaken ? "another recipient has that name" : "that is no name", {
+    throw new BadInput("usage.bad-argument", isTaken ? "another recipient has that name" : "that is no name", {
       fix: "Give a name of its own, of up to 64 letters, digits, spaces and ._@+-",
-      badInput: true,
     });
   }
   return { ...record, recipientNames: { ...record.recipientNames, [recipient]: name } };
@@ -113,15 +111,13 @@ export function removeRecipient(
     const recipient = state.recipients.find((each) => [each, nameOf(state, each)].includes(keyOrName));
     const others = state.recipients.filter((each) => each !== recipient);
     if (!recipient) {
-      throw new BootkeelError("state.unknown-recipient", "that is not one of the state's recipients", {
+      throw new BadInput("state.unknown-recipient", "that is not one of the state's recipients", {
         fix: "See them with `bootkeel state recipients`.",
-        badInput: true,
       });
     }
     if (!(await heldRecipients()).some((held) => others.includes(held))) {
-      throw new BootkeelError("state.own-recipient", "that is your own key, and you would be locked out", {
+      throw new BadInput("state.own-recipient", "that is your own key, and you would be locked out", {
         fix: "Run this with another recipient's key, which shows that one still works.",
-        badInput: true,
       });
     }
     await setRecipients(session, others, withRemoved(state.record, state.pki, [recipient]));

@@ -1,4 +1,4 @@
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput, BootkeelError } from "../../base/errors.ts";
 import { etcdMachinesOf, type Machine } from "../../config/machine.ts";
 import { factsOf } from "../../engine/observed.ts";
 import type { Release } from "../../release/release.ts";
@@ -96,10 +96,9 @@ function refuseEtcdJumps({ loaded }: Session, installed: string, path: readonly 
   for (const { images } of path) {
     const problem = etcdUpgradeProblem(from, images.etcd.version);
     if (problem) {
-      throw new BootkeelError("upgrade.etcd", problem, {
+      throw new BadInput("upgrade.etcd", problem, {
         where: loaded.locate(["kubernetes"]),
         fix: "Keep the source that the cluster was installed from. For a newer patch of etcd, first run `bootkeel lock --update` and `apply` on the present version.",
-        badInput: true,
       });
     }
     from = images.etcd.version;

@@ -1,5 +1,5 @@
 import { sha256 } from "../../base/digest.ts";
-import { BootkeelError, messageOf } from "../../base/errors.ts";
+import { BadInput, BootkeelError, messageOf } from "../../base/errors.ts";
 import type { Plan } from "../../engine/step.ts";
 import { type LocalVolume, listLocalVolumes, volumeLabel } from "../../kube/volumes/local-volumes.ts";
 import type { Session } from "../session/types.ts";
@@ -9,9 +9,8 @@ const CLAIM = /^[a-z0-9-]+\/[a-z0-9.-]+$/;
 export function allowingLoss(session: Session, claims: readonly string[] = []): Session {
   const malformed = claims.find((claim) => !CLAIM.test(claim));
   if (malformed === undefined) return { ...session, allowVolumeLoss: claims };
-  throw new BootkeelError("usage.invalid", `--allow-volume-loss takes one claim, and "${malformed}" is none`, {
+  throw new BadInput("usage.invalid", `--allow-volume-loss takes one claim, and "${malformed}" is none`, {
     fix: "Write it as NAMESPACE/NAME, and give the option once for each claim. `bootkeel plan` lists them.",
-    badInput: true,
   });
 }
 
@@ -64,10 +63,9 @@ export function refuseVolumeLoss(session: Session, { lostClaims = [] }: Plan): v
 function refuse({ allowVolumeLoss = [] }: Session, claims: readonly string[], evidence: readonly string[]): void {
   const refused = [...new Set(claims)].filter((claim) => !allowVolumeLoss.includes(claim));
   if (refused.length === 0) return;
-  throw new BootkeelError("volumes.would-be-lost", `this would lose the data of ${refused.join(", ")}`, {
+  throw new BadInput("volumes.would-be-lost", `this would lose the data of ${refused.join(", ")}`, {
     evidence,
     fix: `A local volume is on one machine's disk, and in no backup. Copy out what you need, then add ${lossFlags(refused)}.`,
-    badInput: true,
   });
 }
 
