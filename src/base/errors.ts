@@ -59,3 +59,20 @@ export function ignoring(...codes: readonly string[]): (error: unknown) => undef
     if (!hasCode(error, ...codes)) throw error;
   };
 }
+
+/** For a promise's `catch`: `handle` is given a failure that a user can act on, and anything else is thrown on. */
+export function onFailure<T>(handle: (error: BootkeelError) => T): (error: unknown) => T {
+  return (error) => {
+    if (!(error instanceof BootkeelError)) throw error;
+    return handle(error);
+  };
+}
+
+/** Undefined if `read` throws. Its error is dropped, since that may quote a secret. */
+export function tried<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
+}

@@ -1,3 +1,4 @@
+import { tried } from "./errors.ts";
 export type Json = string | number | boolean | null | readonly Json[] | JsonObject;
 
 export interface JsonObject {
@@ -10,10 +11,6 @@ export function isJsonObject(value: unknown): value is JsonObject {
 
 /** Says nothing about text that it cannot read, since that may be a secret. */
 export function jsonObjectIn(text: string): JsonObject | undefined {
-  try {
-    const value: unknown = JSON.parse(text);
-    return isJsonObject(value) ? value : undefined;
-  } catch {
-    return undefined;
-  }
+  const value: unknown = tried(() => JSON.parse(text));
+  return isJsonObject(value) ? value : undefined;
 }

@@ -4,7 +4,7 @@ import { homedir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { Document, isSeq, parseDocument } from "yaml";
 import * as z from "zod";
-import { BootkeelError, hasCode } from "../base/errors.ts";
+import { BootkeelError, hasCode, tried } from "../base/errors.ts";
 import { replaceFile } from "../base/files.ts";
 import { keepOutOfGit } from "../base/git.ts";
 import type { JsonObject } from "../base/json.ts";
@@ -81,20 +81,12 @@ export async function mergeKubeconfig(
 async function read(path: string): Promise<{ document: Document; content: Kubeconfig }> {
   const options = { compat: "yaml-1.1" };
   const parsed: Document = parseDocument((await readTextIfPresent(path)) ?? "", options);
-  const value = dataOf(parsed);
+  // An alias with no anchor is found only by `toJS`.
+  const value: unknown = parsed.errors.length === 0 ? tried(() => parsed.toJS()) : undefined;
   const document = value === null ? new Document({ apiVersion: "v1", kind: "Config" }, options) : parsed;
   const content = kubeconfigShape.safeParse(value === null ? {} : value).data;
   if (content) return { document, content };
   throw unreadable(path, "is not a kubeconfig that can be read");
-}
-
-/** Undefined for a damaged document. An alias with no anchor is found only here. */
-function dataOf(document: Document): unknown {
-  try {
-    return document.errors.length === 0 ? document.toJS() : undefined;
-  } catch {
-    return undefined;
-  }
 }
 
 function unreadable(where: string, message: string): BootkeelError {

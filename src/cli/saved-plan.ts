@@ -1,5 +1,5 @@
 import { BadInput, type BootkeelError, messageOf } from "../base/errors.ts";
-import { isJsonObject } from "../base/json.ts";
+import { jsonObjectIn } from "../base/json.ts";
 import { readText } from "../base/text.ts";
 import type { Plan } from "../engine/step.ts";
 
@@ -10,13 +10,10 @@ export async function readSavedPlan(file: string): Promise<Pick<Plan, "fingerpri
   const refusal = (code: string, message: string, fix: string): BootkeelError =>
     new BadInput(code, message, { where: file, fix });
   const saveAgain = "Save one with: bootkeel plan --out FILE";
-  let saved: unknown;
-  try {
-    saved = JSON.parse(await readText(file));
-  } catch (error) {
-    if (!(error instanceof SyntaxError)) throw refusal("plan.unreadable", messageOf(error), saveAgain);
-  }
-  const { version, fingerprint } = isJsonObject(saved) ? saved : {};
+  const text = await readText(file).catch((error: unknown) => {
+    throw refusal("plan.unreadable", messageOf(error), saveAgain);
+  });
+  const { version, fingerprint } = jsonObjectIn(text) ?? {};
   if (typeof version === "number" && version > VERSION) {
     throw refusal("plan.newer-format", "this plan was saved by a newer Bootkeel", "Upgrade Bootkeel, or plan again.");
   }

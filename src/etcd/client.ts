@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import type { Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { BootkeelError, messageOf } from "../base/errors.ts";
+import { BootkeelError, messageOf, onFailure } from "../base/errors.ts";
 import { type EtcdConnection, Gateway } from "./gateway.ts";
 
 /** Ids are hexadecimal, as in etcd's logs and etcdctl. */
@@ -199,14 +199,8 @@ export class EtcdClient {
   }
 }
 
-async function failureOf(call: Promise<unknown>): Promise<string | undefined> {
-  try {
-    await call;
-    return undefined;
-  } catch (error) {
-    if (error instanceof BootkeelError) return error.message;
-    throw error;
-  }
+function failureOf(call: Promise<unknown>): Promise<string | undefined> {
+  return call.then(() => undefined, onFailure(messageOf));
 }
 
 /** A status lists alarms among its errors, as `memberID:123 alarm:NOSPACE`. Unlike the alarm list, it needs no quorum. */

@@ -1,6 +1,6 @@
 import { Agent, type IncomingMessage, request } from "node:http";
 import type { Duplex } from "node:stream";
-import { BootkeelError, messageOf } from "../base/errors.ts";
+import { BootkeelError, messageOf, tried } from "../base/errors.ts";
 import { within } from "../base/promises.ts";
 import type { Secret } from "../base/secret.ts";
 import { type TlsPeers, tlsOver } from "../net/tls.ts";
@@ -138,12 +138,10 @@ const ERROR_CODES: readonly (readonly [RegExp, string])[] = [
 ];
 
 function parseAnswer(line: string, status: number | undefined): { message?: unknown; refusal?: string } {
-  let message: { message?: string; error?: string | { message?: string } };
-  try {
-    message = JSON.parse(line);
-  } catch {
-    return { refusal: `HTTP ${status}: ${line.slice(0, 200)}` };
-  }
+  const message: { message?: string; error?: string | { message?: string } } | undefined = tried(() =>
+    JSON.parse(line),
+  );
+  if (!message) return { refusal: `HTTP ${status}: ${line.slice(0, 200)}` };
   if (status === 200 && !message.error) return { message };
   const text = typeof message.error === "object" ? message.error.message : (message.message ?? message.error);
   return { refusal: text ?? `HTTP ${status}` };

@@ -1,5 +1,5 @@
 import { createPrivateKey, type KeyObject, X509Certificate } from "node:crypto";
-import { BadInput, type BootkeelError } from "../base/errors.ts";
+import { BadInput, type BootkeelError, tried } from "../base/errors.ts";
 import { pem, pemPattern } from "../base/pem.ts";
 import { Secret } from "../base/secret.ts";
 import type { CaName } from "../config/cluster.ts";
@@ -13,7 +13,9 @@ export function firstCertificate(text: string): string | undefined {
 
 /** Checks that a certificate of the user's own can serve as a CA. */
 export function checkUserCertificate(name: CaName, text: string, now: Date): Omit<Certificate, "key"> {
-  const certificate = parseCertificate(name, text);
+  const certificate = tried(() => new X509Certificate(firstCertificate(text) ?? ""));
+  if (!certificate)
+    throw refusal(name, "is not a PEM certificate", "Give text that starts with -----BEGIN CERTIFICATE-----.");
   const [notBefore, notAfter] = [new Date(certificate.validFrom), new Date(certificate.validTo)];
   if (!certificate.ca) {
     throw refusal(name, "is not a CA", "Give a certificate with CA:TRUE and the keyCertSign usage, first in its file.");
@@ -30,7 +32,9 @@ export function checkUserCertificate(name: CaName, text: string, now: Date): Omi
 
 /** Checks that `key` belongs to `cert`, and gives it as PKCS #8. */
 export function checkUserKey(name: CaName, cert: string, key: Secret): Secret {
-  const parsed = parseKey(name, key.reveal());
+  const text = key.reveal();
+  const parsed = tried(() => createPrivateKey({ key: text, passphrase: "" }));
+  if (!parsed) throw refusal(name, "has a key that cannot be read", "Give a PEM private key with no passphrase.");
   if (!new X509Certificate(cert).checkPrivateKey(parsed)) {
     throw refusal(name, "does not belong to the key given with it", "Put the CA's own certificate first in its file.");
   }
@@ -52,22 +56,6 @@ export function checkSeparate(name: CaName, cert: string, others: readonly (read
 function isSupported({ asymmetricKeyType: type, asymmetricKeyDetails: details }: KeyObject): boolean {
   if (type === "rsa") return (details?.modulusLength ?? 0) >= 2048;
   return type === "ec" && ["prime256v1", "secp384r1", "secp521r1"].includes(details?.namedCurve ?? "");
-}
-
-function parseCertificate(name: CaName, text: string): X509Certificate {
-  try {
-    return new X509Certificate(firstCertificate(text) ?? "");
-  } catch {
-    throw refusal(name, "is not a PEM certificate", "Give text that starts with -----BEGIN CERTIFICATE-----.");
-  }
-}
-
-function parseKey(name: CaName, text: string): KeyObject {
-  try {
-    return createPrivateKey({ key: text, passphrase: "" });
-  } catch {
-    throw refusal(name, "has a key that cannot be read", "Give a PEM private key with no passphrase.");
-  }
 }
 
 function refusal(name: CaName, problem: string, fix: string): BootkeelError {

@@ -1,6 +1,6 @@
 import { createHmac } from "node:crypto";
 import { z } from "zod";
-import { BootkeelError } from "../base/errors.ts";
+import { BootkeelError, tried } from "../base/errors.ts";
 import { isJsonObject, type Json } from "../base/json.ts";
 import { Secret } from "../base/secret.ts";
 import { CA_NAMES } from "../config/cluster.ts";
@@ -59,10 +59,8 @@ export const RESTORE_STATE =
 export function parseStateFile(text: string, where: string): StateFile {
   const damaged = (problem: string): BootkeelError =>
     new BootkeelError("state.damaged", `the state file ${problem}`, { where, fix: RESTORE_STATE });
-  let parsed: unknown;
-  try {
-    parsed = JSON.parse(text);
-  } catch {
+  const parsed: unknown = tried(() => JSON.parse(text));
+  if (parsed === undefined) {
     throw damaged(/^<{7} /m.test(text) ? "holds an unfinished merge, and cannot be merged" : "is not valid JSON");
   }
   if (isJsonObject(parsed) && typeof parsed.version === "number" && parsed.version > STATE_VERSION) {

@@ -1,26 +1,25 @@
-import { createHash, randomBytes } from "node:crypto";
-import { createReadStream } from "node:fs";
+import { randomBytes } from "node:crypto";
 import { stat } from "node:fs/promises";
 import { isDeepStrictEqual } from "node:util";
 import { readBackup } from "../../backup/archive.ts";
+import { digestOfFile } from "../../base/digest.ts";
 import { BootkeelError } from "../../base/errors.ts";
 import { tracked } from "../../base/events.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
 import { type Machine, machineLabel } from "../../config/machine.ts";
 import { planRestore } from "../../engine/backup/restore-planner.ts";
 import { refuseIfHeld } from "../../engine/lock/lock.ts";
-import { resetMachine } from "../../engine/machine/reset.ts";
 import { factsOf } from "../../engine/observed.ts";
 import { installedOf, withUpdates } from "../../engine/operator/updates.ts";
 import { credentialsOf, type Pki } from "../../pki/pki.ts";
 import { withBackupKeys } from "../../pki/restored-keys.ts";
-import type { Blob } from "../../release/release.ts";
 import { readIdentities } from "../../state/identity.ts";
 import { type OpenedState, openState } from "../../state/opened.ts";
+import { wipe } from "../destroy/wipe.ts";
 import { recordedPools, refuseDroppedPools } from "../join/pools.ts";
 import { retireBackupKeys } from "../rotate/stages.ts";
 import { converge } from "../session/converge.ts";
-import { fixedSettings, recordedEtcdData, refuseRemovals, throwAll } from "../session/guards.ts";
+import { fixedSettings, refuseRemovals, throwAll } from "../session/guards.ts";
 import { withLock } from "../session/locking.ts";
 import { measuredMtu } from "../session/newcomers.ts";
 import { type ObservedMachines, observeOwnMachines } from "../session/observe.ts";
@@ -107,7 +106,11 @@ export function restoreBackup(loaded: LoadedCluster, archive: string, options: R
       await retire(session, retired, plan.wipes);
       await adoptFile(session, pki);
       const restore = {
-        snapshot: await blobOf(snapshotPath),
+        snapshot: {
+          path: snapshotPath,
+          sha256: await digestOfFile(snapshotPath),
+          size: (await stat(snapshotPath)).size,
+        },
         token: randomBytes(16).toString("hex"),
         revision: Date.now() * REVISIONS_A_MILLISECOND,
         oldTokens: pki?.serviceAccount.current.publicKey !== saved.pki?.serviceAccount.current.publicKey,
@@ -209,12 +212,7 @@ async function checkBlanks(
 async function retire(session: Session, retired: readonly Machine[], wipes: readonly string[]): Promise<void> {
   const { connections, platform, task } = session;
   for (const machine of retired) {
-    if (wipes.includes(machine.name) && !platform.ownsMachines) {
-      const step = { id: `remove:${machine.name}`, machine: machine.name, summary: "remove Kubernetes and its data" };
-      await tracked(task, step, () =>
-        resetMachine(connections.host(machine), { etcdDataDir: recordedEtcdData(session) }, task),
-      );
-    }
+    if (wipes.includes(machine.name) && !platform.ownsMachines) await wipe(session, machine);
     await connections.disconnect(machine);
   }
   if (retired.length > 0) await platform.remove(retired, task);
@@ -234,10 +232,4 @@ async function adoptFile(
   };
   await state.save({ pki, record }, task);
   connections.credentials = pki && credentialsOf(pki);
-}
-
-async function blobOf(path: string): Promise<Blob> {
-  const hash = createHash("sha256");
-  for await (const chunk of createReadStream(path)) hash.update(chunk);
-  return { path, sha256: hash.digest("hex"), size: (await stat(path)).size };
 }

@@ -1,22 +1,22 @@
 import pLimit from "p-limit";
-import { BootkeelError } from "../../base/errors.ts";
+import { BootkeelError, onFailure } from "../../base/errors.ts";
 import { tracked } from "../../base/events.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
 import { type Machine, machineLabel } from "../../config/machine.ts";
 import { platformTraits } from "../../config/platforms/index.ts";
 import { refuseIfHeld } from "../../engine/lock/lock.ts";
 import { isUnreadable } from "../../engine/machine/formats.ts";
-import { resetMachine } from "../../engine/machine/reset.ts";
 import { FAN_OUT, observeMachines } from "../../engine/observe/index.ts";
 import { destroyOnCloud, releaseCloud } from "../cloud/destroy.ts";
 import { onCloud } from "../cloud/session.ts";
 import { discardProgress } from "../join/progress.ts";
-import { recordedEtcdData, throwAll } from "../session/guards.ts";
+import { confirmed, throwAll } from "../session/guards.ts";
 import { refuseIfLocked } from "../session/locking.ts";
 import { knownMachines, withSession } from "../session/open.ts";
 import type { CommonOptions, Session } from "../session/types.ts";
 import { fateOfData } from "../volumes/destroy.ts";
 import { refuseOtherFile, refuseProtected } from "./guards.ts";
+import { wipe } from "./wipe.ts";
 
 const PLATFORM_STEP = { id: "platform", summary: "remove what the platform made" };
 
@@ -46,12 +46,12 @@ export function destroy(loaded: LoadedCluster, options: DestroyOptions = {}): Pr
       ? { ours: state.record.machines, errors: [] as BootkeelError[] }
       : await findOurs(session);
     const names = ours.map(({ name }) => name);
-    if (options.confirm && !(await options.confirm(names, await fateOfData(session))))
-      throw new BootkeelError("declined", "nothing was changed");
+    if (options.confirm) await confirmed(options.confirm, names, await fateOfData(session));
 
     const cloud = onCloud(session);
     if (cloud) await releaseCloud(cloud, options);
-    if (!platform.ownsMachines) errors.push(...(await resetAll(session, ours)));
+    const failed = onFailure((error) => void errors.push(error));
+    if (!platform.ownsMachines) await pLimit(FAN_OUT).map(ours, (machine) => wipe(session, machine).catch(failed));
     throwAll("destroy.incomplete", "machines may still hold the cluster", errors);
     await connections.close();
     const left = cloud && (await destroyOnCloud(cloud, options));
@@ -71,7 +71,7 @@ async function destroyStateless(session: Session, { confirm }: DestroyOptions): 
   if (names.length === 0) {
     task.emit({ type: "notice", message: `There is no state in ${state.directory}, so nothing was removed.` });
   } else {
-    if (confirm && !(await confirm(names, []))) throw new BootkeelError("declined", "nothing was changed");
+    await confirmed(confirm, names, []);
     await tracked(task, PLATFORM_STEP, () => platform.destroy(task));
   }
   return { machines: names };
@@ -91,12 +91,14 @@ async function findOurs(session: Session): Promise<{ ours: Machine[]; errors: Bo
   const errors: BootkeelError[] = [];
   for (const machine of machines) {
     const found = observed[machine.name];
-    if (found?.reachable && found.facts.record?.clusterId === state.clusterId) {
+    if (!found) continue;
+    if (found.reachable) {
+      if (found.facts.record?.clusterId !== state.clusterId) continue;
       refuseIfHeld(found.facts.lock);
       ours.push(machine);
-    } else if (found && !found.reachable && isUnreadable(found.error)) {
+    } else if (isUnreadable(found.error)) {
       errors.push(found.error);
-    } else if (found && !found.reachable) {
+    } else {
       errors.push(
         new BootkeelError("destroy.incomplete", `it may still hold the cluster: ${found.error.message}`, {
           where: machineLabel(machine),
@@ -107,21 +109,4 @@ async function findOurs(session: Session): Promise<{ ours: Machine[]; errors: Bo
     }
   }
   return { ours, errors };
-}
-
-async function resetAll(session: Session, machines: readonly Machine[]): Promise<BootkeelError[]> {
-  const { connections, task } = session;
-  const reset = async (machine: Machine): Promise<BootkeelError[]> => {
-    const step = { id: `remove:${machine.name}`, machine: machine.name, summary: "remove Kubernetes and its data" };
-    try {
-      await tracked(task, step, () =>
-        resetMachine(connections.host(machine), { etcdDataDir: recordedEtcdData(session) }, task),
-      );
-      return [];
-    } catch (error) {
-      if (error instanceof BootkeelError) return [error];
-      throw error;
-    }
-  };
-  return (await pLimit(FAN_OUT).map(machines, reset)).flat();
 }

@@ -1,3 +1,4 @@
+import { tried } from "../../base/errors.ts";
 import type { Cluster } from "../../config/cluster.ts";
 import type { UserValues } from "../../config/loaded.ts";
 import type { SecretSource } from "../../config/scalars.ts";
@@ -69,17 +70,10 @@ function shapesIn(text: string): Span[] {
  * cannot be read now is passed over.
  */
 export function userSecrets(cluster: Cluster, values: UserValues): string[] {
-  const ifReadable = (read: () => string[]): string[] => {
-    try {
-      return read();
-    } catch {
-      return [];
-    }
-  };
   const documents = Object.values(cluster.addons.custom ?? {}).flatMap(({ secretValues }) => secretValues ?? []);
   return [
-    ...referencesIn(cluster).flatMap((source) => ifReadable(() => [values.text(source)])),
-    ...documents.flatMap((source) => ifReadable(() => leavesOf(documentsIn(values.text(source), "secretValues")))),
+    ...referencesIn(cluster).flatMap((source) => tried(() => values.text(source)) ?? []),
+    ...documents.flatMap((source) => tried(() => leavesOf(documentsIn(values.text(source), "secretValues"))) ?? []),
   ];
 }
 

@@ -1,7 +1,7 @@
 import { createReadStream } from "node:fs";
 import { join } from "node:path";
 import pLimit from "p-limit";
-import { BootkeelError } from "../../base/errors.ts";
+import { BootkeelError, onFailure } from "../../base/errors.ts";
 import { type Task, tracked } from "../../base/events.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
 import type { Machine } from "../../config/machine.ts";
@@ -50,15 +50,10 @@ export function loadImages(
         const step = { id: `image:${machine.name}`, machine: machine.name, summary: `load ${sources.join(", ")}` };
         const host = connections.host(machine);
         if (!factsOf(observation, machine.name)?.running.kubelet) return [notLoaded(host, machine)];
-        try {
-          await tracked(task, step, async () => {
-            for (const archive of archives) for (const name of await importOn(host, archive, task)) images.add(name);
-          });
+        return tracked(task, step, async () => {
+          for (const archive of archives) for (const name of await importOn(host, archive, task)) images.add(name);
           return [];
-        } catch (error) {
-          if (error instanceof BootkeelError) return [error];
-          throw error;
-        }
+        }).catch(onFailure((error) => [error]));
       });
       throwAll("image.incomplete", "machines did not get the images", errors.flat());
       return { images: [...images], machines: machines.map(({ name }) => name) };

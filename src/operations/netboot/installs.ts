@@ -1,8 +1,9 @@
-import { BadInput, BootkeelError } from "../../base/errors.ts";
+import { BadInput } from "../../base/errors.ts";
 import { Installs, type Stranger } from "../../boot/netboot/installs.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
 import { osOf } from "../../config/os.ts";
 import { cardOf, stageOf } from "../../platforms/metal/platform.ts";
+import { confirmed } from "../session/guards.ts";
 import { machineNamed, withSession } from "../session/open.ts";
 import type { CommonOptions } from "../session/types.ts";
 import { allowingLoss } from "../volumes/guard.ts";
@@ -46,9 +47,7 @@ export function reinstallMachine(
     const card = cardOf(loaded.cluster, machine.name);
     const { cancel = false, confirm } = options;
     if (!cancel) await guardReinstall(allowingLoss(session, options.allowVolumeLoss), machine.name);
-    if (!cancel && confirm && !(await confirm(card.name, osOf(machine.settings).installDisk ?? "the only disk"))) {
-      throw new BootkeelError("declined", "nothing was changed");
-    }
+    if (!cancel) await confirmed(confirm, card.name, osOf(machine.settings).installDisk ?? "the only disk");
     await new Installs(session.state.directory).set(card, { installed: cancel, reinstall: !cancel });
     return { machine: card.name };
   });

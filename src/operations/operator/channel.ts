@@ -1,7 +1,7 @@
 import { createPrivateKey, generateKeyPairSync, type KeyObject } from "node:crypto";
 import { copyFile, mkdir } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
-import { BadInput, BootkeelError, hasCode, messageOf } from "../../base/errors.ts";
+import { BadInput, BootkeelError, hasCode, messageOf, tried } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import { createFile, replaceFile, viaDraft } from "../../base/files.ts";
 import { keepOutOfGit } from "../../base/git.ts";
@@ -105,14 +105,9 @@ async function readKey(keyFile: string): Promise<KeyObject> {
   const text = await readText(keyFile).catch((error: unknown) => {
     throw badKey(keyFile, `the key cannot be read: ${messageOf(error)}`);
   });
-  const notAKey = badKey(keyFile, "it is not an Ed25519 private key as PEM with no passphrase");
-  try {
-    const key = createPrivateKey(text);
-    if (key.asymmetricKeyType === "ed25519") return key;
-  } catch {
-    throw notAKey;
-  }
-  throw notAKey;
+  const key = tried(() => createPrivateKey(text));
+  if (key?.asymmetricKeyType === "ed25519") return key;
+  throw badKey(keyFile, "it is not an Ed25519 private key as PEM with no passphrase");
 }
 
 function badKey(where: string, message: string): BootkeelError {

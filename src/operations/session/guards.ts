@@ -51,11 +51,6 @@ export function fixedSettings(cluster: Cluster, machines: readonly Machine[]): J
   };
 }
 
-/** Where the machines that exist keep etcd's data, whatever the file says now. */
-export function recordedEtcdData({ loaded, state }: Session): string {
-  return String(state.record.fixed?.["etcd.dataDir"] ?? loaded.cluster.etcd.dataDir);
-}
-
 /** Refuses, before any write, what cannot be changed in place. */
 export function refuseFixedChanges({ loaded, state }: Session, machines: readonly Machine[]): void {
   const { fixed = {}, machines: recorded } = state.record;

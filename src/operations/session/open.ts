@@ -6,7 +6,6 @@ import { declaredMachines } from "../../config/expand.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
 import { controllersOf, type Machine } from "../../config/machine.ts";
 import { readUserValues } from "../../config/values.ts";
-import { STATE_COPY_PATH } from "../../engine/machine/install-manifest.ts";
 import { Connections } from "../../engine/run/connections.ts";
 import { expiryWarnings } from "../../pki/expiry.ts";
 import { credentialsOf, type Pki } from "../../pki/pki.ts";
@@ -19,7 +18,6 @@ import { completed } from "../cloud/session.ts";
 import { pointerFor } from "../join/pointer.ts";
 import { withRoomFor } from "../join/pools.ts";
 import { catchUp, isStale } from "../state/catch-up.ts";
-import { readClusterFiles } from "../state/machine-files.ts";
 import { isDisposable, withRecoveryKey } from "../state/recovery.ts";
 import type { CommonOptions, Session } from "./types.ts";
 
@@ -82,31 +80,28 @@ export async function withSession<T>(
     task.emit({ type: "warning", message });
   }
   if (state.pki && !needs.rotating) warnOfRotation(state.pki, task);
+  const whole = infrastructure
+    ? completed(infrastructure, state.record)
+    : { ...loaded, cluster: withRoomFor(loaded.cluster, state.record) };
+  const session = {
+    loaded: whole,
+    values,
+    state,
+    releases,
+    infrastructure,
+    platform,
+    connections,
+    drivers,
+    machines,
+    task,
+  };
   try {
-    const whole = infrastructure
-      ? completed(infrastructure, state.record)
-      : { ...loaded, cluster: withRoomFor(loaded.cluster, state.record) };
     task.signal.throwIfAborted();
-    const session = {
-      loaded: whole,
-      values,
-      state,
-      releases,
-      infrastructure,
-      platform,
-      connections,
-      drivers,
-      machines,
-      task,
-    };
     const run = (): Promise<T> => withCommitReminder(session, () => work(session));
     return await (needs.recoveryKey ? withRecoveryKey(session, run) : run());
   } catch (error) {
     // Controllers have no copy of a cloud's `infra/`, which would stay behind.
-    if (!isStale(error) || infrastructure) throw error;
-    const copyOn = async (controller: Machine): Promise<string> =>
-      (await readClusterFiles({ connections, loaded, task }, controller, [STATE_COPY_PATH])).join("");
-    if (!(await catchUp({ state, machines, task }, copyOn))) throw error;
+    if (!isStale(error) || infrastructure || !(await catchUp(session))) throw error;
   } finally {
     await connections.close();
   }

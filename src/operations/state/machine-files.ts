@@ -1,20 +1,14 @@
 import { BootkeelError } from "../../base/errors.ts";
-import type { Task } from "../../base/events.ts";
 import { quoteAll } from "../../base/shell.ts";
-import type { LoadedCluster } from "../../config/loaded.ts";
 import type { Machine } from "../../config/machine.ts";
 import { openMachineRecord } from "../../engine/machine/formats.ts";
 import { RECORD_PATH } from "../../engine/machine/install-manifest.ts";
-import type { Connections } from "../../engine/run/connections.ts";
 import { runChecked } from "../../host/checked.ts";
+import type { Session } from "../session/types.ts";
 
 /** Reads files from a machine, which must hold a cluster of this name. It needs no state folder. */
 export async function readClusterFiles(
-  {
-    connections,
-    loaded,
-    task,
-  }: { readonly connections: Connections; readonly loaded: LoadedCluster; readonly task: Task },
+  { connections, loaded, task }: Session,
   machine: Machine,
   paths: readonly string[],
 ): Promise<string[]> {

@@ -1,21 +1,20 @@
 import pLimit from "p-limit";
-import { BootkeelError, messageOf } from "../../base/errors.ts";
+import { BootkeelError } from "../../base/errors.ts";
 import { Secret } from "../../base/secret.ts";
 import type { CaName } from "../../config/cluster.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
-import { controllersOf, machineLabel } from "../../config/machine.ts";
-import { STATE_COPY_PATH } from "../../engine/machine/install-manifest.ts";
 import { FAN_OUT, observeMachines } from "../../engine/observe/index.ts";
 import { factsOf } from "../../engine/observed.ts";
 import { isCaName } from "../../pki/pki.ts";
 import { lostAuthorities, recoverPki } from "../../pki/recover.ts";
 import { checkUserKey } from "../../pki/user-authority.ts";
 import { StateFolder } from "../../state/folder.ts";
-import { parseStateFile, splitPki } from "../../state/format.ts";
+import { splitPki } from "../../state/format.ts";
 import { refresh } from "../cloud/refresh.ts";
 import { onCloud } from "../cloud/session.ts";
 import { pkiOf, withSession } from "../session/open.ts";
 import type { CommonOptions, Session } from "../session/types.ts";
+import { stateCopies } from "./catch-up.ts";
 import { readClusterFiles } from "./machine-files.ts";
 
 export interface RebuildOptions extends CommonOptions {
@@ -67,19 +66,10 @@ async function rebuildInfrastructure(session: Session): Promise<void> {
 
 async function latestCopy(session: Session): Promise<{ from: string; text: string }> {
   const failures: string[] = [];
-  const found = await Promise.all(
-    controllersOf(session.machines).map(async (controller) => {
-      try {
-        const [text = ""] = await readClusterFiles(session, controller, [STATE_COPY_PATH]);
-        return [{ from: controller.name, text, file: parseStateFile(text, machineLabel(controller)) }];
-      } catch (error) {
-        if (!(error instanceof BootkeelError) || error.code === "state.too-new") throw error;
-        failures.push(`${controller.name}: ${messageOf(error)}`);
-        return [];
-      }
-    }),
-  );
-  const copies = found.flat().sort((a, b) => b.file.generation - a.file.generation);
+  const copies = await stateCopies(session, (controller, error) => {
+    if (error.code === "state.too-new") throw error;
+    failures.push(`${controller}: ${error.message}`);
+  });
   const [latest] = copies;
   if (!latest) {
     throw new BootkeelError("state.no-copy", "no control-plane node gave a copy of the state", {
@@ -103,16 +93,11 @@ async function latestCopy(session: Session): Promise<{ from: string; text: strin
 
 /** Every file on a machine whose digest is that of one of the state's secrets, and the keys of the user's own CAs. */
 async function gatherSecrets(session: Session): Promise<Secret[]> {
-  const { loaded, state, values } = session;
+  const { loaded, state, values, connections, task } = session;
   const pki = pkiOf(session);
   const desired = new Set(splitPki(pki).secrets.map(({ digest }) => digest));
   // One whose records cannot be read is passed over, like one that does not answer.
-  const found = await observeMachines(
-    session.connections,
-    state.record.machines,
-    loaded.cluster.etcd.dataDir,
-    session.task,
-  );
+  const found = await observeMachines(connections, state.record.machines, loaded.cluster.etcd.dataDir, task);
   const onMachines = await pLimit(FAN_OUT).map(state.record.machines, async (machine) => {
     const facts = factsOf({ machines: found }, machine.name);
     const files = Object.entries(facts?.record?.clusterId === state.clusterId ? facts.files : {});

@@ -1,15 +1,7 @@
 import { existsSync } from "node:fs";
-import type { Task } from "../../base/events.ts";
-import type { LoadedCluster } from "../../config/loaded.ts";
 import { platformTraits } from "../../config/platforms/index.ts";
-import type { StateFolder } from "../../state/folder.ts";
 import { recoveryPath, recoveryRecipient } from "../../state/recovery.ts";
-
-interface Session {
-  readonly loaded: LoadedCluster;
-  readonly state: StateFolder;
-  readonly task: Task;
-}
+import type { Session } from "../session/types.ts";
 
 export const PUT_AWAY = "`bootkeel state recipients recovery FILE`";
 

@@ -1,6 +1,7 @@
 import { X509Certificate } from "node:crypto";
 import { parseReport, REPORT_FILE, type ScheduleReport } from "../../backup/report.ts";
-import { messageOf } from "../../base/errors.ts";
+import { messageOf, tried } from "../../base/errors.ts";
+import { pemPattern } from "../../base/pem.ts";
 import type { StageReport } from "../../boot/join/bootstrap-config.ts";
 import type { Cluster } from "../../config/cluster.ts";
 import { etcdMachinesOf, type Machine } from "../../config/machine.ts";
@@ -108,14 +109,10 @@ function expectedOn({ controlPlane }: Cluster, { role, settings }: Machine, runs
 /** A bundle of CAs lasts as long as its last. */
 function expiryOf(file: string): CertificateStatus[] {
   const [path = ""] = file.split("\n", 1);
-  const ends = (file.match(/-----BEGIN[^-]+-----[^-]+-----END[^-]+-----/g) ?? []).flatMap((pem) => {
-    try {
-      return [new Date(new X509Certificate(pem).validTo).toISOString()];
-    } catch {
-      // The component that needs a damaged file fails its own probe.
-      return [];
-    }
-  });
+  // The component that needs a damaged file fails its own probe.
+  const ends = (file.match(pemPattern("CERTIFICATE")) ?? []).flatMap(
+    (pem) => tried(() => new Date(new X509Certificate(pem).validTo).toISOString()) ?? [],
+  );
   return ends
     .sort()
     .slice(-1)

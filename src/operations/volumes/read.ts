@@ -1,4 +1,4 @@
-import { BootkeelError } from "../../base/errors.ts";
+import { BootkeelError, onFailure } from "../../base/errors.ts";
 import { within } from "../../base/promises.ts";
 import { quote } from "../../base/shell.ts";
 import { type Machine, machineLabel } from "../../config/machine.ts";
@@ -29,11 +29,9 @@ export async function refuseUnknownVolumes(session: Session, machine: Machine, f
 async function foldersOn({ connections, loaded, task }: Session, machine: Machine): Promise<string[]> {
   const { storage } = loaded.cluster.addons;
   if (!storage) return [];
-  try {
-    const script = `ls -d ${quote(storage.directory)}/pvc-*`;
-    return (await connections.host(machine).run(script, { signal: task.signal })).stdout.split("\n").filter(Boolean);
-  } catch (error) {
-    if (error instanceof BootkeelError) return [];
-    throw error;
-  }
+  const listing = connections.host(machine).run(`ls -d ${quote(storage.directory)}/pvc-*`, { signal: task.signal });
+  return listing.then(
+    ({ stdout }) => stdout.split("\n").filter(Boolean),
+    onFailure(() => []),
+  );
 }
