@@ -25,7 +25,7 @@ import type {
   Status,
   UserKubeconfigOptions,
 } from "./library/types.ts";
-import { apply as applyCluster, type Confirm } from "./operations/apply.ts";
+import { apply as applyCluster } from "./operations/apply.ts";
 import { createBackup as createArchive } from "./operations/backup/create.ts";
 import { fetchBackup as fetchArchive } from "./operations/backup/fetch.ts";
 import { listBackups as listArchives } from "./operations/backup/list.ts";
@@ -40,6 +40,7 @@ import { render as renderCluster } from "./operations/render/index.ts";
 import { rotate as rotateKeys } from "./operations/rotate/index.ts";
 import { targetOf } from "./operations/rotate/target.ts";
 import { shownPlan, shownStep } from "./operations/session/shown-plan.ts";
+import type { ConfirmOptions } from "./operations/session/types.ts";
 import { status as statusOf } from "./operations/status/index.ts";
 
 export { BootkeelError, ErrorList } from "./base/errors.ts";
@@ -94,7 +95,7 @@ export async function apply(
   options: ApplyOptions = {},
 ): Promise<{ readonly changed: boolean; readonly kubernetes: string }> {
   const ask = options.confirm;
-  const confirm: Confirm | undefined = ask && ((planned) => ask(shownPlan(planned)));
+  const confirm: ConfirmOptions["confirm"] = ask && ((planned) => ask(shownPlan(planned)));
   const { changed, kubernetes } = await applyCluster(opened(cluster), { ...options, confirm });
   return { changed, kubernetes };
 }

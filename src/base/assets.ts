@@ -1,22 +1,11 @@
 import { readFile } from "node:fs/promises";
 import { BootkeelError, messageOf } from "./errors.ts";
 
-/** The agent as one JavaScript file, which the build puts beside the bundled command. */
-export function agentCode(): Promise<string> {
-  return bundled("agent.js");
-}
-
-/** The program with which a machine sets itself up. */
-export function bootCode(): Promise<string> {
-  return bundled("boot.js");
-}
-
-/** The release operator, and the part of the node controller that runs as root. */
-export function operatorCode(): Promise<string> {
-  return bundled("operator.js");
-}
-
-async function bundled(name: string): Promise<string> {
+/**
+ * A program for machines as one JavaScript file, which the build puts beside the bundled command. `boot.js` sets a
+ * machine up, and `operator.js` is the release operator and the part of the node controller that runs as root.
+ */
+export async function bundledCode(name: "agent.js" | "boot.js" | "operator.js"): Promise<string> {
   const isSource = import.meta.url.endsWith(".ts");
   try {
     return await readFile(new URL(isSource ? `../../dist/${name}` : `./${name}`, import.meta.url), "utf8");

@@ -10,20 +10,13 @@ import type { PlanOptions } from "./plan.ts";
 import { converge } from "./session/converge.ts";
 import { confirmed, refuseRemovals, refuseTogether } from "./session/guards.ts";
 import { machineNamed, withSession } from "./session/open.ts";
-import type { Session } from "./session/types.ts";
+import type { ConfirmOptions, Session } from "./session/types.ts";
 import { awaitHealth } from "./status/await-health.ts";
-import { allowingLoss, refuseVolumeLoss } from "./volumes/guard.ts";
+import { refuseVolumeLoss } from "./volumes/guard.ts";
 
-/** Is shown a plan that has steps, and says whether to run it. */
-export type Confirm = (plan: Plan) => Promise<boolean> | boolean;
-
-export interface ApplyOptions extends PlanOptions {
-  /** Without it, the plan is run. */
-  readonly confirm?: Confirm;
+export interface ApplyOptions extends PlanOptions, ConfirmOptions {
   /** The machines and pools that may be taken out of the cluster. A pool shrinks without it. */
   readonly allowRemove?: readonly string[];
-  /** The claims that may lose their data, as `NAMESPACE/NAME`. */
-  readonly allowVolumeLoss?: readonly string[];
   /** A plan that was saved earlier. If it has gone stale, nothing is changed. */
   readonly plan?: Pick<Plan, "fingerprint">;
   /** Only puts programs and images in place, so that a later `apply` is quick. */
@@ -38,14 +31,17 @@ export interface ApplyResult {
 
 /** Brings the cluster to the file, and returns only when it works. */
 export function apply(loaded: LoadedCluster, options: ApplyOptions = {}): Promise<ApplyResult> {
-  return withSession(loaded, options, { release: true, recoveryKey: true }, async (opened) => {
-    const session = allowingLoss(opened, options.allowVolumeLoss);
+  return withSession(loaded, options, { release: true, recoveryKey: true }, async (session) => {
     const only = options.only && machineNamed(session, options.only).name;
     const isNew = session.state.record.installed === undefined;
     // A cloud's session keeps a pool for as long as its group exists, so it is the file itself that is asked.
     refuseDroppedPools(loaded.cluster, session.state.record, options.allowRemove);
     const review = async (plan: Plan): Promise<void> => {
-      if (options.plan && options.plan.fingerprint !== plan.fingerprint) throw stalePlan();
+      if (options.plan && options.plan.fingerprint !== plan.fingerprint) {
+        const message = "the cluster file, the state or the cluster has changed since this plan was saved";
+        const fix = "Nothing was changed. Save a new plan with `bootkeel plan --out`.";
+        throw new BootkeelError("plan.stale", message, { fix });
+      }
       const going = session.state.record.machines.filter(({ name }) => plan.removes.includes(name));
       refuseTogether(
         () => refuseRemovals(session, going, options.allowRemove ?? [], "applying would remove"),
@@ -62,21 +58,13 @@ export function apply(loaded: LoadedCluster, options: ApplyOptions = {}): Promis
       onStepFailure,
     });
     refuseUnreached(plan, only);
-    if (!options.prepareOnly) await awaitHealth(session, { changed, only, unreachable: plan.unreachable });
-    if (isNew && !options.prepareOnly) explainAccess(session);
-    if (!options.prepareOnly) await tryBucket(session, only);
+    if (!options.prepareOnly) {
+      await awaitHealth(session, { changed, only, unreachable: plan.unreachable });
+      if (isNew) explainAccess(session);
+      await tryBucket(session, only);
+    }
     return { changed, kubernetes: plan.kubernetes, timings };
   });
-}
-
-function stalePlan(): BootkeelError {
-  return new BootkeelError(
-    "plan.stale",
-    "the cluster file, the state or the cluster has changed since this plan was saved",
-    {
-      fix: "Nothing was changed. Save a new plan with `bootkeel plan --out`.",
-    },
-  );
 }
 
 function refuseUnreached({ unreachable }: Plan, only: string | undefined): void {

@@ -1,27 +1,22 @@
 import { BadInput, BootkeelError } from "../base/errors.ts";
+import { among, namesOf } from "../base/named.ts";
 import type { LoadedCluster } from "../config/loaded.ts";
 import { etcdMachinesOf } from "../config/machine.ts";
 import { planDefragmenting } from "../engine/etcd/upkeep-planner.ts";
+import { type MemberStatus, memberStatuses } from "../etcd/members.ts";
 import { type EtcdProblem, etcdProblems } from "../etcd/problems.ts";
 import { inDefragmentingOrder } from "../etcd/upkeep.ts";
-import type { Confirm } from "./apply.ts";
 import { runPlan } from "./session/converge.ts";
-import { confirmed, requireInstalled } from "./session/guards.ts";
+import { confirmed } from "./session/guards.ts";
 import { withLock } from "./session/locking.ts";
 import { makePlanWithoutKey } from "./session/make-plan.ts";
 import { withSession } from "./session/open.ts";
-import type { CommonOptions, Session } from "./session/types.ts";
-import { etcdMembers, type MemberStatus } from "./status/etcd.ts";
+import type { CommonOptions, ConfirmOptions, Session } from "./session/types.ts";
 
 export interface EtcdReport {
   readonly healthy: boolean;
   readonly members: readonly MemberStatus[];
   readonly problems: readonly EtcdProblem[];
-}
-
-export interface DefragmentOptions extends CommonOptions {
-  /** Without it, the plan is run. */
-  readonly confirm?: Confirm;
 }
 
 export interface Defragmented extends EtcdReport {
@@ -34,21 +29,19 @@ export function etcdStatus(loaded: LoadedCluster, options: CommonOptions = {}): 
 }
 
 /** Defragments the healthy members in turn, and lifts an alarm whose cause that has removed. */
-export function defragmentEtcd(loaded: LoadedCluster, options: DefragmentOptions = {}): Promise<Defragmented> {
+export function defragmentEtcd(loaded: LoadedCluster, options: ConfirmOptions = {}): Promise<Defragmented> {
   return withOwnEtcd(loaded, options, true, (session) =>
     withLock(session, "etcd defragment", async (lock) => {
       const planned = await makePlanWithoutKey(session, { kind: "maintain" });
       const before = await reportOf(session);
-      const staying = new Set(planned.desired.machines.map(({ name }) => name));
-      const chosen = inDefragmentingOrder(before.members).filter(({ name, healthy }) => healthy && staying.has(name));
+      const chosen = among(inDefragmentingOrder(before.members), planned.desired.machines).filter(
+        ({ healthy }) => healthy,
+      );
       if (chosen.length === 0) {
         throw new BootkeelError("etcd.no-quorum", "no etcd member has a quorum", { fix: before.problems[0]?.fix });
       }
       const alarmed = before.members.some(({ alarms }) => alarms?.includes("NOSPACE"));
-      const steps = planDefragmenting(
-        chosen.map(({ name }) => name),
-        alarmed,
-      );
+      const steps = planDefragmenting(namesOf(chosen), alarmed);
       const warnings = before.members.flatMap(({ name, healthy }) =>
         healthy ? [] : [`The member on ${name} is not healthy, and is left as it is.`],
       );
@@ -76,14 +69,12 @@ function withOwnEtcd<T>(
       fix: "Use etcdctl.",
     });
   }
-  return withSession(loaded, options, { state: true, release }, (session) => {
-    requireInstalled(session);
-    return work(session);
-  });
+  return withSession(loaded, options, { installed: true, release }, work);
 }
 
 async function reportOf({ loaded, state, connections }: Session): Promise<EtcdReport> {
-  const members = await etcdMembers(connections, etcdMachinesOf(loaded.cluster, state.record.machines));
+  const machines = etcdMachinesOf(loaded.cluster, state.record.machines);
+  const members = await memberStatuses(machines.map((machine) => connections.etcdAt(machine)));
   const problems = etcdProblems(members);
   return { healthy: problems.every(({ severity }) => severity === "warning"), members, problems };
 }

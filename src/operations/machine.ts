@@ -2,20 +2,13 @@ import { BadInput, BootkeelError } from "../base/errors.ts";
 import type { LoadedCluster } from "../config/loaded.ts";
 import type { Machine } from "../config/machine.ts";
 import type { Plan } from "../engine/step.ts";
-import type { Confirm } from "./apply.ts";
+import type { Converged, ConvergeOptions } from "./session/converge.ts";
 import { converge } from "./session/converge.ts";
-import { confirmed, requireInstalled } from "./session/guards.ts";
+import { confirmed } from "./session/guards.ts";
 import { withLock } from "./session/locking.ts";
 import { machineNamed, withSession } from "./session/open.ts";
-import type { CommonOptions, Session } from "./session/types.ts";
-import { allowingLoss, refuseVolumeLoss } from "./volumes/guard.ts";
-
-export interface MachineOptions extends CommonOptions {
-  /** Without it, the plan is run. */
-  readonly confirm?: Confirm;
-  /** The claims that may lose their data, as `NAMESPACE/NAME`. */
-  readonly allowVolumeLoss?: readonly string[];
-}
+import type { ConfirmOptions, Session } from "./session/types.ts";
+import { refuseVolumeLoss } from "./volumes/guard.ts";
 
 export interface MachineResult {
   readonly machine: string;
@@ -26,10 +19,9 @@ export interface MachineResult {
 export function removeMachine(
   loaded: LoadedCluster,
   name: string,
-  options: MachineOptions = {},
+  options: ConfirmOptions = {},
 ): Promise<MachineResult> {
-  return withSession(loaded, options, { release: true, state: true }, async (opened) => {
-    const session = allowingLoss(opened, options.allowVolumeLoss);
+  return withSession(loaded, options, { release: true, installed: true }, async (session) => {
     const { name: machine } = machineNamed(session, name);
     const old = removable(session, machine);
     if (!old) return { machine, changed: false };
@@ -47,10 +39,9 @@ export function removeMachine(
 export function replaceMachine(
   loaded: LoadedCluster,
   name: string,
-  options: MachineOptions = {},
+  options: ConfirmOptions = {},
 ): Promise<MachineResult> {
-  return withSession(loaded, options, { release: true, state: true }, async (opened) => {
-    const session = allowingLoss(opened, options.allowVolumeLoss);
+  return withSession(loaded, options, { release: true, installed: true }, async (session) => {
     const { name: machine } = machineNamed(session, name);
     if (!isInFile(session, machine)) {
       throw new BadInput("machine.not-in-file", `the cluster file has no ${machine} to take its place`, {
@@ -62,19 +53,16 @@ export function replaceMachine(
     const review = reviewer(session, options);
     const later = [`set up ${machine} anew, trusting the SSH host key that it then offers`];
     await withLock(session, { command, without: machine }, async (lock) => {
-      const scope = { command, lock };
-      if (old)
-        await converge(session, {
-          ...scope,
-          intent: { kind: "remove", machine },
-          review: (plan) => review({ ...plan, later }),
-        });
-      const { plan } = await converge(session, {
-        ...scope,
-        intent: { kind: "add", machine },
-        review: old ? undefined : review,
+      const run = (kind: "add" | "remove", review: ConvergeOptions["review"]): Promise<Converged> =>
+        converge(session, { command, lock, intent: { kind, machine }, review });
+      if (old) await run("remove", (plan) => review({ ...plan, later }));
+      const { plan } = await run("add", old ? undefined : review);
+      if (!plan.unreachable.includes(machine)) return;
+      const message = `the old ${machine} is out of the cluster, but the new one does not answer`;
+      throw new BootkeelError("machine.no-replacement", message, {
+        evidence: plan.warnings.filter((warning) => warning.startsWith(`${machine} `)),
+        fix: `Once it takes SSH connections, run \`bootkeel machine replace ${machine}\` again.`,
       });
-      if (plan.unreachable.includes(machine)) throw notThereYet(machine, plan);
     });
     if (session.state.record.etcdKnownToApi) {
       const message = "Run `bootkeel apply`, so that the API servers and backups use etcd's machines as they are now.";
@@ -84,7 +72,7 @@ export function replaceMachine(
   });
 }
 
-function reviewer(session: Session, { confirm }: MachineOptions): (plan: Plan) => Promise<void> {
+function reviewer(session: Session, { confirm }: ConfirmOptions): (plan: Plan) => Promise<void> {
   return async (plan) => {
     refuseVolumeLoss(session, plan);
     await confirmed(confirm, plan);
@@ -97,7 +85,6 @@ function isInFile({ machines }: Session, name: string): boolean {
 
 /** The machine as the cluster has it, if it does. One of its kind must stay: in the cluster, and in the file. */
 function removable(session: Session, name: string): Machine | undefined {
-  requireInstalled(session);
   const { machines } = session.state.record;
   const old = machines.find((machine) => machine.name === name);
   const stays = (other: Machine): boolean => other !== old && other.role === old?.role && isInFile(session, other.name);
@@ -106,15 +93,4 @@ function removable(session: Session, name: string): Machine | undefined {
   throw new BadInput("machine.last", `${name} is the cluster's last ${kind}`, {
     fix: `Add another ${kind} and apply first. If ${name} is dead, use \`bootkeel backup restore\`; to end the cluster, \`bootkeel destroy\`.`,
   });
-}
-
-function notThereYet(name: string, { warnings }: Plan): BootkeelError {
-  return new BootkeelError(
-    "machine.no-replacement",
-    `the old ${name} is out of the cluster, but the new one does not answer`,
-    {
-      evidence: warnings.filter((warning) => warning.startsWith(`${name} `)),
-      fix: `Once it takes SSH connections, run \`bootkeel machine replace ${name}\` again.`,
-    },
-  );
 }

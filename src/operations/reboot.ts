@@ -1,5 +1,6 @@
 import pLimit from "p-limit";
 import { BadInput, BootkeelError } from "../base/errors.ts";
+import { namesOf } from "../base/named.ts";
 import type { LoadedCluster } from "../config/loaded.ts";
 import { controllersOf, etcdMachinesOf } from "../config/machine.ts";
 import { needsReboot } from "../engine/actions/reboot.ts";
@@ -9,15 +10,14 @@ import { withInterruptions } from "../engine/planner/interruptions.ts";
 import { planCommands, planReboots } from "../engine/planner/reboot.ts";
 import { type Forecast, forecastTrouble } from "../engine/preflight/forecast.ts";
 import type { Plan, Step } from "../engine/step.ts";
-import type { Confirm } from "./apply.ts";
 import { runPlan } from "./session/converge.ts";
-import { confirmed, requireInstalled } from "./session/guards.ts";
+import { confirmed } from "./session/guards.ts";
 import { withLock } from "./session/locking.ts";
 import { makePlanWithoutKey, type Planned } from "./session/make-plan.ts";
-import { machineNamed, withSession } from "./session/open.ts";
-import type { CommonOptions, Session } from "./session/types.ts";
+import { machineNamed, memberMachines, withSession } from "./session/open.ts";
+import type { ConfirmOptions, Session } from "./session/types.ts";
 
-export interface RebootOptions extends CommonOptions {
+export interface RebootOptions extends ConfirmOptions {
   /** With neither these nor `group`, every machine. */
   readonly machines?: readonly string[];
   /** The machines of this group or pool. */
@@ -26,18 +26,14 @@ export interface RebootOptions extends CommonOptions {
   readonly command?: string;
   /** Reboots only the machines whose system asks for it, after `command` has run on all. */
   readonly ifRequired?: boolean;
-  /** Without it, the plan is run. */
-  readonly confirm?: Confirm;
-}
-
-export interface RebootResult {
-  readonly rebooted: readonly string[];
 }
 
 /** Reboots machines in turn, each drained, and only while the rest can carry the cluster. It applies nothing. */
-export function reboot(loaded: LoadedCluster, options: RebootOptions = {}): Promise<RebootResult> {
-  return withSession(loaded, options, { release: true, state: true }, (session) => {
-    requireInstalled(session);
+export function reboot(
+  loaded: LoadedCluster,
+  options: RebootOptions = {},
+): Promise<{ readonly rebooted: readonly string[] }> {
+  return withSession(loaded, options, { release: true, installed: true }, (session) => {
     const chosen = chosenMachines(session, options);
     return withLock(session, "reboot", async (lock) => {
       const planned = await makePlanWithoutKey(session, { kind: "maintain" });
@@ -54,7 +50,11 @@ export function reboot(loaded: LoadedCluster, options: RebootOptions = {}): Prom
           warnings: [...notes.warnings, ...ahead.warnings],
           lostEmptyDirs: ahead.lostEmptyDirs,
         });
-      refuseWithoutApi(planned);
+      if (!observed.api) {
+        throw new BootkeelError("api.unreachable", "no API server is ready, so no machine can be drained", {
+          fix: "Repair the cluster with `bootkeel apply`, or reboot one machine by hand with `bootkeel ssh`.",
+        });
+      }
 
       const commandFirst = ifRequired && command !== undefined;
       if (commandFirst) {
@@ -71,15 +71,17 @@ export function reboot(loaded: LoadedCluster, options: RebootOptions = {}): Prom
       if (ahead.refusal) throw ahead.refusal;
       if (!commandFirst && steps.length > 0) await review(steps, [], ahead);
       await runPlan(session, planned, lock, steps);
-      refuseSkipped(chosen.filter((name) => !answering.includes(name)));
-      return { rebooted: rebooting };
+      const skipped = chosen.filter((name) => !answering.includes(name));
+      if (skipped.length === 0) return { rebooted: rebooting };
+      throw new BootkeelError("reboot.incomplete", `${skipped.join(", ")} did not answer`, {
+        fix: `The others are done. Bring it back, then run \`bootkeel reboot ${skipped.join(" ")}\`.`,
+      });
     });
   });
 }
 
 function chosenMachines(session: Session, { machines: names = [], group }: RebootOptions): string[] {
-  const recorded = new Set(session.state.record.machines.map(({ name }) => name));
-  const members = session.machines.filter(({ name }) => recorded.has(name));
+  const members = memberMachines(session);
   const named = names.map((name) => machineNamed(session, name).name);
   const outsider = named.find((name) => !members.some((machine) => machine.name === name));
   if (outsider) {
@@ -95,9 +97,7 @@ function chosenMachines(session: Session, { machines: names = [], group }: Reboo
     });
   }
   const everyone = named.length === 0 && group === undefined;
-  return members
-    .filter((each) => everyone || named.includes(each.name) || grouped.includes(each))
-    .map(({ name }) => name);
+  return namesOf(members.filter((each) => everyone || named.includes(each.name) || grouped.includes(each)));
 }
 
 async function requiring({ connections, machines, task }: Session, names: readonly string[]): Promise<string[]> {
@@ -123,18 +123,4 @@ function notesFor(
     unreachable: chosen.filter((name) => !factsOf(observed, name)),
     warnings: names.map((name) => `The API is down while ${name} reboots: the cluster cannot spare it.`),
   };
-}
-
-function refuseWithoutApi({ observed }: Planned): void {
-  if (observed.api) return;
-  throw new BootkeelError("api.unreachable", "no API server is ready, so no machine can be drained", {
-    fix: "Repair the cluster with `bootkeel apply`, or reboot one machine by hand with `bootkeel ssh`.",
-  });
-}
-
-function refuseSkipped(names: readonly string[]): void {
-  if (names.length === 0) return;
-  throw new BootkeelError("reboot.incomplete", `${names.join(", ")} did not answer`, {
-    fix: `The others are done. Bring it back, then run \`bootkeel reboot ${names.join(" ")}\`.`,
-  });
 }

@@ -8,20 +8,16 @@ import { factsOf } from "../engine/observed.ts";
 import { runChecked } from "../host/checked.ts";
 import { confirmed } from "./session/guards.ts";
 import { knownMachines, withSession } from "./session/open.ts";
-import type { CommonOptions } from "./session/types.ts";
+import type { ConfirmOptions } from "./session/types.ts";
 
-export interface UnlockOptions extends CommonOptions {
-  /** Is told who holds the lock, and says whether to break it. Without it, it is broken. */
-  readonly confirm?: (holders: readonly string[]) => Promise<boolean> | boolean;
-}
-
-export interface UnlockResult {
-  /** Whose lock was broken. Empty if nobody held it. */
-  readonly holders: readonly string[];
-}
-
-/** Breaks the cluster's lock. A holder that still runs stops before its next disruptive step. It needs no state. */
-export function unlock(loaded: LoadedCluster, options: UnlockOptions = {}): Promise<UnlockResult> {
+/**
+ * Breaks the cluster's lock, and says who held it, if anyone. A holder that still runs stops before its next disruptive
+ * step. It needs no state.
+ */
+export function unlock(
+  loaded: LoadedCluster,
+  options: ConfirmOptions<[holders: readonly string[]]> = {},
+): Promise<{ readonly holders: readonly string[] }> {
   return withSession(loaded, options, {}, async (session) => {
     const { connections, task } = session;
     const controllers = controllersOf(knownMachines(session));

@@ -7,7 +7,7 @@ import { readBackup } from "../../src/backup/archive.ts";
 import { backupName } from "../../src/backup/names.ts";
 import { parseReport, REPORT_FILE, type ScheduleReport } from "../../src/backup/report.ts";
 import { Bucket } from "../../src/backup/s3.ts";
-import { agentCode } from "../../src/base/assets.ts";
+import { bundledCode } from "../../src/base/assets.ts";
 import type { CertificateSigningRequest, Node } from "../../src/kube/types.ts";
 import { environmentProxies } from "../../src/release/remote/route.ts";
 import type { AgentConfig } from "../../src/render/agent-config.ts";
@@ -48,7 +48,7 @@ function publish(...machines: InventoryEntry[]): Promise<unknown> {
 beforeAll(async () => {
   api = await startBareApi();
   agentPath = join(api.directory, "agent.js");
-  await writeFile(agentPath, await agentCode());
+  await writeFile(agentPath, await bundledCode("agent.js"));
   for (const object of rbac({ credentials: { adminUser: "admin" } } as Context)) await api.admin.apply(object);
   await publish(c1, w1);
 });

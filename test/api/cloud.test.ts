@@ -18,7 +18,7 @@ import { deleteBalancers, deleteVolumes } from "../../src/operations/cloud/relea
 import type { CloudSession } from "../../src/operations/cloud/session.ts";
 import { awaitZones, nodeNamesOf, placedNearDisks, withClaims } from "../../src/operations/cloud/volumes.ts";
 import type { Session } from "../../src/operations/session/types.ts";
-import { allowingLoss, guardVolumes } from "../../src/operations/volumes/guard.ts";
+import { guardVolumes } from "../../src/operations/volumes/guard.ts";
 import { issuerFiles } from "../../src/platforms/cloud/issuer.ts";
 import type { Group } from "../../src/platforms/cloud/model.ts";
 import { builtinAddons } from "../../src/render/addons/index.ts";
@@ -225,7 +225,7 @@ describe("on a real API server", () => {
     });
     const going = await nodeNamesOf(session, [old]);
     await expect(guardVolumes(session, going)).rejects.toMatchObject({ code: "volumes.would-be-lost" });
-    await guardVolumes(allowingLoss(session, ["shop/folder"]), going);
+    await guardVolumes({ ...session, allowVolumeLoss: ["shop/folder"] }, going);
 
     expect(await placedNearDisks(session, changes)).toMatchObject([{ zones: ["us-east-2b"] }]);
     await node("new-a", next, "us-east-2a");

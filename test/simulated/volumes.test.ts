@@ -5,7 +5,7 @@ import type { Node } from "../../src/kube/types.ts";
 import { destroy } from "../../src/operations/destroy/index.ts";
 import { removeMachine, replaceMachine } from "../../src/operations/machine.ts";
 import { withSession } from "../../src/operations/session/open.ts";
-import { allowingLoss, guardVolumes } from "../../src/operations/volumes/guard.ts";
+import { guardVolumes } from "../../src/operations/volumes/guard.ts";
 import { guardReinstall, guardRestore } from "../../src/operations/volumes/restore.ts";
 import { SimulatedApi } from "../harness/simulation/api.ts";
 import { Simulation } from "../harness/simulation/index.ts";
@@ -98,7 +98,7 @@ test("a reinstall and a restore ask for the same names", async () => {
     await expect(guardReinstall(session, "w1")).rejects.toMatchObject(refusal);
     await expect(guardRestore(session, session.machines)).rejects.toMatchObject(refusal);
     await guardReinstall(session, "c1");
-    await guardRestore(allowingLoss(session, ["shop/a"]), session.machines);
+    await guardRestore({ ...session, allowVolumeLoss: ["shop/a"] }, session.machines);
   });
 });
 

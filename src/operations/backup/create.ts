@@ -2,6 +2,7 @@ import { stat } from "node:fs/promises";
 import { writeBackup } from "../../backup/archive.ts";
 import { backupName } from "../../backup/names.ts";
 import { tracked } from "../../base/events.ts";
+import { among } from "../../base/named.ts";
 import { toYaml } from "../../base/yaml.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
 import { factsOf } from "../../engine/observed.ts";
@@ -36,9 +37,7 @@ export async function saveBackup(session: Session, out: string): Promise<Created
   const series = { cluster: state.name, clusterId: state.clusterId };
   const now = new Date();
   const path = await destination(out, backupName(series, now));
-  const servers = knownMachines(session).filter(
-    ({ name, role }) => role !== "worker" && state.record.machines.some((each) => each.name === name),
-  );
+  const servers = among(knownMachines(session), state.record.machines).filter(({ role }) => role !== "worker");
   // This also refuses a stale state folder, whose keys might not fit the snapshot.
   const observation = await observeOwnMachines(session, servers, []);
   const seen = servers.map(({ name }) => factsOf(observation, name)?.update);

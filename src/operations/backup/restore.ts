@@ -5,6 +5,7 @@ import { readBackup } from "../../backup/archive.ts";
 import { digestOfFile } from "../../base/digest.ts";
 import { BootkeelError } from "../../base/errors.ts";
 import { tracked } from "../../base/events.ts";
+import { namesOf } from "../../base/named.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
 import { type Machine, machineLabel } from "../../config/machine.ts";
 import { planRestore } from "../../engine/backup/restore-planner.ts";
@@ -24,9 +25,8 @@ import { withLock } from "../session/locking.ts";
 import { measuredMtu } from "../session/newcomers.ts";
 import { type ObservedMachines, observeOwnMachines } from "../session/observe.ts";
 import { pkiOf, stateDirectoryOf, taskOf, withSession } from "../session/open.ts";
-import type { CommonOptions, Session } from "../session/types.ts";
+import type { ConfirmOptions, Session } from "../session/types.ts";
 import { awaitHealth } from "../status/await-health.ts";
-import { allowingLoss } from "../volumes/guard.ts";
 import { guardRestore, reportLostVolumes } from "../volumes/restore.ts";
 import { withArchive } from "./archive-at.ts";
 import { withSnapshotPath } from "./snapshot.ts";
@@ -57,13 +57,9 @@ export interface Restored extends RestorePlan {
   readonly lostClaims: readonly string[];
 }
 
-export interface RestoreOptions extends CommonOptions {
-  /** Is shown what will happen, and says whether to go on. Without it, the restore goes ahead. */
-  readonly confirm?: (plan: RestorePlan) => Promise<boolean> | boolean;
+export interface RestoreOptions extends ConfirmOptions<[plan: RestorePlan]> {
   /** The named machines that may be wiped, and the pools that may have left the file. */
   readonly allowRemove?: readonly string[];
-  /** The claims that may lose their data with a wiped machine, as `NAMESPACE/NAME`. */
-  readonly allowVolumeLoss?: readonly string[];
 }
 
 /**
@@ -83,8 +79,7 @@ export function restoreBackup(loaded: LoadedCluster, archive: string, options: R
     await restoreLock(loaded.directory, backup);
     await restoreState(stateDirectoryOf(loaded, options), backup);
 
-    return withSession(loaded, options, { release: true, state: true }, async (opened) => {
-      const session = allowingLoss(opened, options.allowVolumeLoss);
+    return withSession(loaded, options, { release: true, state: true }, async (session) => {
       session.state.requireUnlocked();
       const pki = pkiFor(session, saved);
       const retired = session.state.record.machines.filter(
@@ -149,7 +144,6 @@ async function observeFor(
   session: Session,
   retired: readonly Machine[],
 ): Promise<Omit<RestorePlan, "cluster" | "takenAt" | "pools">> {
-  const names = (machines: readonly Machine[]): string[] => machines.map(({ name }) => name);
   const old = await observeOwnMachines(session, [], retired);
   const { missing } = await session.platform.survey(retired, session.task);
   const wipes = retired.filter(({ name }) =>
@@ -182,11 +176,11 @@ async function observeFor(
     ({ name }) => factsOf(observation, name)?.record || observation.stopped.includes(name),
   );
   return {
-    rewinds: names(rewinds),
-    installs: names(session.machines.filter((machine) => !rewinds.includes(machine) && !silent.includes(machine))),
-    wipes: names(wipes),
-    forgets: names(retired.filter((machine) => !wipes.includes(machine))),
-    unreachable: names(silent),
+    rewinds: namesOf(rewinds),
+    installs: namesOf(session.machines.filter((machine) => !rewinds.includes(machine) && !silent.includes(machine))),
+    wipes: namesOf(wipes),
+    forgets: namesOf(retired.filter((machine) => !wipes.includes(machine))),
+    unreachable: namesOf(silent),
   };
 }
 

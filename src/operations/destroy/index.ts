@@ -13,16 +13,14 @@ import { discardProgress } from "../join/progress.ts";
 import { confirmed, throwAll } from "../session/guards.ts";
 import { refuseIfLocked } from "../session/locking.ts";
 import { knownMachines, withSession } from "../session/open.ts";
-import type { CommonOptions, Session } from "../session/types.ts";
+import type { ConfirmOptions, Session } from "../session/types.ts";
 import { fateOfData } from "../volumes/destroy.ts";
 import { refuseOtherFile, refuseProtected } from "./guards.ts";
 import { wipe } from "./wipe.ts";
 
 const PLATFORM_STEP = { id: "platform", summary: "remove what the platform made" };
 
-export interface DestroyOptions extends CommonOptions {
-  /** Is shown the machines that will lose the cluster and what becomes of their data. Without it, they do. */
-  readonly confirm?: (machines: readonly string[], data: readonly string[]) => Promise<boolean> | boolean;
+export interface DestroyOptions extends ConfirmOptions<[machines: readonly string[], fateOfData: readonly string[]]> {
   /** On a cloud: deletes the volumes that its disk driver made, which are otherwise kept. */
   readonly deleteVolumes?: boolean;
 }

@@ -10,9 +10,9 @@ import { factsOf } from "../../engine/observed.ts";
 import { lastLines, runChecked } from "../../host/checked.ts";
 import type { Host } from "../../host/host.ts";
 import { inScratch } from "../../release/cache.ts";
-import { requireInstalled, throwAll } from "../session/guards.ts";
+import { throwAll } from "../session/guards.ts";
 import { observeOwnMachines } from "../session/observe.ts";
-import { machineNamed, withSession } from "../session/open.ts";
+import { machineNamed, memberMachines, withSession } from "../session/open.ts";
 import type { CommonOptions, Session } from "../session/types.ts";
 import { archiveOf } from "./archive.ts";
 
@@ -35,8 +35,7 @@ export function loadImages(
   sources: readonly string[],
   options: ImageLoadOptions = {},
 ): Promise<ImageLoadResult> {
-  return withSession(loaded, options, { state: true }, async (session) => {
-    requireInstalled(session);
+  return withSession(loaded, options, { installed: true }, async (session) => {
     const { task, connections } = session;
     const machines = chosenMachines(session, options.machines ?? []);
     return inScratch(async (scratch) => {
@@ -67,8 +66,7 @@ function chosenMachines(session: Session, names: readonly string[]): Machine[] {
     const message = `The pool ${name} is left out: its instances join by themselves, so they need the image in a registry.`;
     session.task.emit({ type: "warning", message });
   }
-  const recorded = new Set(session.state.record.machines.map(({ name }) => name));
-  return session.machines.filter(({ name, role }) => recorded.has(name) && role !== "etcd");
+  return memberMachines(session).filter(({ role }) => role !== "etcd");
 }
 
 function notLoaded(host: Host, { name }: Machine): BootkeelError {

@@ -1,4 +1,4 @@
-import { bootCode } from "../../base/assets.ts";
+import { bundledCode } from "../../base/assets.ts";
 import { firstBootIgnition } from "../../boot/ignition/first-boot.ts";
 import { bootOf, joinPoolsOf, usesTokens } from "../../config/boot.ts";
 import type { Machine } from "../../config/machine.ts";
@@ -19,7 +19,7 @@ export async function bootInputFor(session: Sources, machines: readonly Machine[
   for (const pool of joinPoolsOf(cluster)) {
     systems[`pool/${pool.name}`] = await systemOf(session, placeholderFor(cluster, pool));
   }
-  return { clusterId: session.state.clusterId, code: await bootCode(), systems };
+  return { clusterId: session.state.clusterId, code: await bundledCode("boot.js"), systems };
 }
 
 export async function systemOf(session: Sources, machine: Machine): Promise<System> {

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { BadInput, BootkeelError } from "../../base/errors.ts";
+import { notAmong } from "../../base/named.ts";
 import { bootOf, usesTokens } from "../../config/boot.ts";
 import type { Machine } from "../../config/machine.ts";
 import { fixedSettings, refuseFixedChanges } from "../session/guards.ts";
@@ -29,9 +30,7 @@ export async function prepareState(session: Session): Promise<void> {
   if (bootOf(loaded.cluster).secrets === "ssh") return state.save({ pki }, task);
   // One that has left the file is remembered only if it may hold the cluster.
   const touched = (name: string): boolean => started.has(name) || state.record.linkMtu !== undefined;
-  const departed = state.record.machines.filter(
-    (old) => touched(old.name) && !machines.some(({ name }) => name === old.name),
-  );
+  const departed = notAmong(state.record.machines, machines).filter(({ name }) => touched(name));
   const [podRanges, fixed] = [podRangesFor(session, machines), fixedSettings(loaded.cluster, machines)];
   await state.save({ pki, record: { ...state.record, machines: [...machines, ...departed], podRanges, fixed } }, task);
 }

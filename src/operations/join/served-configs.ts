@@ -1,5 +1,5 @@
 import pLimit from "p-limit";
-import { bootCode } from "../../base/assets.ts";
+import { bundledCode } from "../../base/assets.ts";
 import { sha256 } from "../../base/digest.ts";
 import { Secret } from "../../base/secret.ts";
 import { controllersOf, etcdMachinesOf, type Machine } from "../../config/machine.ts";
@@ -52,7 +52,7 @@ export async function servedConfigsOf(session: Session, pki: Pki): Promise<Serve
     commonOf(input, state.clusterId, "worker"),
     commonOf(input, state.clusterId, "control-plane"),
   ];
-  const program = await bootCode();
+  const program = await bundledCode("boot.js");
   const code = sha256(program);
   const contents: Contents = new Map([[code, program]]);
   const byMachine = new Map<string, ServedConfig>();

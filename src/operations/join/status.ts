@@ -1,4 +1,5 @@
 import pLimit from "p-limit";
+import { namesOf } from "../../base/named.ts";
 import { BOOT_PATHS, parseStageReport, type StageReport, stageText } from "../../boot/join/bootstrap-config.ts";
 import { bootOf, POOL_LABEL } from "../../config/boot.ts";
 import type { Machine } from "../../config/machine.ts";
@@ -36,7 +37,7 @@ export function bootProblem(report: StageReport | undefined): string | undefined
 
 /** Pools' instances, of which only their Nodes are known. */
 export function poolInstances(nodes: readonly Node[], machines: readonly Machine[]): MachineStatus[] {
-  const named = new Set(machines.map(({ name }) => name));
+  const named = new Set(namesOf(machines));
   return nodes
     .filter(({ metadata }) => metadata.labels?.[POOL_LABEL] && !named.has(metadata.name))
     .map(({ metadata, status }) => {

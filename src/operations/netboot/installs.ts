@@ -5,8 +5,7 @@ import { osOf } from "../../config/os.ts";
 import { cardOf, stageOf } from "../../platforms/metal/platform.ts";
 import { confirmed } from "../session/guards.ts";
 import { machineNamed, withSession } from "../session/open.ts";
-import type { CommonOptions } from "../session/types.ts";
-import { allowingLoss } from "../volumes/guard.ts";
+import type { CommonOptions, ConfirmOptions } from "../session/types.ts";
 import { guardReinstall } from "../volumes/restore.ts";
 
 export interface InstallList {
@@ -15,13 +14,9 @@ export interface InstallList {
   readonly unknown: readonly Stranger[];
 }
 
-export interface ReinstallOptions extends CommonOptions {
+export interface ReinstallOptions extends ConfirmOptions<[machine: string, disk: string]> {
   /** Takes the request back, so that the machine boots from its disk. */
   readonly cancel?: boolean;
-  /** The claims that may lose their data, as `NAMESPACE/NAME`. */
-  readonly allowVolumeLoss?: readonly string[];
-  /** Is shown the disk that will be erased, and says whether to go on. */
-  readonly confirm?: (machine: string, disk: string) => Promise<boolean> | boolean;
 }
 
 /** Where each machine of platform metal stands with its operating system. Offline. */
@@ -46,7 +41,7 @@ export function reinstallMachine(
     const machine = machineNamed(session, name);
     const card = cardOf(loaded.cluster, machine.name);
     const { cancel = false, confirm } = options;
-    if (!cancel) await guardReinstall(allowingLoss(session, options.allowVolumeLoss), machine.name);
+    if (!cancel) await guardReinstall(session, machine.name);
     if (!cancel) await confirmed(confirm, card.name, osOf(machine.settings).installDisk ?? "the only disk");
     await new Installs(session.state.directory).set(card, { installed: cancel, reinstall: !cancel });
     return { machine: card.name };

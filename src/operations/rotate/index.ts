@@ -7,11 +7,11 @@ import { beginRotation, renewLeaves, replaceAdmin } from "../../pki/rotation.ts"
 import { isMet } from "../../release/feed/choose.ts";
 import { refuseDroppedPools } from "../join/pools.ts";
 import { converge, runPlan } from "../session/converge.ts";
-import { confirmed, requireInstalled } from "../session/guards.ts";
+import { confirmed } from "../session/guards.ts";
 import { withLock } from "../session/locking.ts";
 import { makePlanWithoutKey, type Planned } from "../session/make-plan.ts";
 import { pkiOf, withSession } from "../session/open.ts";
-import type { CommonOptions, Session } from "../session/types.ts";
+import type { ConfirmOptions, Session } from "../session/types.ts";
 import { poolEffects } from "./instances.ts";
 import { describeWork, type Work, workFor } from "./scope.ts";
 import {
@@ -33,10 +33,7 @@ export interface RotationPlan {
   readonly pending: readonly Step[];
 }
 
-export interface RotateOptions extends CommonOptions, StageOptions {
-  /** Without it, the rotation is run. */
-  readonly confirm?: (plan: RotationPlan) => Promise<boolean> | boolean;
-}
+export type RotateOptions = ConfirmOptions<[plan: RotationPlan]> & StageOptions;
 
 export interface RotateResult {
   /** The stage that it stopped after, with `oneStage`. */
@@ -51,9 +48,8 @@ export function rotate(
   target: RotateTarget,
   options: RotateOptions = {},
 ): Promise<RotateResult> {
-  return withSession(loaded, options, { state: true, release: true, rotating: true }, async (session) => {
+  return withSession(loaded, options, { installed: true, release: true, rotating: true }, async (session) => {
     session.state.requireUnlocked();
-    requireInstalled(session);
     const work = workFor(target, pkiOf(session), session);
     const changed = await changedPki(session, work);
     const planned = await pendingPlan(session, work);

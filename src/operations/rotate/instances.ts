@@ -17,6 +17,8 @@ const NEEDS_NEW_INSTANCES: Readonly<Record<Rotation["stage"], readonly KeyName[]
   "drop-old": ["kubernetes", "root"],
 };
 
+const WHEN = { "trust-both": "in the first stage", "use-new": "in the second stage", "drop-old": "at the end" };
+
 function needsNewInstances(cluster: Cluster, { keys, stage }: Pick<Rotation, "keys" | "stage">): boolean {
   return joinPoolsOf(cluster).length > 0 && NEEDS_NEW_INSTANCES[stage].some((name) => keys.includes(name));
 }
@@ -25,12 +27,8 @@ function needsNewInstances(cluster: Cluster, { keys, stage }: Pick<Rotation, "ke
 export function poolEffects(cluster: Cluster, { keys, leaves }: Work): string[] {
   if (leaves && joinPoolsOf(cluster).length > 0)
     return ["Instances that joined by themselves keep their certificates."];
-  const needs = (stage: Rotation["stage"]): boolean => needsNewInstances(cluster, { keys, stage });
-  const when = [
-    ...(needs("trust-both") ? ["in the first stage"] : []),
-    ...(needs("use-new") ? ["in the second stage"] : []),
-    ...(needs("drop-old") ? ["at the end"] : []),
-  ];
+  const stages = Object.keys(WHEN) as Rotation["stage"][];
+  const when = stages.filter((stage) => needsNewInstances(cluster, { keys, stage })).map((stage) => WHEN[stage]);
   if (when.length === 0) return [];
   const times = new Intl.ListFormat("en-GB").format(when);
   return [`Instances that joined by themselves take no new CA. You will be asked to replace them ${times}.`];

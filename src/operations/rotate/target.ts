@@ -5,7 +5,7 @@ import { isCaName } from "../../pki/pki.ts";
 export const TARGETS = ["certificates", "ca", "service-account", "encryption", "admin", "all", "resume"] as const;
 
 export type RotateTarget =
-  | { readonly what: "certificates" | "service-account" | "encryption" | "admin" | "all" | "resume" }
+  | { readonly what: Exclude<(typeof TARGETS)[number], "ca"> }
   /** Without names, every CA. */
   | { readonly what: "ca"; readonly names?: readonly CaName[] };
 

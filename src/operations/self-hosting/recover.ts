@@ -1,16 +1,17 @@
 import { BadInput, BootkeelError } from "../../base/errors.ts";
+import { namesOf, notAmong } from "../../base/named.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
-import { controllersOf, type Machine } from "../../config/machine.ts";
+import { controllersOf } from "../../config/machine.ts";
 import { factsOf } from "../../engine/observed.ts";
 import { planRecovery, type RecoverySource } from "../../engine/self-hosting/recovery.ts";
 import type { Step } from "../../engine/step.ts";
 import { refuseDroppedPools } from "../join/pools.ts";
 import { converge, runPlan } from "../session/converge.ts";
-import { confirmed, identityProblem, refuseFixedChanges, requireInstalled } from "../session/guards.ts";
+import { confirmed, identityProblem, refuseFixedChanges } from "../session/guards.ts";
 import { takeLock } from "../session/locking.ts";
 import { observeRunning } from "../session/observe.ts";
 import { withSession } from "../session/open.ts";
-import type { CommonOptions, Session } from "../session/types.ts";
+import type { ConfirmOptions, Session } from "../session/types.ts";
 
 export interface Recovery {
   readonly from: RecoverySource;
@@ -19,18 +20,16 @@ export interface Recovery {
   readonly unreachable: readonly string[];
 }
 
-export interface RecoverOptions extends CommonOptions {
+export interface RecoverOptions extends ConfirmOptions<[recovery: Recovery, steps: readonly Step[]]> {
   /** Defaults to the checkpoints where the control plane is self-hosted, and else to the state. */
   readonly from?: RecoverySource;
-  /** Is shown what will happen, and says whether to go on. Without it, the recovery goes ahead. */
-  readonly confirm?: (recovery: Recovery, steps: readonly Step[]) => Promise<boolean> | boolean;
 }
 
 /** Brings the control plane back without asking the API anything. etcd's data stays as it is. */
 export function recoverControlPlane(loaded: LoadedCluster, options: RecoverOptions = {}): Promise<Recovery> {
   const from = options.from ?? (loaded.cluster.controlPlane.mode === "selfHosted" ? "checkpoints" : "state");
   const fromState = from === "state";
-  return withSession(loaded, options, { state: fromState, release: fromState }, async (session) => {
+  return withSession(loaded, options, { installed: fromState, release: fromState }, async (session) => {
     const { state, connections } = session;
     if (fromState) refuseUnfitState(session);
     // The machines' own certificates fit even where the state folder is locked, stale or gone.
@@ -45,10 +44,14 @@ export function recoverControlPlane(loaded: LoadedCluster, options: RecoverOptio
       if (problem && (fromState || !harmless)) throw problem;
       return facts?.record !== undefined;
     });
-    const names = (machines: readonly Machine[]): string[] => machines.map(({ name }) => name);
-    const unreachable = names(all.filter((machine) => !controllers.includes(machine)));
-    if (controllers.length === 0) throw noController(unreachable);
-    const recovery = { from, controllers: names(controllers), unreachable };
+    const unreachable = namesOf(notAmong(all, controllers));
+    if (controllers.length === 0) {
+      const message = `no control-plane node answers as this cluster's: ${unreachable.join(", ")}`;
+      throw new BootkeelError("recover.no-controller", message, {
+        fix: "`bootkeel status` says why, and `bootkeel apply` starts those that are stopped. If they are lost, give --from a backup.",
+      });
+    }
+    const recovery = { from, controllers: namesOf(controllers), unreachable };
     const steps = planRecovery(controllers, from);
     await confirmed(options.confirm, recovery, steps);
 
@@ -70,24 +73,11 @@ export function recoverControlPlane(loaded: LoadedCluster, options: RecoverOptio
 /** The recovery converges on all of the file but its addons, and must take no machine out on the way. */
 function refuseUnfitState(session: Session): void {
   session.state.requireUnlocked();
-  requireInstalled(session);
   refuseFixedChanges(session, session.machines);
   refuseDroppedPools(session.loaded.cluster, session.state.record);
-  const leaving = session.state.record.machines.filter(
-    (old) => !session.machines.some(({ name }) => name === old.name),
-  );
+  const leaving = notAmong(session.state.record.machines, session.machines);
   if (leaving.length === 0) return;
   throw new BadInput("recover.pending-removal", `${leaving.map(({ name }) => name).join(", ")} left the file`, {
     fix: "Put it back for the recovery, and remove it afterwards. Nothing was changed.",
   });
-}
-
-function noController(names: readonly string[]): BootkeelError {
-  return new BootkeelError(
-    "recover.no-controller",
-    `no control-plane node answers as this cluster's: ${names.join(", ")}`,
-    {
-      fix: "`bootkeel status` says why, and `bootkeel apply` starts those that are stopped. If they are lost, give --from a backup.",
-    },
-  );
 }

@@ -9,7 +9,7 @@ import { STATE_COPY_PATH } from "../../engine/machine/install-manifest.ts";
 import type { MachineFacts } from "../../engine/observed.ts";
 import { fixedQemuSettings } from "../../platforms/qemu/vm.ts";
 import { compareVersions } from "../../release/table.ts";
-import type { Session } from "./types.ts";
+import type { ConfirmOptions, Session } from "./types.ts";
 
 export function throwAll(code: string, summary: string, errors: readonly BootkeelError[]): void {
   if (errors.length > 1) throw new ErrorList(code, `${errors.length} ${summary}`, errors);
@@ -126,18 +126,10 @@ export function identityProblem({ state }: Session, machine: Machine, facts: Mac
 }
 
 export async function confirmed<Shown extends unknown[]>(
-  confirm: ((...shown: Shown) => Promise<boolean> | boolean) | undefined,
+  confirm: ConfirmOptions<Shown>["confirm"],
   ...shown: Shown
 ): Promise<void> {
   if (confirm && !(await confirm(...shown))) throw new BootkeelError("declined", "nothing was changed");
-}
-
-/** For commands that look after a cluster, and cannot make one. */
-export function requireInstalled({ state }: Session): void {
-  if (state.record.installed) return;
-  throw new BootkeelError("cluster.not-installed", `the install of ${state.name} has not finished`, {
-    fix: "Finish it with `bootkeel apply`, or start again with `bootkeel destroy`.",
-  });
 }
 
 /** A machine goes only if it or its pool is `allowed` by name, or its pool shrinks. `verb` reads like "applying would remove". */

@@ -68,9 +68,5 @@ export async function withLock<T>(
     typeof purpose === "string" ? { command: purpose } : purpose,
     current,
   );
-  try {
-    return await work(lock);
-  } finally {
-    await lock.release();
-  }
+  return work(lock).finally(() => lock.release());
 }

@@ -2,6 +2,7 @@ import { setMaxListeners } from "node:events";
 import { join, resolve } from "node:path";
 import { BadInput, BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
+import { among, notAmong } from "../../base/named.ts";
 import { declaredMachines } from "../../config/expand.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
 import { controllersOf, type Machine } from "../../config/machine.ts";
@@ -19,6 +20,7 @@ import { pointerFor } from "../join/pointer.ts";
 import { withRoomFor } from "../join/pools.ts";
 import { catchUp, isStale } from "../state/catch-up.ts";
 import { isDisposable, withRecoveryKey } from "../state/recovery.ts";
+import { checkClaimNames } from "../volumes/guard.ts";
 import type { CommonOptions, Session } from "./types.ts";
 
 export interface SessionNeeds {
@@ -26,6 +28,8 @@ export interface SessionNeeds {
   readonly release?: boolean;
   /** The cluster must have a state folder. */
   readonly state?: boolean;
+  /** The command looks after a cluster, and cannot make one. */
+  readonly installed?: boolean;
   /** It is an `apply`, which gives a cluster its recovery key. */
   readonly recoveryKey?: boolean;
   /** It is a rotation, and so needs no reminder of one. */
@@ -51,6 +55,7 @@ export async function withSession<T>(
   work: (session: Session) => Promise<T>,
 ): Promise<T> {
   const { drivers } = loaded;
+  checkClaimNames(options.allowVolumeLoss);
   const task = taskOf(options);
   const values = readUserValues(loaded);
   const stateDirectory = stateDirectoryOf(loaded, options);
@@ -61,15 +66,8 @@ export async function withSession<T>(
   const { origin } = needs.release ? await releases.resolve(undefined, task) : releases.describe();
   const pointer: PlatformContext["pointer"] = (subject, more) =>
     state.pki && state.unlocked ? pointerFor({ loaded, state, machines }, state.pki, subject, more) : undefined;
-  const context = {
-    pointer,
-    loaded,
-    values,
-    clusterId: state.clusterId,
-    stateDirectory,
-    locked: options.locked,
-    origin,
-  };
+  const { locked, allowVolumeLoss } = options;
+  const context = { pointer, loaded, values, clusterId: state.clusterId, stateDirectory, locked, origin };
   const infrastructure = openInfrastructure(context, drivers?.tofu);
   const platform = platformFor(context, infrastructure);
   const machines: readonly Machine[] = platform.place(declaredMachines(loaded.cluster), state.record.machines);
@@ -94,6 +92,7 @@ export async function withSession<T>(
     drivers,
     machines,
     task,
+    allowVolumeLoss,
   };
   try {
     task.signal.throwIfAborted();
@@ -127,9 +126,13 @@ export function pkiOf({ state }: Session): Pki {
 }
 
 /** The file's machines, and those that have left it but may still hold the cluster. */
-export function knownMachines({ machines, state }: Session): Machine[] {
-  const names = new Set(machines.map(({ name }) => name));
-  return [...machines, ...state.record.machines.filter(({ name }) => !names.has(name))];
+export function knownMachines(session: Session): Machine[] {
+  return [...session.machines, ...notAmong(session.state.record.machines, session.machines)];
+}
+
+/** The file's machines that the cluster already has. */
+export function memberMachines({ machines, state }: Session): Machine[] {
+  return among(machines, state.record.machines);
 }
 
 export function machineNamed(session: Session, name: string): Machine {
@@ -151,7 +154,12 @@ async function openState(loaded: LoadedCluster, directory: string, needs: Sessio
       fix: "A cluster cannot be renamed. Put its name back, or give --state another folder.",
     });
   }
-  if (state || !needs.state) return state ?? StateFolder.create(directory, name);
+  if (state && needs.installed && !state.record.installed) {
+    throw new BootkeelError("cluster.not-installed", `the install of ${name} has not finished`, {
+      fix: "Finish it with `bootkeel apply`, or start again with `bootkeel destroy`.",
+    });
+  }
+  if (state || !(needs.state || needs.installed)) return state ?? StateFolder.create(directory, name);
   throw new BootkeelError("state.missing", `there is no state for the cluster ${name}`, {
     where: directory,
     fix: "Make the cluster with `bootkeel apply`. If it exists, name its folder with --state, or run `bootkeel state rebuild`.",

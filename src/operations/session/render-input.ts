@@ -1,4 +1,4 @@
-import { agentCode, operatorCode } from "../../base/assets.ts";
+import { bundledCode } from "../../base/assets.ts";
 import { joinPoolsOf, placesOf, usesTokens } from "../../config/boot.ts";
 import type { Machine } from "../../config/machine.ts";
 import { allocatePodRanges, type PodRanges } from "../../engine/planner/pod-ranges.ts";
@@ -63,8 +63,8 @@ export async function renderInputFor(
     linkMtu: parts.linkMtu ?? state.record.linkMtu ?? ETHERNET_MTU,
     sharesKernel: parts.sharesKernel ?? state.record.sharesKernel ?? platform.sharesKernel,
     lockText: releases.lockText(),
-    agentCode: await agentCode(),
+    agentCode: await bundledCode("agent.js"),
     boot: await bootInputFor({ loaded, values, state }, machines),
   };
-  return cluster.operator ? withOperatorInput(input, await operatorCode()) : input;
+  return cluster.operator ? withOperatorInput(input, await bundledCode("operator.js")) : input;
 }

@@ -5,6 +5,7 @@ import type { WorkstationRun } from "../../engine/actions/context.ts";
 import type { Execute } from "../../engine/actions/index.ts";
 import type { preflight } from "../../engine/preflight/index.ts";
 import type { Connections, Transport } from "../../engine/run/connections.ts";
+import type { Plan } from "../../engine/step.ts";
 import type { Infrastructure, Tofu } from "../../platforms/cloud/infrastructure.ts";
 import type { Platform } from "../../platforms/platform.ts";
 import type { openReleases, Releases } from "../../release/open.ts";
@@ -16,12 +17,20 @@ export interface CommonOptions {
   readonly stateDirectory?: string;
   /** Forbids any change to the lock file. */
   readonly locked?: boolean;
+  /** The claims that may lose their data, as `NAMESPACE/NAME`. */
+  readonly allowVolumeLoss?: readonly string[];
   readonly signal?: AbortSignal;
   readonly onEvent?: (event: ProgressEvent) => void;
 }
 
+/** For an operation that asks before it acts. */
+export interface ConfirmOptions<Shown extends unknown[] = [plan: Plan]> extends CommonOptions {
+  /** Is shown what will happen, and says whether to go on. Without it, the work goes ahead. */
+  readonly confirm?: (...shown: Shown) => Promise<boolean> | boolean;
+}
+
 /** One cluster, opened for one operation. */
-export interface Session {
+export interface Session extends Pick<CommonOptions, "allowVolumeLoss"> {
   readonly loaded: LoadedCluster;
   readonly values: UserValues;
   /** At generation 0, and on no disk, if there was no state folder. */
@@ -35,8 +44,6 @@ export interface Session {
   /** The file's machines, with their addresses. */
   readonly machines: readonly Machine[];
   readonly task: Task;
-  /** The claims whose data the user has given up, as `NAMESPACE/NAME`. */
-  readonly allowVolumeLoss?: readonly string[];
 }
 
 /** A simulation's own ways to whatever lies beyond this computer. They come with its cluster, so no call can go without. */

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { clusterOf } from "../../../test/harness/cluster-file.ts";
 import { findingText } from "../../engine/health/finding.ts";
+import type { MemberStatus } from "../../etcd/members.ts";
 import { problemsOf, type Seen, warningsOf } from "./concerns.ts";
-import type { MemberStatus } from "./etcd.ts";
 import type { MachineStatus } from "./machine.ts";
 
 const now = new Date("2030-06-01T12:00:00Z");

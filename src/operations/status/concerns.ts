@@ -1,9 +1,9 @@
 import { durationMs } from "../../base/duration.ts";
 import type { Cluster } from "../../config/cluster.ts";
 import type { Finding } from "../../engine/health/finding.ts";
+import type { MemberStatus } from "../../etcd/members.ts";
 import { etcdProblems } from "../../etcd/problems.ts";
 import { bootProblem } from "../join/status.ts";
-import type { MemberStatus } from "./etcd.ts";
 import type { MachineStatus } from "./machine.ts";
 
 export interface Seen {

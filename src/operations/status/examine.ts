@@ -5,12 +5,12 @@ import type { Finding } from "../../engine/health/finding.ts";
 import { isHeld } from "../../engine/lock/lock.ts";
 import { FAN_OUT, observeMachines } from "../../engine/observe/index.ts";
 import { factsOf, type ObservedMachine } from "../../engine/observed.ts";
+import { memberStatuses } from "../../etcd/members.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { conditionOf, isReady, type Node } from "../../kube/types.ts";
 import { bootStages, poolInstances } from "../join/status.ts";
 import type { Session } from "../session/types.ts";
 import { problemsOf, type Seen } from "./concerns.ts";
-import { etcdMembers } from "./etcd.ts";
 import { detailsOf, type MachineStatus } from "./machine.ts";
 
 export interface Examination {
@@ -43,7 +43,7 @@ export async function examine(
   const asked = askApiServers(session, running("kube-apiserver"));
   const [described, etcd, { api, versions }, stages, functional] = await Promise.all([
     pLimit(FAN_OUT).map(all, (machine) => describe(session, machine, observation.machines[machine.name], missing)),
-    etcdMembers(connections, running("etcd")),
+    memberStatuses(running("etcd").map((machine) => connections.etcdAt(machine))),
     asked,
     bootStages(session, all, observation),
     asked.then(({ api }) =>

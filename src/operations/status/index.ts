@@ -5,6 +5,7 @@ import { findingText } from "../../engine/health/finding.ts";
 import { describeHolder, isHeld } from "../../engine/lock/lock.ts";
 import { factsOf, type ObservedMachine } from "../../engine/observed.ts";
 import { withUpdates } from "../../engine/operator/updates.ts";
+import type { MemberStatus } from "../../etcd/members.ts";
 import { CHECKPOINT_REVISION } from "../../render/self-hosting/names.ts";
 import { warnOfEndOfLife } from "../session/end-of-life.ts";
 import { identityProblem } from "../session/guards.ts";
@@ -12,7 +13,6 @@ import { knownMachines, withSession } from "../session/open.ts";
 import type { CommonOptions, Session } from "../session/types.ts";
 import { keyConcerns } from "../state/concerns.ts";
 import { lastBackupOf, warningsOf } from "./concerns.ts";
-import type { MemberStatus } from "./etcd.ts";
 import { examine } from "./examine.ts";
 import type { MachineStatus } from "./machine.ts";
 

@@ -1,5 +1,6 @@
 import { BadInput, BootkeelError } from "../../base/errors.ts";
-import { etcdMachinesOf, type Machine } from "../../config/machine.ts";
+import { among, notAmong } from "../../base/named.ts";
+import { controllersOf, etcdMachinesOf, type Machine } from "../../config/machine.ts";
 import { factsOf } from "../../engine/observed.ts";
 import type { Release } from "../../release/release.ts";
 import { compareVersions, minorOf } from "../../release/table.ts";
@@ -32,9 +33,7 @@ export async function nextRelease(session: Session, cluster: ObservedCluster, ho
   if (hold) return { release: await releases.resolve(upgradingTo ?? installed.kubernetes, task), later: [] };
 
   const servers = cluster.all.filter(({ role }) => role !== "worker");
-  const silent = servers.filter(
-    ({ name, role }) => role === "control-plane" && ![...cluster.serving.keys()].some((each) => each.name === name),
-  );
+  const silent = notAmong(controllersOf(servers), [...cluster.serving.keys()]);
   // An API server that does not answer may already be on the version that an interrupted upgrade was going to.
   const mayHaveMoved = silent.length > 0 || (await etcdMayHaveMoved(session, cluster));
   const running = newest([installed.kubernetes, ...cluster.serving.values(), (mayHaveMoved && upgradingTo) || ""]);
@@ -59,9 +58,7 @@ export async function nextRelease(session: Session, cluster: ObservedCluster, ho
 
   const announce = (some: readonly Release[]): string[] => some.map(({ kubernetes }) => `upgrade to ${kubernetes}`);
   const [next = target, ...rest] = path;
-  const down = servers.filter(
-    ({ name }) => !factsOf(cluster, name) && session.machines.some((each) => each.name === name),
-  );
+  const down = among(servers, session.machines).filter(({ name }) => !factsOf(cluster, name));
   // An API that is down is first revived by whoever answers: no machine can be replaced without it.
   if (down.length > 0 && cluster.serving.size > 0) {
     const message = `an upgrade needs ${down.map(({ name }) => name).join(", ")} to answer`;

@@ -6,9 +6,9 @@ import type { Session } from "../session/types.ts";
 
 const CLAIM = /^[a-z0-9-]+\/[a-z0-9.-]+$/;
 
-export function allowingLoss(session: Session, claims: readonly string[] = []): Session {
+export function checkClaimNames(claims: readonly string[] = []): void {
   const malformed = claims.find((claim) => !CLAIM.test(claim));
-  if (malformed === undefined) return { ...session, allowVolumeLoss: claims };
+  if (malformed === undefined) return;
   throw new BadInput("usage.invalid", `--allow-volume-loss takes one claim, and "${malformed}" is none`, {
     fix: "Write it as NAMESPACE/NAME, and give the option once for each claim. `bootkeel plan` lists them.",
   });
@@ -63,12 +63,9 @@ export function refuseVolumeLoss(session: Session, { lostClaims = [] }: Plan): v
 function refuse({ allowVolumeLoss = [] }: Session, claims: readonly string[], evidence: readonly string[]): void {
   const refused = [...new Set(claims)].filter((claim) => !allowVolumeLoss.includes(claim));
   if (refused.length === 0) return;
+  const flags = refused.map((claim) => `--allow-volume-loss ${claim}`).join(" ");
   throw new BadInput("volumes.would-be-lost", `this would lose the data of ${refused.join(", ")}`, {
     evidence,
-    fix: `A local volume is on one machine's disk, and in no backup. Copy out what you need, then add ${lossFlags(refused)}.`,
+    fix: `A local volume is on one machine's disk, and in no backup. Copy out what you need, then add ${flags}.`,
   });
-}
-
-function lossFlags(claims: readonly string[]): string {
-  return claims.map((claim) => `--allow-volume-loss ${claim}`).join(" ");
 }
