@@ -2,6 +2,7 @@ import { toYaml } from "../base/yaml.ts";
 import { isProvisioned, type PlatformType, platformTraits } from "./platforms/index.ts";
 import type { CloudTraits } from "./platforms/traits.ts";
 import { DEFAULT_VERSION } from "./schema/file.ts";
+import { STARTING_VERSION } from "./versions.ts";
 
 export const SCHEMA_FILE = "bootkeel.schema.json";
 
@@ -25,6 +26,8 @@ const scalar = (text: string): string => toYaml(text).trimEnd();
 
 /** A commented cluster file. The lines that start with `#` and no space are settings, ready to be uncommented. */
 export function starterText(starter: Starter, example?: CloudTraits["starter"]): string {
+  // There the source may turn out to be `packages`, which has nothing newer.
+  const version = platformTraits(starter.platform).sharesKernel ? DEFAULT_VERSION : STARTING_VERSION;
   return `# yaml-language-server: $schema=./${SCHEMA_FILE}
 # For help on any key: bootkeel explain KEY
 apiVersion: bootkeel/v1
@@ -32,7 +35,7 @@ kind: Cluster
 name: ${scalar(starter.name)}
 
 kubernetes:
-  version: "${DEFAULT_VERSION}" # the patch release is pinned in ${starter.name}.lock at first use
+  version: "${version}" # the patch release is pinned in ${starter.name}.lock at first use
 
 ${platformTraits(starter.platform).starter(scalar(starter.user ?? "root"), example)}
 

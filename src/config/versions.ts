@@ -68,11 +68,14 @@ export const SERIES: Readonly<Record<string, Series>> = {
     upstream: { ...SHARED, etcd: "3.6.16", coredns: "1.14.2", pause: "3.10.2" },
   },
   "1.37": {
-    newest: "1.37.0",
+    newest: "1.37.3",
     endOfLife: "2027-10-28",
     upstream: { ...SHARED, etcd: "3.7.1", coredns: "1.14.7", pause: "3.10.2" },
   },
 };
+
+/** What `init` writes where the source is `upstream`. A file that names no version must keep the one that it had. */
+export const STARTING_VERSION = "1.36";
 
 /** What Debian 13 and conda-forge carry, for every Kubernetes version. `pause` is catatonit. */
 export const PACKAGED: Components = {
