@@ -16,7 +16,7 @@ const MAX_BYTES = 2 * 1024 * 1024;
 const COMMANDS = {
   "system.txt": "uname -a; cat /etc/os-release; date; uptime; free -m; cat /proc/swaps; df -hl; df -il",
   "units.txt": `systemctl --failed --no-pager; systemctl status --no-pager -n 0 ${Object.values(UNITS).join(" ")}`,
-  "network.txt": "ip -d addr; ip route; ip -6 route; ip neigh; ss -lntup; cat /etc/resolv.conf /etc/hosts",
+  "network.txt": "ip addr; ip route; ip -6 route; ip neigh; ss -lntup; cat /etc/resolv.conf /etc/hosts; ip -d link",
   "nftables.txt": "nft list ruleset",
   "mounts.txt": "cat /proc/self/mountinfo",
   "containerd.txt": `${FIND_CTR}; for what in images containers tasks; do timeout 3 "$ctr" -n k8s.io $what list; done`,
