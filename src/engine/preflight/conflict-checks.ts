@@ -60,10 +60,9 @@ const existingContainerd: Check = function* (facts, { cluster, release }) {
   const refusal = (problem: string, fix: string) =>
     ({ check: "containerd", problem: `its containerd ${problem}`, fix }) as const;
   const version = /\bv?(\d+\.\d+\.\d+)/.exec(linesOf(facts, "containerd")[1] ?? "")?.[1];
-  if (version && version.localeCompare("1.7", "en", { numeric: true }) < 0) {
-    yield refusal(`is ${version}, older than 1.7`, "Upgrade it, or uninstall it and let Bootkeel bring its own.");
-  } else if (version?.startsWith("1.") && compareVersions(release.kubernetes, "1.36.0") >= 0) {
-    const problem = `is ${version}, and Kubernetes ${release.kubernetes} needs containerd 2`;
+  const oldest = compareVersions(release.kubernetes, "1.36") < 0 ? "1.7" : "2.0";
+  if (version && compareVersions(version, oldest) < 0) {
+    const problem = `is ${version}, and Kubernetes ${release.kubernetes} needs ${oldest} or later`;
     yield refusal(problem, "Upgrade it, or uninstall it and let Bootkeel bring its own.");
   }
   if (/\bcri\b/.test(settingOf(facts, /^disabled_plugins$/))) {

@@ -69,9 +69,6 @@ export async function askFacts(host: Host, machine: Machine, script: string, tas
   return { machine, sections: parseSections(output), asked, answered: Date.now() };
 }
 
-/** All that is asked of a machine that is already in the cluster. */
-export const IDENTITY_SCRIPT: string = identity;
-
 const TOOLS = ["tar", "sha256sum", "ip", "bridge", "nft", "mount", "bash", "timeout", "flock"];
 
 /** Reads, and changes nothing. */

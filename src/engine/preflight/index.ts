@@ -7,8 +7,9 @@ import type { Host } from "../../host/host.ts";
 import type { Release } from "../../release/release.ts";
 import { ETHERNET_MTU } from "../../render/context.ts";
 import { CONFLICT_CHECKS } from "./conflict-checks.ts";
-import { addressesOf, askFacts, type Facts, factsScript, IDENTITY_SCRIPT, linesOf, mtusOf } from "./facts.ts";
+import { addressesOf, askFacts, type Facts, factsScript, linesOf, mtusOf } from "./facts.ts";
 import { CHECK_NAMES, type Expectations, type Finding } from "./finding.ts";
+import identity from "./identity.sh?raw";
 import { duplicates, NETWORK_CHECKS } from "./network-checks.ts";
 import { NFTABLES_CHECKS } from "./nftables-checks.ts";
 import { type Probe, probeScript, probesFor } from "./probes.ts";
@@ -55,7 +56,7 @@ export async function preflight(input: PreflightInput, task: Task): Promise<{ li
   throw new ErrorList("preflight.failed", `preflight found ${count}, and no machine was changed`, errors);
 }
 
-export function judge(facts: Facts, expected: Expectations): Finding[] {
+function judge(facts: Facts, expected: Expectations): Finding[] {
   return [...SYSTEM_CHECKS, ...CONFLICT_CHECKS, ...NETWORK_CHECKS, ...NFTABLES_CHECKS]
     .flatMap((check) => [...check(facts, expected)])
     .map((finding) => ({ ...finding, machine: facts.machine }));
@@ -68,22 +69,17 @@ async function askAll(
 ): Promise<{ fresh: Facts[]; known: Facts[]; failures: BootkeelError[] }> {
   const freshNames = new Set(input.fresh.map(({ name }) => name));
   const failures: BootkeelError[] = [];
-  const answers = await pLimit(AT_ONCE).map(input.machines, async (machine): Promise<Facts[]> => {
+  const answers = await pLimit(AT_ONCE).map(input.machines, (machine): Promise<Facts | []> => {
     const host = input.hostOf(machine);
     if (!freshNames.has(machine.name)) {
       const signal = AbortSignal.any([task.signal, AbortSignal.timeout(MEMBER_PATIENCE_MS)]);
-      return askFacts(host, machine, IDENTITY_SCRIPT, { ...task, signal }).then(
-        (facts) => [facts],
-        () => [],
-      );
+      return askFacts(host, machine, identity, { ...task, signal }).catch(() => []);
     }
-    try {
-      return [await askFacts(host, machine, factsScript(expected, machine), task)];
-    } catch (error) {
+    return askFacts(host, machine, factsScript(expected, machine), task).catch((error: unknown) => {
       if (!(error instanceof BootkeelError)) throw error;
       failures.push(error);
       return [];
-    }
+    });
   });
   task.signal.throwIfAborted();
   const isFresh = ({ machine }: Facts): boolean => freshNames.has(machine.name);
@@ -109,9 +105,8 @@ function usefulProbes(expected: Expectations, fresh: readonly Facts[], known: re
 }
 
 async function probeAll(input: PreflightInput, probes: readonly Probe[], mtu: number, task: Task): Promise<Outcome[]> {
-  const bySource = new Map<Machine, Probe[]>(probes.map(({ from }) => [from, []]));
-  for (const probe of probes) bySource.get(probe.from)?.push(probe);
-  const outcomes = await pLimit(AT_ONCE).map(bySource, async ([machine, own]) => {
+  const outcomes = await pLimit(AT_ONCE).map(new Set(probes.map(({ from }) => from)), async (machine) => {
+    const own = probes.filter(({ from }) => from === machine);
     const { stdout } = await input.hostOf(machine).run(probeScript(own, mtu), { signal: task.signal });
     return parseOutcomes(own, stdout);
   });

@@ -7,6 +7,7 @@ import type { Host } from "../../host/host.ts";
 import { preflight } from "./index.ts";
 import { NFTABLES_CHECKS } from "./nftables-checks.ts";
 import { probesFor } from "./probes.ts";
+import { SYSTEM_CHECKS } from "./system-checks.ts";
 
 type Sections = Readonly<Record<string, string>>;
 
@@ -146,6 +147,30 @@ test("an existing containerd is used only if it runs, serves CRI and uses system
   expect(await refusals("SystemdCgroup = true", "")).toBe(1);
   expect(await refusals("SystemdCgroup = false")).toBe(1);
   expect(await refusals('disabled_plugins = ["cri"]\nSystemdCgroup = true')).toBe(1);
+});
+
+test("an existing containerd must be as new as the version of Kubernetes needs", async () => {
+  const refusals = async (version: string, kubernetes: string): Promise<string[]> => {
+    const containerd = `/usr/bin/containerd\ncontainerd github.com/containerd/containerd v${version} abc`;
+    const machines = [{ ...controller(1), containerd: { use: "existing" } }];
+    const facts = { active: "containerd", containerd, "containerd-config": "SystemdCgroup = true" };
+    return (await run(facts, { machines, kubernetes: { version: kubernetes } })).codes;
+  };
+  expect([await refusals("1.7.24", "1.35"), await refusals("2.1.9", "1.36")]).toEqual([[], []]);
+  for (const codes of [await refusals("1.6.20", "1.35"), await refusals("1.7.24", "1.36")]) {
+    expect(codes).toEqual(["preflight.containerd"]);
+  }
+});
+
+test("the package that a cloud image lacks for a kernel module is named", async () => {
+  const input = await renderInput({ machines: [controller(1)] });
+  const machine = input.machines[0] as Machine;
+  const said = Object.entries({ ...soundFacts(machine), "missing-modules": "br_netfilter" });
+  const sections = new Map(said.map(([name, text]) => [name, text.split("\n")]));
+  const facts = { machine, sections, asked: Date.now(), answered: Date.now() };
+  expect(SYSTEM_CHECKS.flatMap((check) => [...check(facts, { ...input, etcdMembers: new Set() })])).toMatchObject([
+    { fix: expect.stringContaining("kernel-modules-extra-$(uname -r)") },
+  ]);
 });
 
 test("probes grow with the machines, and one new worker is probed alone", async () => {

@@ -36,7 +36,7 @@ const system: Check = function* (facts) {
   if (!["x86_64", "aarch64", "arm64"].includes(architecture)) {
     yield { check: "architecture", problem: `its processor is ${architecture}`, fix: "Use an amd64 or arm64 machine." };
   }
-  if (kernel.localeCompare("5.13", "en", { numeric: true }) < 0) {
+  if (compareVersions(kernel, "5.13") < 0) {
     const problem = `its kernel is ${kernel}, and kube-proxy's nftables mode needs 5.13 or later`;
     yield { check: "kernel", problem, fix: "Boot a newer kernel." };
   }

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer, type RequestListener, type ServerResponse } from "node:http";
 import { createServer as createTlsServer } from "node:https";
-import { connect } from "node:net";
+import net, { connect } from "node:net";
 import { join } from "node:path";
 import { beforeEach, expect, onTestFinished, test, vi } from "vitest";
 import { clusterOf } from "../../../test/harness/cluster-file.ts";
@@ -17,7 +17,7 @@ import { Secret } from "../../base/secret.ts";
 import { issueLeaf } from "../../pki/issue.ts";
 import { cachePath } from "../cache.ts";
 import { download } from "./download.ts";
-import { credentialsIn, documentOf, followed, openHttp } from "./http.ts";
+import { credentialsIn, dispatcherFor, documentOf, followed, openHttp } from "./http.ts";
 import { authorizationFor, parseChallenge } from "./registry-auth.ts";
 import { openRepository } from "./repository.ts";
 
@@ -156,4 +156,12 @@ test("a challenge's values may hold commas", () => {
 
 test("a bare % in a URL's password stands for itself", () => {
   expect(credentialsIn(new URL("http://me:100%sure%40@proxy.example.test"))).toBe(`Basic ${btoa("me:100%sure@")}`);
+});
+
+test("each address of a host gets seconds to answer, not Node's 250 ms", async () => {
+  const host = await serve((_, response) => response.end());
+  const dial = vi.spyOn(net, "connect");
+  onTestFinished(() => dial.mockRestore());
+  await dispatcherFor(undefined, []).request({ origin: `http://${host}`, path: "/", method: "GET" });
+  expect(dial.mock.calls[0]?.[0]).toMatchObject({ autoSelectFamilyAttemptTimeout: 2500 });
 });

@@ -11,18 +11,21 @@ runtime_file() {
   printf '%s\n' "$@" >"$target"
 }
 
-protect_links() {
+# unmanage NAME NETWORKD_SETTING PATTERN...
+unmanage() {
+  name=$1 setting=$2 stem=/run/systemd/network/05-$1
+  shift 2
   if systemctl -q is-active NetworkManager &&
-    runtime_file /run/NetworkManager/conf.d/bootkeel.conf '[keyfile]' 'unmanaged-devices+=interface-name:bootkeel*'; then
+    runtime_file "/run/NetworkManager/conf.d/$name.conf" '[keyfile]' "unmanaged-devices+=$(printf 'interface-name:%s;' "$@")"; then
     systemctl reload NetworkManager
   fi
-  runtime_file /run/systemd/network/05-bootkeel.link '[Match]' 'OriginalName=bootkeel*' '[Link]' 'MACAddressPolicy=none' || true
+  runtime_file "$stem.link" '[Match]' "OriginalName=$*" '[Link]' 'MACAddressPolicy=none' || true
   [ -e /run/systemd/netif/state ] || return 0
-  runtime_file /run/systemd/networkd.conf.d/bootkeel.conf '[Network]' 'ManageForeignRoutes=no' || true
-  if runtime_file /run/systemd/network/05-bootkeel.network '[Match]' 'Name=bootkeel*' '[Link]' 'Unmanaged=yes'; then
-    networkctl reload || true
-  fi
+  runtime_file "/run/systemd/networkd.conf.d/$name.conf" '[Network]' "$setting" || true
+  if runtime_file "$stem.network" '[Match]' "Name=$*" '[Link]' 'Unmanaged=yes'; then networkctl reload || true; fi
 }
+
+protect_links() { unmanage bootkeel ManageForeignRoutes=no 'bootkeel*'; }
 
 # delete_links PATTERN...
 delete_links() {
@@ -39,13 +42,5 @@ make_way_for_provider() {
   [ -n "${provider_config?}" ] || return 0
   on_undo network rm -f "/etc/cni/net.d/$provider_config"
   on_undo network delete_links ${provider_links?}
-  if systemctl -q is-active NetworkManager && runtime_file /run/NetworkManager/conf.d/bootkeel-provider.conf '[keyfile]' \
-    "unmanaged-devices+=$(printf 'interface-name:%s;' $provider_links)"; then
-    systemctl reload NetworkManager
-  fi
-  stem=/run/systemd/network/05-bootkeel-provider
-  runtime_file $stem.link '[Match]' "OriginalName=$provider_links" '[Link]' 'MACAddressPolicy=none' || true
-  [ -e /run/systemd/netif/state ] || return 0
-  runtime_file /run/systemd/networkd.conf.d/bootkeel-provider.conf '[Network]' 'ManageForeignRoutingPolicyRules=no' || true
-  if runtime_file $stem.network '[Match]' "Name=$provider_links" '[Link]' 'Unmanaged=yes'; then networkctl reload || true; fi
+  unmanage bootkeel-provider ManageForeignRoutingPolicyRules=no $provider_links
 }
