@@ -1,9 +1,10 @@
-import { type CaName, type Cluster, listOf } from "../config/cluster.ts";
+import { type Cluster, listOf } from "../config/cluster.ts";
 import { controllersOf, etcdMachinesOf, type Machine } from "../config/machine.ts";
 import { splitHostPort } from "../net/address.ts";
 import { nthAddress } from "../net/cidr.ts";
 import type { LeafRequest } from "../pki/credentials.ts";
 import { addonLeaves } from "./addons/index.ts";
+import { clientLeaf, serverLeaf } from "./components/component.ts";
 import { configServerLeaves } from "./join/role.ts";
 
 /** The users and groups that certificates name and RBAC binds. */
@@ -31,15 +32,15 @@ export function leafRequests(input: {
   const { cluster, machines, adminUser } = input;
   const members = etcdMachinesOf(cluster, machines);
   return [
-    client("admin", "kubernetes", adminUser),
-    client("installer", "kubernetes", SUBJECTS.installer),
-    ...(members.length > 0 ? [client("etcd-healthcheck-client", "etcd", "kube-etcd-healthcheck-client")] : []),
+    clientLeaf("admin", "kubernetes", adminUser),
+    clientLeaf("installer", "kubernetes", SUBJECTS.installer),
+    ...(members.length > 0 ? [clientLeaf("etcd-healthcheck-client", "etcd", "kube-etcd-healthcheck-client")] : []),
     ...members.flatMap(etcdLeaves),
     ...addonLeaves(cluster, machines),
     ...controllersOf(machines).flatMap((machine) => controllerLeaves(cluster, machine)),
     ...machines.flatMap(({ name }) => [
-      client(`kubelet/${name}`, "kubernetes", `system:node:${name}`, "system:nodes"),
-      client(`agent/${name}`, "kubernetes", agentUser(name), SUBJECTS.agents),
+      clientLeaf(`kubelet/${name}`, "kubernetes", `system:node:${name}`, "system:nodes"),
+      clientLeaf(`agent/${name}`, "kubernetes", agentUser(name), SUBJECTS.agents),
     ]),
   ];
 }
@@ -47,7 +48,7 @@ export function leafRequests(input: {
 function etcdLeaves({ name, addresses }: Machine): LeafRequest[] {
   // The server's certificate is also a client's, to etcd's own JSON gateway.
   return ["etcd-server", "etcd-peer"].map((what) => ({
-    ...server(`${what}/${name}`, "etcd", name, [name, ...addresses, ...LOOPBACK]),
+    ...serverLeaf(`${what}/${name}`, "etcd", name, [name, ...addresses, ...LOOPBACK]),
     usages: ["server", "client"],
   }));
 }
@@ -55,16 +56,18 @@ function etcdLeaves({ name, addresses }: Machine): LeafRequest[] {
 function controllerLeaves(cluster: Cluster, machine: Machine): LeafRequest[] {
   const { name } = machine;
   return [
-    server(`apiserver/${name}`, "kubernetes", "kube-apiserver", apiNames(cluster, machine)),
-    client(`apiserver-kubelet-client/${name}`, "kubernetes", SUBJECTS.kubeletClient),
-    ...(cluster.etcd.external ? [] : [client(`apiserver-etcd-client/${name}`, "etcd", "kube-apiserver-etcd-client")]),
-    client(`front-proxy-client/${name}`, "front-proxy", SUBJECTS.frontProxy),
+    serverLeaf(`apiserver/${name}`, "kubernetes", "kube-apiserver", apiNames(cluster, machine)),
+    clientLeaf(`apiserver-kubelet-client/${name}`, "kubernetes", SUBJECTS.kubeletClient),
+    ...(cluster.etcd.external
+      ? []
+      : [clientLeaf(`apiserver-etcd-client/${name}`, "etcd", "kube-apiserver-etcd-client")]),
+    clientLeaf(`front-proxy-client/${name}`, "front-proxy", SUBJECTS.frontProxy),
     ...["controller-manager", "scheduler"].flatMap((what) => [
-      client(`${what}/${name}`, "kubernetes", `system:kube-${what}`),
-      server(`${what}-serving/${name}`, "service-serving", `kube-${what}`, [...machine.addresses, ...LOOPBACK]),
+      clientLeaf(`${what}/${name}`, "kubernetes", `system:kube-${what}`),
+      serverLeaf(`${what}-serving/${name}`, "service-serving", `kube-${what}`, [...machine.addresses, ...LOOPBACK]),
     ]),
-    client(`approver/${name}`, "kubernetes", SUBJECTS.approver),
-    client(`nodes/${name}`, "kubernetes", SUBJECTS.nodes),
+    clientLeaf(`approver/${name}`, "kubernetes", SUBJECTS.approver),
+    clientLeaf(`nodes/${name}`, "kubernetes", SUBJECTS.nodes),
     ...configServerLeaves(cluster, machine),
   ];
 }
@@ -84,12 +87,4 @@ function apiNames({ controlPlane, network }: Cluster, machine: Machine): string[
     `kubernetes.default.svc.${network.clusterDomain}`,
     ...listOf(network.serviceCIDR).map((range) => nthAddress(range, 1)),
   ];
-}
-
-function client(id: string, ca: CaName, commonName: string, group?: string): LeafRequest {
-  return { id, ca, commonName, ...(group && { organizations: [group] }), usages: ["client"] };
-}
-
-function server(id: string, ca: CaName, commonName: string, names: readonly string[]): LeafRequest {
-  return { id, ca, commonName, names: [...new Set(names)], usages: ["server"] };
 }

@@ -6,6 +6,7 @@ import { osOf, usesIgnition } from "../config/os.ts";
 import { platformTraits } from "../config/platforms/index.ts";
 import { drainLimits } from "../kube/drain/limits.ts";
 import type { KubeObject } from "../kube/objects.ts";
+import { rule } from "./addons/parts.ts";
 import type { RebootSettings } from "./agent-config.ts";
 import { requestTimeoutMs } from "./components/etcd-timeout.ts";
 import type { Context } from "./context.ts";
@@ -39,18 +40,13 @@ export function osUpdateObjects(context: Context): KubeObject[] {
   return [
     systemObject("coordination.k8s.io/v1", "Lease", REBOOT_LEASE, {}),
     ...systemGrant("bootkeel:reboots", agents, [
-      {
-        apiGroups: ["coordination.k8s.io"],
-        resources: ["leases"],
-        resourceNames: [REBOOT_LEASE],
-        verbs: ["get", "patch"],
-      },
+      rule("coordination.k8s.io", "leases", ["get", "patch"], [REBOOT_LEASE]),
     ]),
     ...clusterGrant("bootkeel:reboots", agents, [
-      { apiGroups: [""], resources: ["pods", "persistentvolumes"], verbs: ["list"] },
-      { apiGroups: [""], resources: ["pods/eviction"], verbs: ["create"] },
-      { apiGroups: [""], resources: ["replicationcontrollers"], verbs: ["get"] },
-      { apiGroups: ["apps"], resources: ["replicasets", "statefulsets"], verbs: ["get"] },
+      rule("", "pods persistentvolumes", ["list"]),
+      rule("", "pods/eviction", ["create"]),
+      rule("", "replicationcontrollers", ["get"]),
+      rule("apps", "replicasets statefulsets", ["get"]),
     ]),
   ];
 }

@@ -42,6 +42,3 @@ export interface BuiltinAddon extends Partial<AddonOptions> {
   /** Every object of the addon. `fetched` holds those of its manifests and chart, to be fitted to the cluster. */
   objects(context: AddonContext, fetched: readonly KubeObject[]): readonly KubeObject[];
 }
-
-/** The addons of one kind that a cluster file turns on. */
-export type AddonsOf = (cluster: Cluster) => readonly BuiltinAddon[];

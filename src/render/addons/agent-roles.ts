@@ -2,7 +2,7 @@ import { durationMs } from "../../base/duration.ts";
 import type { JsonObject } from "../../base/json.ts";
 import { controllersOf, type Machine } from "../../config/machine.ts";
 import type { LeafRequest } from "../../pki/credentials.ts";
-import { file, pairFiles } from "../components/component.ts";
+import { clientLeaf, filesOf, pairFiles } from "../components/component.ts";
 import { routerIdOf } from "../components/keepalived.ts";
 import type { Context } from "../context.ts";
 import type { MachineFile } from "../machine-config.ts";
@@ -49,22 +49,13 @@ export function roleUser(role: Role): JsonObject {
 
 export function roleLeaves(role: Role): (machines: readonly Machine[]) => LeafRequest[] {
   return (machines) =>
-    controllersOf(machines).map(({ name }) => ({
-      id: `${role}/${name}`,
-      ca: "kubernetes",
-      commonName: `bootkeel:${role}`,
-      usages: ["client"],
-    }));
+    controllersOf(machines).map(({ name }) => clientLeaf(`${role}/${name}`, "kubernetes", `bootkeel:${role}`));
 }
 
 export function addonRoles(context: Context, machine: Machine): { settings: AddonRoles; files: MachineFile[] } {
   const { cluster, credentials, release } = context;
-  const {
-    storage,
-    servingCertificates,
-    ingress,
-    loadBalancer: pool,
-  } = machine.role === "control-plane" ? cluster.addons : ({} as typeof cluster.addons);
+  if (machine.role !== "control-plane") return { settings: {}, files: [] };
+  const { storage, servingCertificates, ingress, loadBalancer: pool } = cluster.addons;
   const pathsOf = (name: string): PairPaths => pairAt(`${PATHS.agentPki}/${name}`);
   const identityFiles = (role: Role): MachineFile[] => pairFiles(credentials, `${role}/${machine.name}`, pathsOf(role));
   const volumes = storage && {
@@ -90,10 +81,8 @@ export function addonRoles(context: Context, machine: Machine): { settings: Addo
     ...(pool ? identityFiles("load-balancer") : []),
     ...(volumes ? identityFiles("volumes") : []),
     ...(ingress ? identityFiles("ingress") : []),
+    ...(serving ? identityFiles("serving") : []),
+    ...(serving ? filesOf(credentials.authority("service-serving").signer, serving.signer) : []),
   ];
-  if (serving) {
-    const { cert, key } = credentials.authority("service-serving").signer;
-    files.push(...identityFiles("serving"), file(serving.signer.cert, cert), file(serving.signer.key, key));
-  }
   return { settings: { volumes, serving, loadBalancer, ingress: ingress && { identity: pathsOf("ingress") } }, files };
 }

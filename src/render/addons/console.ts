@@ -1,16 +1,14 @@
-import type { Cluster } from "../../config/cluster.ts";
+import type { AddonSettings } from "../../config/cluster.ts";
 import { IMAGES } from "../../config/versions.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import type { BuiltinAddon } from "./addon.ts";
-import { labelsFor, part, workload } from "./parts.ts";
+import { part, service, workload } from "./parts.ts";
 
 const NAME = "headlamp";
 const PORT = 4466;
 
 /** Its account is granted nothing: people log in with a token, and can do what that token can. */
-export function webConsole({ addons }: Cluster): BuiltinAddon[] {
-  if (!addons.console) return [];
-  const { host, ...options } = addons.console;
+export function webConsole({ host }: AddonSettings["console"]): BuiltinAddon {
   const httpGet = { path: "/", port: PORT };
   const container = {
     image: IMAGES.console,
@@ -20,17 +18,20 @@ export function webConsole({ addons }: Cluster): BuiltinAddon[] {
     resources: { requests: { cpu: "20m", memory: "64Mi" } },
     readinessProbe: { httpGet, periodSeconds: 5 },
     livenessProbe: { httpGet, timeoutSeconds: 5, failureThreshold: 8 },
-    volumeMounts: [{ name: "tmp", mountPath: "/tmp" }],
   };
-  const ports = [{ name: "http", port: 80, targetPort: PORT, protocol: "TCP" }];
   const objects = [
     part("v1", "ServiceAccount", NAME),
-    part("v1", "Service", NAME, { spec: { selector: labelsFor(NAME), ports } }),
-    workload("Deployment", NAME, { container, pod: { volumes: [{ name: "tmp", emptyDir: {} }] } }),
+    service(NAME, [{ name: "http", port: 80, targetPort: PORT, protocol: "TCP" }]),
+    workload("Deployment", NAME, { container, volumes: { tmp: ["/tmp", { emptyDir: {} }] } }),
     ...(host ? [route(host)] : []),
   ];
-  const place = { namespace: "console", podSecurity: "restricted" } as const;
-  return [{ ...options, ...place, name: "console", after: ["ingress"], objects: () => objects }];
+  return {
+    name: "console",
+    namespace: "console",
+    podSecurity: "restricted",
+    after: ["ingress"],
+    objects: () => objects,
+  };
 }
 
 /** Over TLS only, since tokens pass through it. */

@@ -1,11 +1,11 @@
-import type { Cluster } from "../../config/cluster.ts";
+import type { AddonSettings, Cluster } from "../../config/cluster.ts";
 import type { Machine } from "../../config/machine.ts";
 import type { LeafRequest } from "../../pki/credentials.ts";
 import { cloudAddons } from "../cloud/index.ts";
 import { grafana } from "../monitoring/grafana.ts";
 import { prometheus } from "../monitoring/prometheus.ts";
 import { podNetwork } from "../networks/index.ts";
-import type { AddonsOf, BuiltinAddon } from "./addon.ts";
+import type { BuiltinAddon } from "./addon.ts";
 import { webConsole } from "./console.ts";
 import { ingress } from "./ingress.ts";
 import { loadBalancer } from "./load-balancer.ts";
@@ -14,23 +14,30 @@ import { roles } from "./roles.ts";
 import { servingCertificates } from "./serving-certificates.ts";
 import { storage } from "./storage.ts";
 
-const KINDS: readonly AddonsOf[] = [
-  // Each gives nothing unless the file turns it on.
-  podNetwork,
+type Key = Exclude<keyof AddonSettings, "custom">;
+
+/** By their keys under `addons`, in the order of applying. */
+const ADDONS: { readonly [Each in Key]: (settings: AddonSettings[Each], cluster: Cluster) => BuiltinAddon } = {
   roles,
   storage,
   servingCertificates,
   loadBalancer,
   ingress,
   metricsServer,
-  webConsole,
+  console: webConsole,
   prometheus,
   grafana,
-  cloudAddons,
-];
+};
 
 export function builtinAddons(cluster: Cluster): BuiltinAddon[] {
-  return KINDS.flatMap((addonsOf) => addonsOf(cluster));
+  const given: Partial<AddonSettings> = cluster.addons;
+  const turnedOn = <Each extends Key>(key: Each): BuiltinAddon[] => {
+    const settings = given[key];
+    if (!settings) return [];
+    const { patches, wait, prune } = settings;
+    return [{ patches, wait, prune, ...ADDONS[key](settings, cluster) }];
+  };
+  return [...podNetwork(cluster), ...(Object.keys(ADDONS) as Key[]).flatMap(turnedOn), ...cloudAddons(cluster)];
 }
 
 export function addonLeaves(cluster: Cluster, machines: readonly Machine[]): LeafRequest[] {

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { renderInput } from "../../../test/harness/render.ts";
 import { clusterFromObject } from "../../config/load.ts";
-import { ingress } from "./ingress.ts";
+import { builtinAddons } from "./index.ts";
 
 async function serviceOn(aws: Record<string, unknown> & { allow?: object }, expose = "auto"): Promise<unknown> {
   const addons = { ingress: { expose, gatewayAPI: false } };
@@ -13,7 +13,7 @@ async function serviceOn(aws: Record<string, unknown> & { allow?: object }, expo
   const machines = [{ name: "c1", role: "control-plane" }];
   const security = { serviceAccountIssuer: "https://issuer.example.test" };
   const file = { apiVersion: "bootkeel/v1", kind: "Cluster", name: "test", platform, machines, addons, security };
-  const [addon] = ingress(clusterFromObject(file, "/nonexistent").cluster);
+  const [addon] = builtinAddons(clusterFromObject(file, "/nonexistent").cluster);
   const objects = addon?.objects?.({ ...(await renderInput({ addons })), conceal: () => "key" } as never, []) ?? [];
   return objects.find(({ kind }) => kind === "Service")?.spec;
 }

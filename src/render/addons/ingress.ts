@@ -5,10 +5,11 @@ import type { AddonSettings, Cluster } from "../../config/cluster.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import { canonicalAddress } from "../../net/address.ts";
 import { ADDON_IMAGES } from "../../release/addons/catalogue.ts";
+import { serverLeaf } from "../components/component.ts";
 import type { AddonContext, BuiltinAddon } from "./addon.ts";
 import { roleLeaves, roleUser } from "./agent-roles.ts";
 import { INGRESS } from "./names.ts";
-import { account, binding, grant, labelsFor, part, publishedCa, READ, role, tlsSecret, workload } from "./parts.ts";
+import { account, grant, labelsFor, localGrant, part, publishedCa, READ, rule, tlsSecret, workload } from "./parts.ts";
 
 const { name: NAME, namespace: NAMESPACE } = INGRESS;
 const LEAF = "ingress";
@@ -17,16 +18,15 @@ const MOUNT = "/etc/traefik/default";
 const PORTS = { web: 80, websecure: 443 };
 const NODE_PORTS_FROM = 30000;
 const PING_PORT = 8080;
+const NETWORKING = "networking.k8s.io";
 const GATEWAY = "gateway.networking.k8s.io";
 /** The version that this Traefik is built against. */
 const GATEWAY_CRDS = "https://github.com/kubernetes-sigs/gateway-api/releases/download/v1.5.1/standard-install.yaml";
 
 type Exposure = Exclude<AddonSettings["ingress"]["expose"], "auto">;
 
-export function ingress(cluster: Cluster): BuiltinAddon[] {
-  const settings = cluster.addons.ingress;
-  if (!settings) return [];
-  const { domain = `apps.${cluster.name}.internal`, certificate, address, expose, gatewayAPI, ...options } = settings;
+export function ingress(settings: AddonSettings["ingress"], cluster: Cluster): BuiltinAddon {
+  const { domain = `apps.${cluster.name}.internal`, certificate, address, expose, gatewayAPI } = settings;
   const cloud = cloudOf(cluster);
   // The platform's own balancer leads to host ports, and one that a Service makes faces the internet.
   const balanced = cluster.addons.loadBalancer || (cloud?.controllerManager && !cloud.ingress && !cloud.private);
@@ -35,41 +35,32 @@ export function ingress(cluster: Cluster): BuiltinAddon[] {
   const exposure = expose === "auto" ? usual : expose;
   const servesGateways = ({ release }: AddonContext): boolean =>
     gatewayAPI === "auto" ? release.origin === "upstream" : gatewayAPI;
-  const leaf = {
-    id: LEAF,
-    ca: "ingress",
-    commonName: NAME,
-    names: [domain, `*.${domain}`],
-    usages: ["server"],
-  } as const;
-  return [
-    {
-      ...options,
-      name: "ingress",
-      namespace: NAMESPACE,
-      podSecurity: exposure === "hostPort" ? "privileged" : "restricted",
-      leaves: (machines) => [...(certificate ? [] : [leaf]), ...roleLeaves("ingress")(machines)],
-      manifests: (context) => (servesGateways(context) ? [{ url: GATEWAY_CRDS }] : []),
-      objects: (context, crds) => [
-        ...crds,
-        part("v1", "ServiceAccount", NAME),
-        ...grant("bootkeel:traefik", account(NAMESPACE, NAME), rules(servesGateways(context))),
-        ...agentRights(),
-        ...defaultCertificate(context, settings, exposure),
-        part(
-          "networking.k8s.io/v1",
-          "IngressClass",
-          NAME,
-          { spec: { controller: "traefik.io/ingress-controller" } },
-          { annotations: { "ingressclass.kubernetes.io/is-default-class": "true" } },
-        ),
-        service(exposure, clients),
-        ...(exposure === "loadBalancer" || address ? [] : [nodesService()]),
-        daemonSet(exposure, servesGateways(context), address),
-        ...(servesGateways(context) ? gateway() : []),
-      ],
-    },
-  ];
+  const leaf = serverLeaf(LEAF, "ingress", NAME, [domain, `*.${domain}`]);
+  return {
+    name: "ingress",
+    namespace: NAMESPACE,
+    podSecurity: exposure === "hostPort" ? "privileged" : "restricted",
+    leaves: (machines) => [...(certificate ? [] : [leaf]), ...roleLeaves("ingress")(machines)],
+    manifests: (context) => (servesGateways(context) ? [{ url: GATEWAY_CRDS }] : []),
+    objects: (context, crds) => [
+      ...crds,
+      part("v1", "ServiceAccount", NAME),
+      ...grant("bootkeel:traefik", account(NAMESPACE, NAME), rules(servesGateways(context))),
+      ...agentRights(),
+      ...defaultCertificate(context, settings, exposure),
+      part(
+        "networking.k8s.io/v1",
+        "IngressClass",
+        NAME,
+        { spec: { controller: "traefik.io/ingress-controller" } },
+        { annotations: { "ingressclass.kubernetes.io/is-default-class": "true" } },
+      ),
+      service(exposure, clients),
+      ...(exposure === "loadBalancer" || address ? [] : [nodesService()]),
+      daemonSet(exposure, servesGateways(context), address),
+      ...(servesGateways(context) ? gateway() : []),
+    ],
+  };
 }
 
 /** Traefik watches the folder, and so takes up a renewed certificate with no restart. */
@@ -97,15 +88,15 @@ function defaultCertificate(
 function rules(gateways: boolean): JsonObject[] {
   const routed = ["gatewayclasses", "gateways", "httproutes", "grpcroutes", "tlsroutes", "backendtlspolicies"];
   return [
-    { apiGroups: [""], resources: ["services", "secrets", "nodes"], verbs: READ },
-    { apiGroups: ["discovery.k8s.io"], resources: ["endpointslices"], verbs: READ },
-    { apiGroups: ["networking.k8s.io"], resources: ["ingresses", "ingressclasses"], verbs: READ },
-    { apiGroups: ["networking.k8s.io"], resources: ["ingresses/status"], verbs: ["update"] },
+    rule("", "services secrets nodes", READ),
+    rule("discovery.k8s.io", "endpointslices", READ),
+    rule(NETWORKING, "ingresses ingressclasses", READ),
+    rule(NETWORKING, "ingresses/status", ["update"]),
     ...(gateways
       ? [
-          { apiGroups: [""], resources: ["namespaces", "configmaps"], verbs: READ },
-          { apiGroups: [GATEWAY], resources: [...routed, "referencegrants"], verbs: READ },
-          { apiGroups: [GATEWAY], resources: routed.map((name) => `${name}/status`), verbs: ["update"] },
+          rule("", "namespaces configmaps", READ),
+          rule(GATEWAY, [...routed, "referencegrants"].join(" "), READ),
+          rule(GATEWAY, routed.map((name) => `${name}/status`).join(" "), ["update"]),
         ]
       : []),
   ];
@@ -114,15 +105,13 @@ function rules(gateways: boolean): JsonObject[] {
 /** For the agents' role that redirects hosts and lists the nodes. */
 function agentRights(): KubeObject[] {
   const [name, user] = ["bootkeel:ingress", roleUser("ingress")];
-  const ingresses = { apiGroups: ["networking.k8s.io"], resources: ["ingresses"] };
   return [
-    ...grant(name, user, [{ ...ingresses, verbs: READ }]),
-    role("Role", name, [
-      { ...ingresses, resourceNames: [INGRESS.redirect], verbs: ["create", "patch", "delete"] },
-      { apiGroups: [""], resources: ["pods", "services"], verbs: READ },
-      { apiGroups: [""], resources: ["services/status"], resourceNames: [INGRESS.nodesService], verbs: ["patch"] },
+    ...grant(name, user, [rule(NETWORKING, "ingresses", READ)]),
+    ...localGrant(name, NAMESPACE, user, [
+      rule(NETWORKING, "ingresses", ["create", "patch", "delete"], [INGRESS.redirect]),
+      rule("", "pods services", READ),
+      rule("", "services/status", ["patch"], [INGRESS.nodesService]),
     ]),
-    binding(name, { kind: "Role", name, namespace: NAMESPACE }, [user]),
   ];
 }
 
@@ -200,14 +189,11 @@ function daemonSet(exposure: Exposure, gateways: boolean, address: string | unde
     resources: { requests: { cpu: "50m", memory: "64Mi" } },
     readinessProbe: { httpGet, periodSeconds: 2, timeoutSeconds: 5 },
     livenessProbe: { httpGet, timeoutSeconds: 5, failureThreshold: 8 },
-    volumeMounts: [{ name: "default", mountPath: MOUNT, readOnly: true }],
   };
   return workload("DaemonSet", NAME, {
     container,
-    pod: {
-      priorityClassName: "system-cluster-critical",
-      volumes: [{ name: "default", secret: { secretName: CERTIFICATE } }],
-    },
+    pod: { priorityClassName: "system-cluster-critical" },
+    volumes: { default: [MOUNT, { secret: { secretName: CERTIFICATE } }] },
     // A Gateway's listeners must have the ports that Traefik itself listens on.
     security: { sysctls: [{ name: "net.ipv4.ip_unprivileged_port_start", value: "0" }] },
   });

@@ -1,5 +1,4 @@
 import { assignments } from "../../base/shell.ts";
-import type { Cluster } from "../../config/cluster.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import { literalWords } from "../pod.ts";
 import { PORTS } from "../ports.ts";
@@ -7,36 +6,32 @@ import type { AddonContext, BuiltinAddon } from "./addon.ts";
 import { roleLeaves, roleUser } from "./agent-roles.ts";
 import speaker from "./load-balancer-speaker.sh?raw";
 import { LOAD_BALANCER } from "./names.ts";
-import { binding, grant, labelsFor, part, READ, role } from "./parts.ts";
+import { grant, localGrant, READ, rule, workloadOf } from "./parts.ts";
 
 const RIGHTS = "bootkeel:load-balancer";
 /** Folders in the pod. Each has one file, `addresses`. */
 const SPEAKER_PATHS = { orders: "/orders", held: "/held", scratch: "/tmp" };
 
 /** keepalived on every node, and the rights of the agent's role that gives out addresses and tells each pod its own. */
-export function loadBalancer({ addons }: Cluster): BuiltinAddon[] {
-  if (!addons.loadBalancer) return [];
-  const { addresses: _, ...options } = addons.loadBalancer;
+export function loadBalancer(): BuiltinAddon {
   const { name, namespace } = LOAD_BALANCER;
   const user = roleUser("load-balancer");
   const objects = (context: AddonContext): KubeObject[] => [
     ...grant(RIGHTS, user, [
-      { apiGroups: [""], resources: ["services"], verbs: READ },
-      { apiGroups: [""], resources: ["services/status"], verbs: ["patch"] },
-      { apiGroups: [""], resources: ["events"], verbs: ["create"] },
-      { apiGroups: ["discovery.k8s.io"], resources: ["endpointslices"], verbs: READ },
+      rule("", "services", READ),
+      rule("", "services/status", ["patch"]),
+      rule("", "events", ["create"]),
+      rule("discovery.k8s.io", "endpointslices", READ),
     ]),
-    role("Role", RIGHTS, [{ apiGroups: [""], resources: ["pods"], verbs: [...READ, "patch"] }]),
-    binding(RIGHTS, { kind: "Role", name: RIGHTS, namespace }, [user]),
+    ...localGrant(RIGHTS, namespace, user, [rule("", "pods", [...READ, "patch"])]),
     daemonSet(context),
   ];
-  return [{ ...options, name, namespace, podSecurity: "privileged", leaves: roleLeaves("load-balancer"), objects }];
+  return { name, namespace, podSecurity: "privileged", leaves: roleLeaves("load-balancer"), objects };
 }
 
 function daemonSet({ release }: AddonContext): KubeObject {
   const { name, ordersAnnotation, heldDirectory } = LOAD_BALANCER;
   const { reference, executable } = release.images.keepalived;
-  const labels = labelsFor(name);
   const container = {
     name: "keepalived",
     image: reference,
@@ -52,7 +47,7 @@ function daemonSet({ release }: AddonContext): KubeObject {
   const admitted = { key: "node.kubernetes.io/exclude-from-external-load-balancers", operator: "DoesNotExist" };
   // The kubelet passes on a changed annotation at once, and a changed ConfigMap only within a minute or two.
   const orders = { path: "addresses", fieldRef: { fieldPath: `metadata.annotations['${ordersAnnotation}']` } };
-  const spec = {
+  return workloadOf("DaemonSet", name, {
     hostNetwork: true,
     automountServiceAccountToken: false,
     priorityClassName: "system-node-critical",
@@ -69,9 +64,7 @@ function daemonSet({ release }: AddonContext): KubeObject {
       { name: "orders", downwardAPI: { items: [orders] } },
       { name: "held", hostPath: { path: heldDirectory, type: "DirectoryOrCreate" } },
     ],
-  };
-  const template = { metadata: { labels }, spec };
-  return part("apps/v1", "DaemonSet", name, { spec: { selector: { matchLabels: labels }, template } }, { labels });
+  });
 }
 
 export function speakerScript(keepalived: string, paths = SPEAKER_PATHS): string {

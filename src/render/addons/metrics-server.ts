@@ -1,9 +1,9 @@
 import { sha256 } from "../../base/digest.ts";
-import type { Cluster } from "../../config/cluster.ts";
 import { IMAGES } from "../../config/versions.ts";
 import type { KubeObject } from "../../kube/objects.ts";
+import { serverLeaf } from "../components/component.ts";
 import type { AddonContext, BuiltinAddon } from "./addon.ts";
-import { account, binding, grant, labelsFor, part, READ, role, tlsSecret, workload } from "./parts.ts";
+import { account, binding, grant, part, READ, role, rule, service, tlsSecret, workload } from "./parts.ts";
 
 const NAME = "metrics-server";
 const NAMESPACE = "kube-system";
@@ -11,18 +11,13 @@ const PORT = 10250;
 const MOUNT = "/etc/metrics-server";
 
 /** Both of its connections are verified: the API server's to it, and its own to the kubelets. */
-export function metricsServer({ addons }: Cluster): BuiltinAddon[] {
-  if (!addons.metricsServer) return [];
-  const names = [`${NAME}.${NAMESPACE}.svc`];
-  return [
-    {
-      ...addons.metricsServer,
-      name: NAME,
-      namespace: NAMESPACE,
-      leaves: () => [{ id: NAME, ca: "service-serving", commonName: NAME, names, usages: ["server"] }],
-      objects: (context) => [...access(), ...server(context)],
-    },
-  ];
+export function metricsServer(): BuiltinAddon {
+  return {
+    name: NAME,
+    namespace: NAMESPACE,
+    leaves: () => [serverLeaf(NAME, "service-serving", NAME, [`${NAME}.${NAMESPACE}.svc`])],
+    objects: (context) => [...access(), ...server(context)],
+  };
 }
 
 function access(): KubeObject[] {
@@ -30,20 +25,12 @@ function access(): KubeObject[] {
   const reader = { kind: "Role", name: "extension-apiserver-authentication-reader", namespace: NAMESPACE } as const;
   return [
     part("v1", "ServiceAccount", NAME),
-    ...grant(`bootkeel:${NAME}`, self, [
-      { apiGroups: [""], resources: ["nodes/metrics"], verbs: ["get"] },
-      { apiGroups: [""], resources: ["nodes", "pods"], verbs: READ },
-    ]),
+    ...grant(`bootkeel:${NAME}`, self, [rule("", "nodes/metrics", ["get"]), rule("", "nodes pods", READ)]),
     binding(`bootkeel:${NAME}:delegator`, { kind: "ClusterRole", name: "system:auth-delegator" }, [self]),
     binding(`bootkeel:${NAME}`, reader, [self]),
-    role(
-      "ClusterRole",
-      "bootkeel:metrics-reader",
-      [{ apiGroups: ["metrics.k8s.io"], resources: ["nodes", "pods"], verbs: READ }],
-      {
-        labels: { "rbac.authorization.k8s.io/aggregate-to-view": "true" },
-      },
-    ),
+    role("ClusterRole", "bootkeel:metrics-reader", [rule("metrics.k8s.io", "nodes pods", READ)], {
+      labels: { "rbac.authorization.k8s.io/aggregate-to-view": "true" },
+    }),
   ];
 }
 
@@ -72,12 +59,8 @@ function server(context: AddonContext): KubeObject[] {
     resources: { requests: { cpu: "100m", memory: "200Mi" } },
     readinessProbe: probe("/readyz"),
     livenessProbe: probe("/livez"),
-    volumeMounts: [{ name: "tls", mountPath: MOUNT, readOnly: true }],
   };
-  const pod = {
-    priorityClassName: "system-cluster-critical",
-    volumes: [{ name: "tls", secret: { secretName: NAME } }],
-  };
+  const pod = { priorityClassName: "system-cluster-critical" };
   const registration = {
     group: "metrics.k8s.io",
     version: "v1beta1",
@@ -86,11 +69,10 @@ function server(context: AddonContext): KubeObject[] {
     service: { namespace: NAMESPACE, name: NAME, port: 443 },
     caBundle: Buffer.from(credentials.authority("service-serving").bundle).toString("base64"),
   };
-  const ports = [{ name: "https", port: 443, targetPort: PORT, protocol: "TCP" }];
   return [
     tlsSecret(context, NAME, credentials.leaf(NAME), { "kubelet-ca.crt": kubeletCa }),
-    part("v1", "Service", NAME, { spec: { selector: labelsFor(NAME), ports } }),
-    workload("Deployment", NAME, { container, pod }),
+    service(NAME, [{ name: "https", port: 443, targetPort: PORT, protocol: "TCP" }]),
+    workload("Deployment", NAME, { container, pod, volumes: { tls: [MOUNT, { secret: { secretName: NAME } }] } }),
     part("apiregistration.k8s.io/v1", "APIService", "v1beta1.metrics.k8s.io", { spec: registration }),
   ];
 }

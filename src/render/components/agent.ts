@@ -8,24 +8,25 @@ import { type Context, podMtu } from "../context.ts";
 import { AGENT_RUNTIME_NAME } from "../host/network-report.ts";
 import { PLACEHOLDER } from "../join/placeholder.ts";
 import { joinRole } from "../join/role.ts";
-import type { Component } from "../machine-config.ts";
+import type { Component, MachineFile } from "../machine-config.ts";
 import { nodeControllerFiles } from "../operator/units.ts";
 import { rebootSettings, rollsUpdates } from "../os-updates.ts";
 import { PATHS, pairAt, UNITS } from "../paths.ts";
 import { BALANCER_URL } from "../ports.ts";
-import { checkpointerRole } from "../self-hosting/checkpointer.ts";
-import { file, pairFiles, toJson } from "./component.ts";
+import { CHECKPOINTS, CHECKPOINTS_README } from "../self-hosting/names.ts";
+import { file, pairFiles, passive, toJson } from "./component.ts";
 import { nodeCommand, unitComponent } from "./unit.ts";
 
 const READER = pairAt(`${PATHS.agentPki}/agent`);
 const APPROVER = pairAt(`${PATHS.agentPki}/approver`);
 const NODES = pairAt(`${PATHS.agentPki}/nodes`);
+const CHECKPOINTER = pairAt(`${PATHS.agentPki}/checkpointer`);
 
 export function agent(context: Context, machine: Machine): Component {
   const { credentials, release } = context;
   const controls = machine.role === "control-plane";
   const backup = backupRole(context, machine);
-  const checkpointer = checkpointerRole(context, machine);
+  const checkpoints = controls && context.cluster.controlPlane.mode === "selfHosted";
   const addons = addonRoles(context, machine);
   const join = joinRole(context, machine, READER);
   // A pool's instance has no object of its own, and takes no update.
@@ -49,7 +50,7 @@ export function agent(context: Context, machine: Machine): Component {
       ReadWritePaths: [
         PATHS.balancer,
         "-/run/xtables.lock",
-        ...(checkpointer?.writes ?? []),
+        ...(checkpoints ? [`-${CHECKPOINTS}`, `-${PATHS.manifests}`] : []),
         ...(controls && (nodeController.length > 0 || rollsUpdates(context)) ? [`-${PATHS.run}`] : []),
         ...(backup ? [`-${backup.settings.directory}`] : []),
       ],
@@ -76,13 +77,13 @@ export function agent(context: Context, machine: Machine): Component {
           ...addons.settings,
           backup: backup?.settings,
           etcd: etcdUpkeepRole(context, machine),
-          checkpointer: checkpointer?.identity,
+          checkpointer: checkpoints ? CHECKPOINTER : undefined,
           ...join.settings,
           nodeController: nodeController.length > 0 || undefined,
         }),
       ),
       ...(backup?.files ?? []),
-      ...(checkpointer?.files ?? []),
+      ...(checkpoints ? checkpointerFiles(context, machine) : []),
       ...addons.files,
       ...join.files,
       ...nodeController,
@@ -93,6 +94,14 @@ export function agent(context: Context, machine: Machine): Component {
     programs: ["node"],
     images: context.cluster.addons.loadBalancer ? ["keepalived"] : [],
   });
+}
+
+/** It speaks as its own Node, which may read just that Node's pods and what they mount, with no binding to lose. */
+function checkpointerFiles({ credentials }: Context, machine: Machine): MachineFile[] {
+  return [
+    ...pairFiles(credentials, `kubelet/${machine.name}`, CHECKPOINTER),
+    passive(file(CHECKPOINTS_README, "The last healthy pods. To run them: bootkeel control-plane recover\n")),
+  ];
 }
 
 function config(context: Context, machine: Machine): AgentConfig {
@@ -116,9 +125,6 @@ function config(context: Context, machine: Machine): AgentConfig {
       network: { podRanges, clusterRanges: listOf(podCIDR), encapsulation, mtu: podMtu(context) },
     }),
     ...(machine.role === "control-plane" && { approver: APPROVER, nodes: NODES }),
-    ...(machine.role === "control-plane" &&
-      rollsUpdates(context) && {
-        reboots: rebootSettings(context),
-      }),
+    ...(machine.role === "control-plane" && rollsUpdates(context) && { reboots: rebootSettings(context) }),
   };
 }

@@ -1,6 +1,7 @@
 import { sha256 } from "../../base/digest.ts";
 import type { Secret } from "../../base/secret.ts";
-import type { Credentials } from "../../pki/credentials.ts";
+import type { CaName } from "../../config/cluster.ts";
+import type { Credentials, KeyPair, LeafRequest } from "../../pki/credentials.ts";
 import type { ComponentName, MachineFile } from "../machine-config.ts";
 import type { PairPaths } from "../paths.ts";
 
@@ -12,8 +13,19 @@ export function passive(original: MachineFile): MachineFile {
   return { ...original, passive: true };
 }
 
+export function clientLeaf(id: string, ca: CaName, commonName: string, group?: string): LeafRequest {
+  return { id, ca, commonName, ...(group && { organizations: [group] }), usages: ["client"] };
+}
+
+export function serverLeaf(id: string, ca: CaName, commonName: string, names: readonly string[]): LeafRequest {
+  return { id, ca, commonName, names: [...new Set(names)], usages: ["server"] };
+}
+
 export function pairFiles(credentials: Credentials, leaf: string, paths: PairPaths): [MachineFile, MachineFile] {
-  const { cert, key } = credentials.leaf(leaf);
+  return filesOf(credentials.leaf(leaf), paths);
+}
+
+export function filesOf({ cert, key }: KeyPair, paths: PairPaths): [MachineFile, MachineFile] {
   return [file(paths.cert, cert), file(paths.key, key)];
 }
 

@@ -3,12 +3,8 @@ import { renewableLifetimeMs } from "../../pki/lifetimes.ts";
 import type { Context } from "../context.ts";
 import type { Component } from "../machine-config.ts";
 import { PATHS } from "../paths.ts";
-import { probes } from "../pod.ts";
-import { PORTS } from "../ports.ts";
 import { apiClient } from "./api-client.ts";
-import { file } from "./component.ts";
-import { flagWords } from "./flags.ts";
-import { controlPlaneFlags, staticPodComponent } from "./static-pod.ts";
+import { file, filesOf } from "./component.ts";
 
 // A signer's file must hold one certificate, while ca.crt holds two during a rotation.
 export const CLIENT_SIGNER = { cert: `${PATHS.pki}/ca-signer.crt`, key: `${PATHS.pki}/ca.key` };
@@ -19,9 +15,7 @@ const SERVING_SIGNER = {
 
 export function controllerManager(context: Context, machine: Machine): Component {
   const { cluster, credentials } = context;
-  const common = apiClient(context, machine, "controller-manager");
   const flags = {
-    ...common.flags,
     "cluster-name": cluster.name,
     "allocate-node-cidrs": false,
     "use-service-account-credentials": true,
@@ -38,28 +32,11 @@ export function controllerManager(context: Context, machine: Machine): Component
     "cluster-signing-kubelet-serving-cert-file": SERVING_SIGNER.cert,
     "cluster-signing-kubelet-serving-key-file": SERVING_SIGNER.key,
   };
-  const clients = credentials.authority("kubernetes").signer;
-  const serving = credentials.authority("kubelet-serving").signer;
-  return staticPodComponent(context, {
-    name: "kube-controller-manager",
-    image: "kube-controller-manager",
-    settings: "controllerManager",
-    args: flagWords(flags, controlPlaneFlags(cluster, "controllerManager")),
-    mounts: common.mounts,
-    container: {
-      resources: { requests: { cpu: "200m" } },
-      ...probes(
-        { host: "127.0.0.1", port: PORTS.controllerManager, scheme: "HTTPS" },
-        { live: "/healthz", ready: "/healthz" },
-      ),
-    },
-    files: [
-      ...common.files,
-      file(PATHS.serviceAccountKey, credentials.serviceAccount.signingKey),
-      file(CLIENT_SIGNER.cert, clients.cert),
-      file(CLIENT_SIGNER.key, clients.key),
-      file(SERVING_SIGNER.cert, serving.cert),
-      file(SERVING_SIGNER.key, serving.key),
-    ],
-  });
+  const files = [
+    file(PATHS.serviceAccountKey, credentials.serviceAccount.signingKey),
+    ...filesOf(credentials.authority("kubernetes").signer, CLIENT_SIGNER),
+    ...filesOf(credentials.authority("kubelet-serving").signer, SERVING_SIGNER),
+  ];
+  const health = { live: "/healthz", ready: "/healthz" };
+  return apiClient(context, machine, { key: "controllerManager", cpu: "200m", health, flags, files });
 }

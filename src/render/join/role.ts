@@ -7,6 +7,7 @@ import type { Machine } from "../../config/machine.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import { splitHostPort } from "../../net/address.ts";
 import type { LeafRequest } from "../../pki/credentials.ts";
+import { rule } from "../addons/parts.ts";
 import type { AgentConfig, AgentIdentity } from "../agent-config.ts";
 import { instanceRole } from "../cloud/instance-role.ts";
 import { file, pairFiles } from "../components/component.ts";
@@ -95,12 +96,10 @@ export function joinRbac({ cluster }: Context): KubeObject[] {
   if (!usesTokens(cluster)) return [];
   const joiner = { kind: "User", name: JOINER } as const;
   return [
-    ...systemGrant(JOINER, joiner, [
-      { apiGroups: [""], resources: ["configmaps"], resourceNames: [INVENTORY.name], verbs: ["get", "patch"] },
-    ]),
+    ...systemGrant(JOINER, joiner, [rule("", "configmaps", ["get", "patch"], [INVENTORY.name])]),
     ...clusterGrant(JOINER, joiner, [
-      { apiGroups: [""], resources: ["nodes"], verbs: ["get", "list", "watch", "delete"] },
-      { apiGroups: ["certificates.k8s.io"], resources: ["certificatesigningrequests"], verbs: ["create", "get"] },
+      rule("", "nodes", ["get", "list", "watch", "delete"]),
+      rule("certificates.k8s.io", "certificatesigningrequests", ["create", "get"]),
     ]),
   ];
 }

@@ -4,6 +4,7 @@ import { type Cluster, listOf } from "../../config/cluster.ts";
 import { hasExternalProvider, UNINITIALIZED_TAINT } from "../../config/external-provider.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import { nthAddress } from "../../net/cidr.ts";
+import { rule } from "../addons/parts.ts";
 import { flagWords } from "../components/flags.ts";
 import type { Context } from "../context.ts";
 import { roleLabel } from "../node.ts";
@@ -33,8 +34,8 @@ export function coreDns(context: Context): KubeObject[] {
   return [
     systemObject("v1", "ServiceAccount", NAME, {}),
     ...clusterGrant("bootkeel:coredns", { kind: "ServiceAccount", name: NAME }, [
-      { apiGroups: [""], resources: ["endpoints", "services", "pods", "namespaces"], verbs: ["list", "watch"] },
-      { apiGroups: ["discovery.k8s.io"], resources: ["endpointslices"], verbs: ["list", "watch"] },
+      rule("", "endpoints services pods namespaces", ["list", "watch"]),
+      rule("discovery.k8s.io", "endpointslices", ["list", "watch"]),
     ]),
     systemObject("v1", "ConfigMap", NAME, { data: { Corefile } }),
     systemObject("v1", "Service", "kube-dns", { spec: service }, { ...LABELS, "kubernetes.io/name": "CoreDNS" }),

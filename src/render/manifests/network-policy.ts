@@ -1,5 +1,6 @@
 import type { Cluster } from "../../config/cluster.ts";
 import type { KubeObject } from "../../kube/objects.ts";
+import { rule } from "../addons/parts.ts";
 import { SUBJECTS } from "../leaves.ts";
 import { clusterGrant } from "./objects.ts";
 
@@ -13,7 +14,7 @@ export function policyGrant({ network }: Cluster): KubeObject[] {
   if (network.provider !== "builtin") return [];
   const verbs = ["list", "watch"];
   return clusterGrant("bootkeel:network-policy", { kind: "Group", name: SUBJECTS.agents }, [
-    { apiGroups: ["networking.k8s.io"], resources: ["networkpolicies"], verbs },
-    { apiGroups: [""], resources: ["pods", "namespaces"], verbs },
+    rule("networking.k8s.io", "networkpolicies", verbs),
+    rule("", "pods namespaces", verbs),
   ]);
 }

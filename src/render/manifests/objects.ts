@@ -1,8 +1,7 @@
 import type { JsonObject } from "../../base/json.ts";
 import type { KubeObject } from "../../kube/objects.ts";
+import { part, RBAC } from "../addons/parts.ts";
 import { MANAGED_BY } from "../pod.ts";
-
-const RBAC = "rbac.authorization.k8s.io";
 
 export interface Subject {
   readonly kind: "User" | "Group" | "ServiceAccount";
@@ -10,7 +9,7 @@ export interface Subject {
 }
 
 export function clusterObject(apiVersion: string, kind: string, name: string, body: JsonObject): KubeObject {
-  return { apiVersion, kind, metadata: { name, labels: MANAGED_BY }, ...body };
+  return part(apiVersion, kind, name, body, { labels: MANAGED_BY });
 }
 
 export function systemObject(
@@ -20,12 +19,7 @@ export function systemObject(
   body: JsonObject,
   labels: Readonly<Record<string, string>> = {},
 ): KubeObject {
-  return {
-    apiVersion,
-    kind,
-    metadata: { name, namespace: "kube-system", labels: { ...MANAGED_BY, ...labels } },
-    ...body,
-  };
+  return part(apiVersion, kind, name, body, { namespace: "kube-system", labels: { ...MANAGED_BY, ...labels } });
 }
 
 export function clusterBinding(name: string, role: string, subject: Subject): KubeObject {

@@ -2,7 +2,7 @@ import type { JsonObject } from "../../base/json.ts";
 
 export const DATA_SOURCE = { type: "prometheus", uid: "prometheus" } as const;
 
-/** A title, Grafana's name for the unit, a query, and the label that names each line. With no label it is one figure. */
+/** A title, Grafana's name for the unit, a query, and for a query that groups nothing, the label that names each line. */
 type Panel = readonly [title: string, unit: string, query: string, label?: string];
 
 const rate = (series: string, by: string): string => `sum by (${by}) (rate(${series}[5m]))`;
@@ -16,28 +16,22 @@ export const DASHBOARDS: Readonly<Record<string, readonly Panel[]>> = {
     ["Controllers that answer", "none", 'sum(up{job="apiserver"})'],
     ["Alerts firing", "none", 'count(ALERTS{alertstate="firing"}) or vector(0)'],
     ["Until a certificate ends", "dtdurations", "min(bootkeel_certificate_expiry_timestamp_seconds) - time()"],
-    ["Targets that answer", "percentunit", "avg by (job) (up)", "job"],
+    ["Targets that answer", "percentunit", "avg by (job) (up)"],
     ["Running pods", "none", "kubelet_running_pods", "node"],
-    ["Alerts", "none", 'count by (alertname) (ALERTS{alertstate="firing"})', "alertname"],
-    ["DNS answers", "reqps", rate("coredns_dns_responses_total", "rcode"), "rcode"],
+    ["Alerts", "none", 'count by (alertname) (ALERTS{alertstate="firing"})'],
+    ["DNS answers", "reqps", rate("coredns_dns_responses_total", "rcode")],
   ],
   "Control plane": [
-    ["API requests", "reqps", rate("apiserver_request_total", "code"), "code"],
-    ["API requests by server", "reqps", rate("apiserver_request_total", "node"), "node"],
+    ["API requests", "reqps", rate("apiserver_request_total", "code")],
+    ["API requests by server", "reqps", rate("apiserver_request_total", "node")],
     [
       "API latency, 99th percentile",
       "s",
       p99('apiserver_request_duration_seconds_bucket{verb!~"WATCH|CONNECT"}', "verb"),
-      "verb",
     ],
-    ["Requests in flight", "none", "sum by (node) (apiserver_current_inflight_requests)", "node"],
-    [
-      "Longest controller queues",
-      "none",
-      'topk(10, sum by (name) (workqueue_depth{job="controller-manager"}))',
-      "name",
-    ],
-    ["Pods waiting for the scheduler", "none", "sum by (queue) (scheduler_pending_pods)", "queue"],
+    ["Requests in flight", "none", "sum by (node) (apiserver_current_inflight_requests)"],
+    ["Longest controller queues", "none", 'topk(10, sum by (name) (workqueue_depth{job="controller-manager"}))'],
+    ["Pods waiting for the scheduler", "none", "sum by (queue) (scheduler_pending_pods)"],
   ],
   etcd: [
     ["Members with a leader", "none", "sum(etcd_server_has_leader)"],
@@ -49,44 +43,36 @@ export const DASHBOARDS: Readonly<Record<string, readonly Panel[]>> = {
     ],
     ["Proposals waiting", "none", "sum(etcd_server_proposals_pending)"],
     ["Database size", "bytes", "etcd_mvcc_db_total_size_in_bytes", "node"],
-    ["Log sync, 99th percentile", "s", p99("etcd_disk_wal_fsync_duration_seconds_bucket", "node"), "node"],
-    ["Commit, 99th percentile", "s", p99("etcd_disk_backend_commit_duration_seconds_bucket", "node"), "node"],
-    [
-      "Round trip to peers, 99th percentile",
-      "s",
-      p99("etcd_network_peer_round_trip_time_seconds_bucket", "node"),
-      "node",
-    ],
+    ["Log sync, 99th percentile", "s", p99("etcd_disk_wal_fsync_duration_seconds_bucket", "node")],
+    ["Commit, 99th percentile", "s", p99("etcd_disk_backend_commit_duration_seconds_bucket", "node")],
+    ["Round trip to peers, 99th percentile", "s", p99("etcd_network_peer_round_trip_time_seconds_bucket", "node")],
   ],
   Nodes: [
-    ["CPU in use", "percentunit", '1 - avg by (node) (rate(node_cpu_seconds_total{mode="idle"}[5m]))', "node"],
+    ["CPU in use", "percentunit", '1 - avg by (node) (rate(node_cpu_seconds_total{mode="idle"}[5m]))'],
     ["Memory in use", "percentunit", "1 - node_memory_MemAvailable_bytes / node_memory_MemTotal_bytes", "node"],
     [
       "Fullest disk",
       "percentunit",
       "max by (node) (1 - node_filesystem_avail_bytes / node_filesystem_size_bytes and node_filesystem_readonly == 0)",
-      "node",
     ],
-    ["Busiest disk", "percentunit", "max by (node) (rate(node_disk_io_time_seconds_total[5m]))", "node"],
-    ["Received", "Bps", rate(`node_network_receive_bytes_total${UPLINKS}`, "node"), "node"],
-    ["Sent", "Bps", rate(`node_network_transmit_bytes_total${UPLINKS}`, "node"), "node"],
+    ["Busiest disk", "percentunit", "max by (node) (rate(node_disk_io_time_seconds_total[5m]))"],
+    ["Received", "Bps", rate(`node_network_receive_bytes_total${UPLINKS}`, "node")],
+    ["Sent", "Bps", rate(`node_network_transmit_bytes_total${UPLINKS}`, "node")],
   ],
   Workloads: [
-    ["Cores in use", "none", rate(`container_cpu_usage_seconds_total${CONTAINERS}`, "namespace"), "namespace"],
-    ["Memory in use", "bytes", `sum by (namespace) (container_memory_working_set_bytes${CONTAINERS})`, "namespace"],
-    ["Pods by phase", "none", "sum by (phase) (kube_pod_status_phase)", "phase"],
+    ["Cores in use", "none", rate(`container_cpu_usage_seconds_total${CONTAINERS}`, "namespace")],
+    ["Memory in use", "bytes", `sum by (namespace) (container_memory_working_set_bytes${CONTAINERS})`],
+    ["Pods by phase", "none", "sum by (phase) (kube_pod_status_phase)"],
     [
       "Restarts in the last hour",
       "none",
       "sum by (namespace) (increase(kube_pod_container_status_restarts_total[1h]))",
-      "namespace",
     ],
-    ["Replicas missing", "none", "sum by (namespace) (kube_deployment_status_replicas_unavailable)", "namespace"],
+    ["Replicas missing", "none", "sum by (namespace) (kube_deployment_status_replicas_unavailable)"],
     [
       "Fullest volume",
       "percentunit",
       "max by (namespace) (kubelet_volume_stats_used_bytes / kubelet_volume_stats_capacity_bytes)",
-      "namespace",
     ],
   ],
 };
@@ -95,7 +81,7 @@ export const DASHBOARDS: Readonly<Record<string, readonly Panel[]>> = {
 export function dashboardFiles(): Record<string, JsonObject> {
   const files = Object.entries(DASHBOARDS).map(([title, panels]) => {
     const uid = `bootkeel-${title.toLowerCase().replaceAll(" ", "-")}`;
-    const figures = panels.filter(([, , , label]) => label === undefined);
+    const figures = panels.filter((panel) => labelOf(panel) === undefined);
     const graphs = panels.filter((panel) => !figures.includes(panel));
     const placed = [
       ...figures.map((panel, n) => panelOf(panel, { x: 6 * (n % 4), y: 4 * Math.floor(n / 4), w: 6, h: 4 })),
@@ -117,7 +103,13 @@ export function dashboardFiles(): Record<string, JsonObject> {
   return Object.fromEntries(files);
 }
 
-function panelOf([title, unit, expr, label]: Panel, gridPos: JsonObject): JsonObject {
+/** A panel with no label is one figure. */
+function labelOf([, , query, label]: Panel): string | undefined {
+  return label ?? / by \((?:le, )?(\w+)\)/.exec(query)?.[1];
+}
+
+function panelOf(panel: Panel, gridPos: JsonObject): JsonObject {
+  const [[title, unit, expr], label] = [panel, labelOf(panel)];
   return {
     type: label ? "timeseries" : "stat",
     title,

@@ -4,7 +4,7 @@ import { toYaml } from "../../base/yaml.ts";
 import type { AddonSettings } from "../../config/cluster.ts";
 import { IMAGES } from "../../config/versions.ts";
 import type { KubeObject } from "../../kube/objects.ts";
-import type { AddonContext, AddonsOf } from "../addons/addon.ts";
+import type { AddonContext, BuiltinAddon } from "../addons/addon.ts";
 import { RESTARTS_ANNOTATION } from "../addons/names.ts";
 import { part, workload } from "../addons/parts.ts";
 import { toJson } from "../components/component.ts";
@@ -19,12 +19,14 @@ const PORT = 3000;
 const USER = 472;
 const DASHBOARDS = "/etc/grafana/dashboards";
 
-export const grafana: AddonsOf = ({ addons: { grafana: settings } }) => {
-  if (!settings) return [];
-  const { patches, wait, prune } = settings;
-  const objects = (context: AddonContext): KubeObject[] => objectsOf(context, settings);
-  return [{ name: NAME, namespace: NAMESPACE, after: ["prometheus"], patches, wait, prune, objects }];
-};
+export function grafana(settings: AddonSettings["grafana"]): BuiltinAddon {
+  return {
+    name: NAME,
+    namespace: NAMESPACE,
+    after: ["prometheus"],
+    objects: (context) => objectsOf(context, settings),
+  };
+}
 
 function objectsOf(context: AddonContext, { adminPassword, wait }: AddonSettings["grafana"]): KubeObject[] {
   if (context.release.origin === "packages" && wait) {
@@ -43,21 +45,19 @@ function objectsOf(context: AddonContext, { adminPassword, wait }: AddonSettings
   };
   const dashboards = Object.fromEntries(Object.entries(dashboardFiles()).map(([name, json]) => [name, toJson(json)]));
   const password = adminPassword && context.conceal(context.values.secret(adminPassword));
-  const pod = {
-    automountServiceAccountToken: false,
-    volumes: [
-      ...["datasources", "dashboards"].map((name) => ({
-        name: `provision-${name}`,
-        configMap: { name: NAME, items: [{ key: `${name}.yaml`, path: `${name}.yaml` }] },
-      })),
-      { name: "dashboards", configMap: { name: `${NAME}-dashboards` } },
-      { name: "data", emptyDir: {} },
-      { name: "tmp", emptyDir: {} },
-    ],
-  };
   const restartsGrafana = { annotations: { [RESTARTS_ANNOTATION]: NAME } };
-  const security = { runAsUser: USER, runAsGroup: USER, fsGroup: USER };
-  const deployment = workload("Deployment", NAME, { container: container(password !== undefined), pod, security });
+  const deployment = workload("Deployment", NAME, {
+    container: container(password !== undefined),
+    pod: { automountServiceAccountToken: false },
+    security: { runAsUser: USER, runAsGroup: USER, fsGroup: USER },
+    volumes: {
+      "provision-datasources": provisioned("datasources"),
+      "provision-dashboards": provisioned("dashboards"),
+      dashboards: [DASHBOARDS, { configMap: { name: `${NAME}-dashboards` } }],
+      data: ["/var/lib/grafana", { emptyDir: {} }],
+      tmp: ["/tmp", { emptyDir: {} }],
+    },
+  });
   return [
     part("v1", "ConfigMap", NAME, { data: provisioning }),
     part("v1", "ConfigMap", `${NAME}-dashboards`, { data: dashboards }),
@@ -67,6 +67,11 @@ function objectsOf(context: AddonContext, { adminPassword, wait }: AddonSettings
     configured(deployment, provisioning),
     ...privateService(NAME, PORT),
   ];
+}
+
+function provisioned(what: string): [string, JsonObject] {
+  const items = [{ key: `${what}.yaml`, path: `${what}.yaml` }];
+  return [`/etc/grafana/provisioning/${what}`, { configMap: { name: NAME, items } }];
 }
 
 function container(hasAdmin: boolean): JsonObject {
@@ -90,15 +95,5 @@ function container(hasAdmin: boolean): JsonObject {
     ports: [{ name: "http", containerPort: PORT }],
     readinessProbe: { httpGet: { path: "/api/health", port: "http" }, periodSeconds: 5 },
     resources: { requests: { cpu: "50m", memory: "200Mi" } },
-    volumeMounts: [
-      ...["datasources", "dashboards"].map((name) => ({
-        name: `provision-${name}`,
-        mountPath: `/etc/grafana/provisioning/${name}`,
-        readOnly: true,
-      })),
-      { name: "dashboards", mountPath: DASHBOARDS, readOnly: true },
-      { name: "data", mountPath: "/var/lib/grafana" },
-      { name: "tmp", mountPath: "/tmp" },
-    ],
   };
 }

@@ -1,9 +1,9 @@
 import type { JsonObject } from "../../base/json.ts";
 import type { KubeObject } from "../../kube/objects.ts";
-import type { LeafRequest } from "../../pki/credentials.ts";
 import { ADDON_IMAGES } from "../../release/addons/catalogue.ts";
 import type { AddonContext } from "../addons/addon.ts";
 import { CONFINED, part, workload } from "../addons/parts.ts";
+import { clientLeaf, serverLeaf } from "../components/component.ts";
 import { asTrustAnchors } from "../components/trust-anchors.ts";
 import { PORTS } from "../ports.ts";
 import { configured, NAMESPACE, OWN_VOLUMES } from "./objects.ts";
@@ -12,20 +12,9 @@ const NAME = "node-metrics";
 const FILES = "/etc/node-metrics";
 export const PROXY_NAME = `${NAME}.${NAMESPACE}.svc`;
 
-const SERVER: LeafRequest = {
-  id: NAME,
-  ca: "service-serving",
-  commonName: NAME,
-  names: [PROXY_NAME],
-  usages: ["server"],
-};
+const SERVER = serverLeaf(NAME, "service-serving", NAME, [PROXY_NAME]);
 /** No role is bound to its name, so it opens the proxy and nothing else. */
-export const SCRAPER: LeafRequest = {
-  id: "scraper",
-  ca: "kubernetes",
-  commonName: "bootkeel:scraper",
-  usages: ["client"],
-};
+export const SCRAPER = clientLeaf("scraper", "kubernetes", "bootkeel:scraper");
 export const PROXY_LEAVES = [SERVER, SCRAPER];
 
 /** What listens only on a machine's loopback. Those with `tls` check the caller's token themselves. */
@@ -93,7 +82,7 @@ export function nodeMetrics(context: AddonContext): KubeObject[] {
       { name: "proxy", secret: { secretName: NAME, defaultMode: 0o440 } },
     ],
   };
-  const daemonSet = workload("DaemonSet", NAME, { container: {}, pod, security: OWN_VOLUMES });
+  const daemonSet = workload("DaemonSet", NAME, { pod, security: OWN_VOLUMES });
   const updateStrategy = { type: "RollingUpdate", rollingUpdate: { maxUnavailable: "25%" } };
   return [
     part("v1", "Secret", NAME, { stringData }),

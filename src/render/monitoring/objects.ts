@@ -2,7 +2,7 @@ import { sha256 } from "../../base/digest.ts";
 import type { JsonObject } from "../../base/json.ts";
 import { mergeJson } from "../../base/merge.ts";
 import type { KubeObject } from "../../kube/objects.ts";
-import { labelsFor, part } from "../addons/parts.ts";
+import { labelsFor, part, service } from "../addons/parts.ts";
 
 export const NAMESPACE = "monitoring";
 /** Lets the pod's user read its Secrets and write its volumes. */
@@ -16,17 +16,11 @@ export function configured(workload: KubeObject, settings: unknown, spec: JsonOb
 
 /** A Service for the pods' port `http`, and a policy that keeps other namespaces from them: they ask for no login. */
 export function privateService(name: string, port: number): KubeObject[] {
-  const labels = labelsFor(name);
+  const podSelector = { matchLabels: labelsFor(name) };
   return [
-    part("v1", "Service", name, {
-      spec: { selector: labels, ports: [{ name: "http", port, protocol: "TCP", targetPort: "http" }] },
-    }),
+    service(name, [{ name: "http", port, protocol: "TCP", targetPort: "http" }]),
     part("networking.k8s.io/v1", "NetworkPolicy", name, {
-      spec: {
-        podSelector: { matchLabels: labels },
-        policyTypes: ["Ingress"],
-        ingress: [{ from: [{ podSelector: {} }] }],
-      },
+      spec: { podSelector, policyTypes: ["Ingress"], ingress: [{ from: [{ podSelector: {} }] }] },
     }),
   ];
 }

@@ -1,12 +1,12 @@
 import { durationMs } from "../../base/duration.ts";
 import type { JsonObject } from "../../base/json.ts";
 import { toYaml } from "../../base/yaml.ts";
-import { CLOUD_ACCOUNTS, cloudOf, componentsOf } from "../../config/cloud.ts";
+import { CLOUD_ACCOUNTS, cloudOf } from "../../config/cloud.ts";
 import type { AddonSettings, Cluster } from "../../config/cluster.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import { ADDON_IMAGES } from "../../release/addons/catalogue.ts";
-import type { AddonContext, AddonsOf } from "../addons/addon.ts";
-import { account, grant, part, tlsSecret, workload } from "../addons/parts.ts";
+import type { AddonContext, BuiltinAddon } from "../addons/addon.ts";
+import { account, grant, part, rule, tlsSecret, workload } from "../addons/parts.ts";
 import { PORTS } from "../ports.ts";
 import { ALERT_GROUPS } from "./alerts.ts";
 import { expiryGroup } from "./expiry.ts";
@@ -20,39 +20,21 @@ const DATA = "/prometheus";
 /** What it may take, of a volume or of its node's disk, unless the file says. */
 const USUAL_GIB = 5;
 
-export const prometheus: AddonsOf = (cluster) => {
-  const given = cluster.addons.prometheus;
-  if (!given) return [];
-  const hasDefaultClass = cluster.addons.storage?.default || hasDiskDriver(cluster);
-  const settings: AddonSettings["prometheus"] = {
-    ...given,
-    volume: given.volume ?? (hasDefaultClass && `${USUAL_GIB}Gi`),
+export function prometheus(given: AddonSettings["prometheus"], cluster: Cluster): BuiltinAddon {
+  const hasDefaultClass = cluster.addons.storage?.default || cloudOf(cluster)?.diskDriver;
+  const settings = { ...given, volume: given.volume ?? (hasDefaultClass ? `${USUAL_GIB}Gi` : undefined) };
+  return {
+    name: NAME,
+    namespace: NAMESPACE,
+    podSecurity: "privileged",
+    after: ["storage", CLOUD_ACCOUNTS.diskDriver],
+    leaves: () => PROXY_LEAVES,
+    objects: (context) => [
+      ...nodeMetrics(context),
+      ...(hasStateMetrics(context) ? stateMetrics() : []),
+      ...server(context, settings),
+    ],
   };
-  const { patches, wait, prune } = settings;
-  const objects = (context: AddonContext): KubeObject[] => [
-    ...nodeMetrics(context),
-    ...(hasStateMetrics(context) ? stateMetrics() : []),
-    ...server(context, settings),
-  ];
-  const leaves = (): typeof PROXY_LEAVES => PROXY_LEAVES;
-  return [
-    {
-      name: NAME,
-      namespace: NAMESPACE,
-      podSecurity: "privileged",
-      after: ["storage", CLOUD_ACCOUNTS.diskDriver],
-      patches,
-      wait,
-      prune,
-      leaves,
-      objects,
-    },
-  ];
-};
-
-function hasDiskDriver(cluster: Cluster): boolean {
-  const cloud = cloudOf(cluster);
-  return cloud !== undefined && componentsOf(cloud).includes("diskDriver");
 }
 
 function server(context: AddonContext, settings: AddonSettings["prometheus"]): KubeObject[] {
@@ -65,21 +47,22 @@ function server(context: AddonContext, settings: AddonSettings["prometheus"]): K
     "serving-ca.crt": credentials.authority("service-serving").bundle,
   };
   const storage = settings.volume;
-  const pod = {
-    volumes: [
-      { name: "config", configMap: { name: NAME } },
-      { name: "secrets", secret: { secretName: NAME, defaultMode: 0o440 } },
-      { name: "data", ...(storage ? { persistentVolumeClaim: { claimName: NAME } } : { emptyDir: {} }) },
-    ],
-  };
-  const deployment = workload("Deployment", NAME, { container: container(settings), pod, security: OWN_VOLUMES });
+  const deployment = workload("Deployment", NAME, {
+    container: container(settings),
+    security: OWN_VOLUMES,
+    volumes: {
+      config: [CONFIG, { configMap: { name: NAME } }],
+      secrets: [SECRETS, { secret: { secretName: NAME, defaultMode: 0o440 } }],
+      data: [DATA, storage ? { persistentVolumeClaim: { claimName: NAME } } : { emptyDir: {} }],
+    },
+  });
   const claim = { spec: { accessModes: ["ReadWriteOnce"], resources: { requests: { storage } } } };
   return [
     part("v1", "ServiceAccount", NAME),
     ...grant(`bootkeel:${NAME}`, account(NAMESPACE, NAME), [
-      { apiGroups: [""], resources: ["nodes", "pods", "services", "endpoints"], verbs: ["list", "watch"] },
-      { apiGroups: ["discovery.k8s.io"], resources: ["endpointslices"], verbs: ["list", "watch"] },
-      { apiGroups: [""], resources: ["nodes/metrics"], verbs: ["get"] },
+      rule("", "nodes pods services endpoints", ["list", "watch"]),
+      rule("discovery.k8s.io", "endpointslices", ["list", "watch"]),
+      rule("", "nodes/metrics", ["get"]),
       { nonResourceURLs: ["/metrics"], verbs: ["get"] },
     ]),
     part("v1", "ConfigMap", NAME, { data }),
@@ -107,10 +90,5 @@ function container({ retention, volume }: AddonSettings["prometheus"]): JsonObje
     readinessProbe: { httpGet: { path: "/-/ready", port: "http" }, periodSeconds: 2, timeoutSeconds: 5 },
     livenessProbe: { httpGet: { path: "/-/healthy", port: "http" }, timeoutSeconds: 10, failureThreshold: 8 },
     resources: { requests: { cpu: "100m", memory: "400Mi" } },
-    volumeMounts: [
-      { name: "config", mountPath: CONFIG, readOnly: true },
-      { name: "secrets", mountPath: SECRETS, readOnly: true },
-      { name: "data", mountPath: DATA },
-    ],
   };
 }

@@ -1,6 +1,6 @@
 import { IMAGES } from "../../config/versions.ts";
 import type { KubeObject } from "../../kube/objects.ts";
-import { account, grant, part, workload } from "../addons/parts.ts";
+import { account, grant, part, rule, workload } from "../addons/parts.ts";
 import type { Context } from "../context.ts";
 import { NAMESPACE, privateService } from "./objects.ts";
 
@@ -22,11 +22,7 @@ export function hasStateMetrics({ release }: Context): boolean {
 
 export function stateMetrics(): KubeObject[] {
   const { name, port } = STATE_METRICS;
-  const rules = Object.entries(RESOURCES).map(([group, resources]) => ({
-    apiGroups: [group],
-    resources,
-    verbs: ["list", "watch"],
-  }));
+  const rules = Object.entries(RESOURCES).map(([group, kinds]) => rule(group, kinds.join(" "), ["list", "watch"]));
   const container = {
     image: IMAGES.stateMetrics,
     args: [`--port=${port}`, `--resources=${Object.values(RESOURCES).flat().join(",")}`],
@@ -37,7 +33,7 @@ export function stateMetrics(): KubeObject[] {
   return [
     part("v1", "ServiceAccount", name),
     ...grant(`bootkeel:${name}`, account(NAMESPACE, name), rules),
-    workload("Deployment", name, { container, pod: {} }),
+    workload("Deployment", name, { container }),
     ...privateService(name, port),
   ];
 }

@@ -1,6 +1,7 @@
 import { sha256 } from "../../base/digest.ts";
 import type { Machine } from "../../config/machine.ts";
 import type { KubeObject } from "../../kube/objects.ts";
+import { READ, rule } from "../addons/parts.ts";
 import type { Context } from "../context.ts";
 import { agentUser } from "../leaves.ts";
 import type { Manifest } from "../machine-config.ts";
@@ -23,16 +24,10 @@ export function withOperator(context: Context, manifests: Manifest[]): Manifest[
 
 /** An agent reads its own configuration and its pool's, and answers for no other machine. */
 function nodeGrant(machine: Machine): KubeObject[] {
-  const rule = (resource: string, name: string, verbs: string[]) => ({
-    apiGroups: [GROUP],
-    resources: [resource],
-    resourceNames: [name],
-    verbs,
-  });
   const user = agentUser(machine.name);
   return clusterGrant(user, { kind: "User", name: user }, [
-    rule("machineconfigs", machine.name, ["get", "list", "watch"]),
-    rule("machineconfigs/status", machine.name, ["patch"]),
-    rule("machinepools", poolNameOf(machine), ["get"]),
+    rule(GROUP, "machineconfigs", READ, [machine.name]),
+    rule(GROUP, "machineconfigs/status", ["patch"], [machine.name]),
+    rule(GROUP, "machinepools", ["get"], [poolNameOf(machine)]),
   ]);
 }
