@@ -1,3 +1,5 @@
+import { type Family, familyOf } from "../net/address.ts";
+import { nthAddress } from "../net/cidr.ts";
 import type { CloudSections } from "./cloud.ts";
 import type { PlatformType } from "./platforms/index.ts";
 import type { Filled, OneOrTwo } from "./scalars.ts";
@@ -60,6 +62,16 @@ export type Addon = AddonSettings["custom"][string];
 export type AddonOptions = Pick<Addon, "patches" | "wait" | "prune">;
 export type Chart = NonNullable<Addon["chart"]>;
 
-export function listOf(value: OneOrTwo): readonly string[] {
-  return typeof value === "string" ? [value] : value;
+export function listOf(value: OneOrTwo | undefined): readonly string[] {
+  return typeof value === "string" ? [value] : (value ?? []);
+}
+
+/** Primary first. */
+export function podFamilies({ podCIDR }: Network): Family[] {
+  return listOf(podCIDR).map(familyOf);
+}
+
+/** The address of the `kube-dns` Service. */
+export function dnsAddress({ network }: Cluster): string {
+  return nthAddress(listOf(network.serviceCIDR)[0] ?? "", 10);
 }

@@ -1,14 +1,15 @@
 import { isJsonObject, type JsonObject } from "../base/json.ts";
 import { familyOf } from "../net/address.ts";
-import { type Cluster, listOf, type MachineSettings, type PoolEntry } from "./cluster.ts";
+import { type Cluster, listOf, type MachineSettings, type PoolEntry, podFamilies } from "./cluster.ts";
 import type { DeclaredMachine } from "./machine.ts";
 
 /** The file's machines in order, then each pool's. */
 export function declaredMachines(cluster: Cluster): DeclaredMachine[] {
-  const primary = familyOf(listOf(cluster.network.podCIDR)[0] ?? "");
+  const [primary] = podFamilies(cluster.network);
   const named = cluster.machines.map(({ name, role, address, group, mac: _, ...own }): DeclaredMachine => {
-    const addresses = listOf(address ?? "").filter((one) => one !== "");
-    addresses.sort((a, b) => Number(familyOf(b) === primary) - Number(familyOf(a) === primary));
+    const addresses = listOf(address).toSorted(
+      (a, b) => Number(familyOf(b) === primary) - Number(familyOf(a) === primary),
+    );
     return { name, role, addresses, ...(group && { group }), settings: settingsOf(cluster, group, own) };
   });
   const pooled = cluster.pools.flatMap((entry) => {

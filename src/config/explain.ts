@@ -1,4 +1,4 @@
-import { BootkeelError } from "../base/errors.ts";
+import { BadInput, type BootkeelError } from "../base/errors.ts";
 import type { Json } from "../base/json.ts";
 import { allFields, childrenOf, jsonSchema, type NamedField, typeText } from "./fields.ts";
 import { bare, nearest, shown } from "./problem.ts";
@@ -37,8 +37,7 @@ function unknown(step: string, parent: NamedField, children: readonly NamedField
   const slip = children.find(({ key }) => key === nearest(step, keys));
   const guess = slip ?? allFields().find(({ key }) => bare(key) === bare(step));
   const listed = keys.length > 0 ? `Its keys are ${keys.join(", ")}.` : "It has no keys of its own.";
-  return new BootkeelError("usage.unknown-key", `${parent.name || "the cluster file"} has no key ${shown(step)}`, {
+  return new BadInput("usage.unknown-key", `${parent.name || "the cluster file"} has no key ${shown(step)}`, {
     fix: guess ? `Did you mean ${guess.name}?` : listed,
-    badInput: true,
   });
 }

@@ -1,5 +1,5 @@
 import { distance } from "fastest-levenshtein";
-import { BootkeelError } from "../base/errors.ts";
+import { BadInput, type BootkeelError } from "../base/errors.ts";
 
 export type Path = readonly (string | number)[];
 
@@ -16,7 +16,7 @@ export interface Problem {
 }
 
 export function inputError(code: string, where: string, message: string, fix: string): BootkeelError {
-  return new BootkeelError(code, message, { where, fix, badInput: true });
+  return new BadInput(code, message, { where, fix });
 }
 
 /** `machines[1].labels.rack` */

@@ -6,7 +6,6 @@ import { flagChecks } from "./checks/flags.ts";
 import { machineChecks } from "./checks/machines.ts";
 import { metalAndQemuChecks } from "./checks/metal-qemu.ts";
 import { networkChecks } from "./checks/network.ts";
-import { sandboxChecks } from "./checks/sandbox.ts";
 import { settingChecks } from "./checks/settings.ts";
 import type { Cluster } from "./cluster.ts";
 import { withDefaults } from "./defaults.ts";
@@ -25,7 +24,6 @@ const CHECKS = [
   ...cloudChecks,
   ...metalAndQemuChecks,
   ...dockerChecks,
-  ...sandboxChecks,
 ];
 
 /** Take the place of required sections that have errors, so that the other sections can still be checked. */

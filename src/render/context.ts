@@ -1,6 +1,5 @@
-import { type Cluster, listOf } from "../config/cluster.ts";
+import { type Cluster, podFamilies } from "../config/cluster.ts";
 import { controllersOf, etcdMachinesOf, type Machine } from "../config/machine.ts";
-import { familyOf } from "../net/address.ts";
 import type { RenderInput } from "./input.ts";
 
 /** The input, with what would otherwise be worked out again for every machine. */
@@ -43,5 +42,5 @@ export function podMtu({ cluster, linkMtu }: Pick<RenderInput, "cluster" | "link
 }
 
 export function usesIpv6(cluster: Cluster): boolean {
-  return listOf(cluster.network.podCIDR).some((range) => familyOf(range) === 6);
+  return podFamilies(cluster.network).includes(6);
 }

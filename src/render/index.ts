@@ -1,4 +1,4 @@
-import { BootkeelError } from "../base/errors.ts";
+import { BadInput } from "../base/errors.ts";
 import { isExternal } from "../config/external-provider.ts";
 import { type Machine, machineLabel } from "../config/machine.ts";
 import { agent } from "./components/agent.ts";
@@ -66,10 +66,9 @@ function refuseClashes(machine: Machine, components: readonly Component[]): void
   for (const { name, files } of components) {
     const clash = name !== "files" && files.find(({ path }) => users.has(path));
     if (!clash) continue;
-    throw new BootkeelError("render.file-clash", `files lists ${clash.path}, which Bootkeel writes for ${name}`, {
+    throw new BadInput("render.file-clash", `files lists ${clash.path}, which Bootkeel writes for ${name}`, {
       where: machineLabel(machine),
       fix: `Take it out of files, and change ${name} through its settings in the cluster file.`,
-      badInput: true,
     });
   }
 }

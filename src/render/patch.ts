@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { BootkeelError } from "../base/errors.ts";
+import { BadInput, type BootkeelError } from "../base/errors.ts";
 import { isJsonObject, type Json, type JsonObject } from "../base/json.ts";
 import type { Cluster, ComponentKey } from "../config/cluster.ts";
 
@@ -36,10 +36,9 @@ export function withPatch(
 }
 
 export function badPatch(key: ComponentKey, reason: string, index?: number): BootkeelError {
-  return new BootkeelError("render.bad-patch", `a patch cannot be applied: ${reason}`, {
+  return new BadInput("render.bad-patch", `a patch cannot be applied: ${reason}`, {
     where: `components.${key}.patches${index === undefined ? "" : `[${index}]`}`,
     fix: "Correct the patch. Without it, `bootkeel render --out DIR` writes the object that it applies to.",
-    badInput: true,
   });
 }
 

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { BootkeelError, ErrorList } from "../../base/errors.ts";
+import { BadInput, type BootkeelError, ErrorList } from "../../base/errors.ts";
 import { isJsonObject, type Json, type JsonObject } from "../../base/json.ts";
 import { PATHS } from "../../render/paths.ts";
 import { type Fragment, type IgnitionConfig, versionNeeded } from "./spec.ts";
@@ -102,9 +102,8 @@ function placesOf({ storage = {}, systemd, kernelArguments = {} }: Fragment): (r
 }
 
 export function clash(origin: string, message: string): BootkeelError {
-  return new BootkeelError("ignition.clash", message, {
+  return new BadInput("ignition.clash", message, {
     where: origin,
     fix: "Set it in one place only. To change one of Bootkeel's units, give it a drop-in.",
-    badInput: true,
   });
 }

@@ -1,10 +1,10 @@
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput, type BootkeelError } from "../../base/errors.ts";
 import { isJsonObject, type Json, type JsonObject } from "../../base/json.ts";
 import { pathText } from "../../config/problem.ts";
 import { type Fragment, fragment, OLDEST_WRITTEN, versionNeeded } from "./spec.ts";
 
 export function badSnippet(origin: string, message: string, fix: string, code = "snippet.invalid"): BootkeelError {
-  return new BootkeelError(code, message, { where: origin, fix, badInput: true });
+  return new BadInput(code, message, { where: origin, fix });
 }
 
 /** Checks a whole Ignition config, and gives it without its version. */

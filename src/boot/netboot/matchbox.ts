@@ -1,7 +1,7 @@
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import * as z from "zod";
-import { BootkeelError, hasCode, messageOf } from "../../base/errors.ts";
+import { BadInput, type BootkeelError, hasCode, messageOf } from "../../base/errors.ts";
 import { isJsonObject, type Json, type JsonObject } from "../../base/json.ts";
 import { readText } from "../../base/text.ts";
 import { macAddress } from "../../config/schema/addresses.ts";
@@ -111,7 +111,7 @@ async function reading<T>(path: string, use: (text: string) => T): Promise<T> {
 
 function unreadable(where: string, error: unknown): BootkeelError {
   const fix = hasCode(error, "matchbox.template") ? (error as BootkeelError).fix : "Correct the Matchbox data folder.";
-  return new BootkeelError("matchbox.unreadable", messageOf(error), { where, fix, badInput: true });
+  return new BadInput("matchbox.unreadable", messageOf(error), { where, fix });
 }
 
 /** `KEY=value` lines. Nested keys are joined with `_`; lists, and what would make a line of its own, are left out. */

@@ -11,6 +11,13 @@ export function conflict(path: Path, message: string, fix: string, code = "confi
   return { code, path, message, fix };
 }
 
+/** A conflict at a key of a section that the caller knows. */
+export type Finding<Key = string> = readonly [key: Key, message: string, fix: string];
+
+export function conflictsIn(section: Path, findings: Iterable<Finding<string | Path>>): Problem[] {
+  return [...findings].map(([key, message, fix]) => conflict(section.concat(key), message, fix));
+}
+
 export function warning(path: Path, message: string, fix: string): Problem {
   return { code: "config.warning", path, message, fix, warning: true };
 }

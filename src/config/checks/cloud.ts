@@ -3,7 +3,7 @@ import { familyOf } from "../../net/address.ts";
 import { cidrContains, cidrsOverlap } from "../../net/cidr.ts";
 import { type CloudWithType, cloudOf, componentsOf } from "../cloud.ts";
 import { canHoldSubnets, MOST_ZONES } from "../cloud-subnets.ts";
-import { type Cluster, listOf } from "../cluster.ts";
+import { type Cluster, listOf, podFamilies } from "../cluster.ts";
 import { CLOUD_TRAITS, EXAMPLE_RANGE } from "../platforms/index.ts";
 import type { Path, Problem } from "../problem.ts";
 import { type Check, conflict, settingsBlocks } from "./check.ts";
@@ -85,7 +85,7 @@ function* ranges(...[cluster, cloud, at]: Parameters<Rule>): Iterable<Problem> {
       yield conflict(["network", key], `${range} overlaps the machines' network ${cidr}`, fix, "config.overlap");
     }
   }
-  const families = listOf(cluster.network.podCIDR).map(familyOf);
+  const families = podFamilies(cluster.network);
   if (families[0] === 6) {
     yield conflict(["network", "podCIDR"], "starts with IPv6, and clouds need IPv4 first", "List an IPv4 range first.");
   } else if (families.includes(6) && !hasPrivateIpv6) {

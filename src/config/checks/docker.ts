@@ -1,7 +1,7 @@
 import { familyOf } from "../../net/address.ts";
 import { cidrContains, cidrsOverlap } from "../../net/cidr.ts";
 import type { DockerSettings } from "../cluster.ts";
-import { type Cluster, listOf } from "../cluster.ts";
+import { type Cluster, listOf, type PublishedPort, podFamilies } from "../cluster.ts";
 import { declaredMachines } from "../expand.ts";
 import { LIMITS } from "../limits.ts";
 import type { Path, Problem } from "../problem.ts";
@@ -23,9 +23,10 @@ function onDocker(
 
 export const dockerChecks: readonly Check[] = [
   onDocker([], engine),
-  onDocker([], repeats),
+  { needs: ["platform"], problems: repeatedPorts },
+  onDocker([], mountTargets),
   onDocker(["machines", "pools"], hostNode),
-  onDocker(["machines", "pools"], machineNames),
+  { needs: ["platform", "machines", "pools"], problems: machineNames },
   onDocker(["name", "network"], subnets),
 ];
 
@@ -36,16 +37,29 @@ function* engine({ host, context, tls }: DockerSettings): Iterable<Problem> {
   }
 }
 
-function* repeats({ ports, mounts }: DockerSettings): Iterable<Problem> {
+/** A sandbox publishes ports as Docker does. */
+function portsOf({ platform }: Cluster): readonly PublishedPort[] {
+  return (platform.docker ?? platform.sandbox)?.ports ?? [];
+}
+
+function* repeatedPorts(cluster: Cluster): Iterable<Problem> {
   const listeners = new Set<string>();
-  for (const [index, { address = "", hostPort, protocol }] of ports.entries()) {
+  for (const [index, { address = "", hostPort, protocol }] of portsOf(cluster).entries()) {
     const listener = `${address} ${hostPort}/${protocol}`;
     if (listeners.has(listener)) {
-      const message = `publishes ${hostPort}/${protocol} a second time`;
-      yield conflict(at("ports", index), message, "Give it another hostPort.", "config.duplicate");
+      const path = ["platform", cluster.platform.type, "ports", index];
+      yield conflict(
+        path,
+        `publishes ${hostPort}/${protocol} a second time`,
+        "Give it another hostPort.",
+        "config.duplicate",
+      );
     }
     listeners.add(listener);
   }
+}
+
+function* mountTargets({ mounts }: DockerSettings): Iterable<Problem> {
   for (const [index, { target }] of mounts.entries()) {
     if (!TAKEN_TARGETS.test(target)) continue;
     const fix = "Choose another folder, such as /srv/data or /var/lib/data.";
@@ -59,7 +73,7 @@ function* hostNode(docker: DockerSettings, cluster: Cluster): Iterable<Problem> 
   if (!machine || machineCount(cluster) > 1) {
     const fix = "List one control-plane machine and no pools, or remove hostNode.";
     yield conflict(at("hostNode"), "makes a cluster of one machine, the engine's host", fix);
-  } else if (listOf(machine.address ?? "").filter(Boolean).length < listOf(cluster.network.podCIDR).length) {
+  } else if (listOf(machine.address).length < listOf(cluster.network.podCIDR).length) {
     const fix = "With hostNode, give the address of the engine's host, in each of the pod network's families.";
     yield conflict(["machines", 0, "address"], "is missing", fix, "config.missing");
   }
@@ -69,12 +83,13 @@ function* hostNode(docker: DockerSettings, cluster: Cluster): Iterable<Problem> 
   }
 }
 
-function* machineNames({ ports, mounts }: DockerSettings, cluster: Cluster): Iterable<Problem> {
+function* machineNames(cluster: Cluster): Iterable<Problem> {
   if (machineCount(cluster) > LIMITS.machines) return;
+  const { type, docker } = cluster.platform;
   const known = new Set(declaredMachines(cluster).map(({ name }) => name));
   const uses = [
-    ...ports.map(({ machine }, index) => [at("ports", index, "machine"), machine] as const),
-    ...mounts.flatMap(({ machines = [] }, index) =>
+    ...portsOf(cluster).map(({ machine }, index) => [["platform", type, "ports", index, "machine"], machine] as const),
+    ...(docker?.mounts ?? []).flatMap(({ machines = [] }, index) =>
       machines.map((name) => [at("mounts", index, "machines"), name] as const),
     ),
   ];
@@ -85,7 +100,7 @@ function* machineNames({ ports, mounts }: DockerSettings, cluster: Cluster): Ite
 
 function* subnets(docker: DockerSettings, { network, machines }: Cluster): Iterable<Problem> {
   if (docker.hostNode) return;
-  const needed = new Set([4, ...listOf(network.podCIDR).map(familyOf)]);
+  const needed = new Set([4, ...podFamilies(network)]);
   const given = docker.subnets.map(familyOf);
   if (given.length !== needed.size || [...needed].some((family) => !given.some((one) => one === family))) {
     const wanted = [...needed].map((family) => `one IPv${family} range`).join(" and ");
@@ -100,7 +115,7 @@ function* subnets(docker: DockerSettings, { network, machines }: Cluster): Itera
     }
   }
   for (const [index, machine] of machines.entries()) {
-    for (const address of machine.address ? listOf(machine.address) : []) {
+    for (const address of listOf(machine.address)) {
       if (docker.subnets.some((subnet) => cidrContains(subnet, address))) continue;
       const fix = `Leave it out, use one in ${docker.subnets.join(" or ")}, or set platform.docker.subnets.`;
       yield conflict(["machines", index, "address"], `${address} is outside the containers' network`, fix);

@@ -1,6 +1,5 @@
-import { familyOf } from "../../net/address.ts";
 import { spansOf, spansOverlap } from "../../net/span.ts";
-import { type Cluster, listOf } from "../cluster.ts";
+import { type Cluster, listOf, podFamilies } from "../cluster.ts";
 import { isCloudType } from "../platforms/index.ts";
 import type { Problem } from "../problem.ts";
 import { type Check, conflict } from "./check.ts";
@@ -24,7 +23,7 @@ function* loadBalancerProblems(cluster: Cluster): Iterable<Problem> {
     );
     return;
   }
-  const families = listOf(network.podCIDR).map(familyOf);
+  const families = podFamilies(network);
   const taken = [
     ...machines.flatMap(({ name, address = [] }) => [address].flat().map((one) => [one, `${name}'s address`])),
     ...(controlPlane.vip ? [[controlPlane.vip, "controlPlane.vip"]] : []),

@@ -3,6 +3,7 @@ import { poolMachineName } from "../expand.ts";
 import { LIMITS } from "../limits.ts";
 import { platformTraits } from "../platforms/index.ts";
 import { nearest, type Path, type Problem, pathText } from "../problem.ts";
+import type { OneOrTwo } from "../scalars.ts";
 import { type Check, conflict, machineCount, settingsBlocks, warning } from "./check.ts";
 
 export const machineChecks: readonly Check[] = [
@@ -15,6 +16,14 @@ export const machineChecks: readonly Check[] = [
 
 /** etcd advises at most seven. The rest is room for replacing some. */
 const MOST_ETCD_MEMBERS = 9;
+
+/** Each value that the machines or pools give to this key, with its place. */
+function usesOf(cluster: Cluster, section: "machines" | "pools", key: "name" | "address" | "mac"): [Path, string][] {
+  const entries: readonly Partial<Record<typeof key, OneOrTwo>>[] = cluster[section];
+  return entries.flatMap((entry, index) =>
+    listOf(entry[key]).map((one): [Path, string] => [[section, index, key], one]),
+  );
+}
 
 function* repeats(uses: Iterable<readonly [Path, string]>, fix: string): Iterable<Problem> {
   const firstUse = new Map<string, Path>();
@@ -35,14 +44,8 @@ function* names(cluster: Cluster): Iterable<Problem> {
   }
   const fix = "Give each its own name. Letter case does not tell names apart.";
   const pools = new Map(cluster.pools.map((pool) => [pool.name, pool]));
-  yield* repeats(
-    cluster.machines.map(({ name }, index) => [["machines", index, "name"], name]),
-    fix,
-  );
-  yield* repeats(
-    cluster.pools.map(({ name }, index) => [["pools", index, "name"], name]),
-    fix,
-  );
+  yield* repeats(usesOf(cluster, "machines", "name"), fix);
+  yield* repeats(usesOf(cluster, "pools", "name"), fix);
   for (const [index, { name }] of cluster.machines.entries()) {
     const [, pool, number] = /^(.+)-([1-9]\d*)$/.exec(name) ?? [];
     if (pool !== undefined && Number(number) <= (pools.get(pool)?.count ?? 0)) {
@@ -56,16 +59,11 @@ function* names(cluster: Cluster): Iterable<Problem> {
   }
 }
 
-function* identities({ machines, controlPlane }: Cluster): Iterable<Problem> {
-  const addresses = machines.flatMap(({ address }, index) =>
-    (address ? listOf(address) : []).map((one) => [["machines", index, "address"], one] as const),
-  );
-  const vip = controlPlane.vip ? [[["controlPlane", "vip"], controlPlane.vip] as const] : [];
-  yield* repeats([...addresses, ...vip], "Each machine, and the VIP, needs an address of its own.");
-  yield* repeats(
-    machines.flatMap(({ mac }, index) => (mac ? [[["machines", index, "mac"], mac] as const] : [])),
-    "Each machine needs a MAC address of its own.",
-  );
+function* identities(cluster: Cluster): Iterable<Problem> {
+  const vip = listOf(cluster.controlPlane.vip).map((one) => [["controlPlane", "vip"], one] as const);
+  const addresses = [...usesOf(cluster, "machines", "address"), ...vip];
+  yield* repeats(addresses, "Each machine, and the VIP, needs an address of its own.");
+  yield* repeats(usesOf(cluster, "machines", "mac"), "Each machine needs a MAC address of its own.");
 }
 
 function* roles(cluster: Cluster): Iterable<Problem> {

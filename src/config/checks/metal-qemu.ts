@@ -74,16 +74,11 @@ function* qemu(cluster: Cluster): Iterable<Problem> {
     yield conflict(at("subnet"), "is too small for the machines", "Widen it.");
     return;
   }
+  const kept = [0, 1].map((n) => nthAddress(subnet, n));
   for (const [index, { address }] of cluster.machines.entries()) {
-    const kept = [0, 1].map((n) => nthAddress(subnet, n));
-    for (const one of listOf(address ?? "").filter(
-      (each) => each && (!cidrContains(subnet, each) || kept.includes(each)),
-    )) {
-      yield conflict(
-        ["machines", index, "address"],
-        `${one} is no machine's address in ${subnet}`,
-        "Leave it out, or choose one there.",
-      );
+    for (const one of listOf(address).filter((each) => !cidrContains(subnet, each) || kept.includes(each))) {
+      const fix = "Leave it out, or choose one there.";
+      yield conflict(["machines", index, "address"], `${one} is no machine's address in ${subnet}`, fix);
     }
   }
 }

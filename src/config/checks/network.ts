@@ -1,6 +1,6 @@
 import { familyOf } from "../../net/address.ts";
 import { cidrContains, cidrsOverlap, parseCidr, subnetCount } from "../../net/cidr.ts";
-import { type Cluster, listOf } from "../cluster.ts";
+import { type Cluster, listOf, podFamilies } from "../cluster.ts";
 import { LIMITS } from "../limits.ts";
 import { platformTraits } from "../platforms/index.ts";
 import { type Path, type Problem, pathText } from "../problem.ts";
@@ -101,7 +101,7 @@ function* nodeRanges(cluster: Cluster): Iterable<Problem> {
 }
 
 function* addresses(cluster: Cluster): Iterable<Problem> {
-  const families = listOf(cluster.network.podCIDR).map(familyOf);
+  const families = podFamilies(cluster.network);
   for (const [path, value] of addressUses(cluster)) {
     for (const address of listOf(value)) {
       const [rangePath, range] = clusterRanges(cluster).find(([, cidr]) => cidrContains(cidr, address)) ?? [];
@@ -128,7 +128,7 @@ function addressUses({ machines, controlPlane }: Cluster): (readonly [Path, OneO
 function* sandboxSubnets(cluster: Cluster): Iterable<Problem> {
   if (!cluster.platform.sandbox) return;
   const { subnets } = cluster.platform.sandbox;
-  for (const family of listOf(cluster.network.podCIDR).map(familyOf)) {
+  for (const family of podFamilies(cluster.network)) {
     if (subnets.some((subnet) => familyOf(subnet) === family)) continue;
     yield conflict(
       SUBNETS,

@@ -1,6 +1,5 @@
 import { durationMs } from "../../base/duration.ts";
-import { familyOf } from "../../net/address.ts";
-import { type Cluster, listOf } from "../cluster.ts";
+import { type Cluster, podFamilies } from "../cluster.ts";
 import type { Problem } from "../problem.ts";
 import { issuerProblems } from "../settings/issuers.ts";
 import { type Check, conflict, settingsBlocks, warning } from "./check.ts";
@@ -57,7 +56,7 @@ function* settings(cluster: Cluster): Iterable<Problem> {
       yield warning(["proxy", key], "holds a password", "Keep it out of the file with {env: NAME} or {file: PATH}.");
     }
   }
-  const needed = new Set<string>(listOf(cluster.network.podCIDR).flatMap((range) => POD_SYSCTLS[familyOf(range)]));
+  const needed = new Set<string>(podFamilies(cluster.network).flatMap((family) => POD_SYSCTLS[family]));
   for (const [path, { containerd, sysctls = {} }] of settingsBlocks(cluster)) {
     for (const [name] of Object.entries(sysctls).filter(([name, value]) => needed.has(name) && value.trim() === "0")) {
       yield conflict([...path, "sysctls", name], "must stay 1, or pods lose their network", "Remove it.");

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { freeForm, list, type Mapping, mapping } from "./collections.ts";
+import { freeForm, list, type Mapping, mapping, switchable } from "./collections.ts";
 import { asBoolean, choice, line, yesOrNo } from "./scalars.ts";
 
 const patch = mapping({
@@ -20,15 +20,7 @@ export const addonOptions = {
 export function builtin<Shape extends z.ZodRawShape>(
   shape: Shape,
 ): z.ZodOptional<z.ZodType<Mapping<Shape & typeof addonOptions> | undefined>> {
-  const asSettings = (input: unknown): unknown => {
-    const on = asBoolean(input);
-    if (typeof on !== "boolean") return input;
-    return on ? {} : undefined;
-  };
-  return z
-    .preprocess(asSettings, mapping({ ...shape, ...addonOptions }).optional())
-    .meta({ type: ["object", "boolean"] })
-    .optional();
+  return switchable(mapping({ ...shape, ...addonOptions }));
 }
 
 /** A value, or `false` for none. */

@@ -84,8 +84,8 @@ export const macAddress = form("a MAC address", "Write six pairs of hex digits: 
   return isMac
     ? written
         .toLowerCase()
-        .match(/[\da-f]{2}/g)
-        ?.join(":")
+        .replace(/\W/g, "")
+        .replace(/..(?!$)/g, "$&:")
     : undefined;
 });
 

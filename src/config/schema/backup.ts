@@ -1,8 +1,7 @@
-import * as z from "zod";
 import { url } from "./addresses.ts";
 import { mapping } from "./collections.ts";
 import { duration, machinePath, secret, withoutLogin } from "./common.ts";
-import { asBoolean, form, matching, wholeNumber } from "./scalars.ts";
+import { form, matching, wholeNumber } from "./scalars.ts";
 
 export const BACKUP_DIRECTORY = "/var/backups/bootkeel";
 
@@ -25,12 +24,3 @@ export const backupSchedule = mapping({
     .optional()
     .describe("An S3 bucket that takes a copy of each backup."),
 });
-
-/** `true`, `false`, or the schedule. `false` leaves the key with no value. */
-export const backup = z
-  .preprocess((input) => {
-    const on = asBoolean(input);
-    if (typeof on !== "boolean") return input;
-    return on ? {} : undefined;
-  }, backupSchedule.optional())
-  .meta({ type: ["object", "boolean"] });

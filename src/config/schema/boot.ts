@@ -5,8 +5,10 @@ import { mapping, words } from "./collections.ts";
 import { duration } from "./common.ts";
 import { choice, form, wholeNumber } from "./scalars.ts";
 
-const server = form("a host with or without a port", "Write it like boot.example.test or 192.0.2.1:22623.", (written) =>
-  readHostAndPort(written),
+const server = form(
+  "a host with or without a port",
+  "Write it like boot.example.test or 192.0.2.1:22623.",
+  readHostAndPort,
 );
 
 export const boot = mapping({

@@ -2,6 +2,7 @@ import * as z from "zod";
 import { isJsonObject, type Json, type JsonObject } from "../../base/json.ts";
 import { shown } from "../problem.ts";
 import { Literal } from "../source/tree.ts";
+import { asBoolean, refuseKey } from "./scalars.ts";
 
 export function isMapping(input: unknown): input is Readonly<Record<string, unknown>> {
   return isJsonObject(input) && !(input instanceof Literal);
@@ -31,6 +32,25 @@ export function mapping<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<Ma
   return z.preprocess((input) => entriesKept(input, isKept), z.strictObject(shape));
 }
 
+export function allOptional<Shape extends z.ZodRawShape>(
+  shape: Shape,
+): { [Key in keyof Shape]: z.ZodOptional<Shape[Key]> } {
+  return z.object(shape).partial().shape;
+}
+
+/** `true`, `false`, or a mapping. `false` leaves the key with no value. */
+export function switchable<T>(settings: z.ZodType<T>): z.ZodOptional<z.ZodType<T | undefined>> {
+  const asSettings = (input: unknown): unknown => {
+    const on = asBoolean(input);
+    if (typeof on !== "boolean") return input;
+    return on ? {} : undefined;
+  };
+  return z
+    .preprocess(asSettings, settings.optional())
+    .meta({ type: ["object", "boolean"] })
+    .optional();
+}
+
 /** Keys of the user's choosing. `null` takes out an earlier file's entry, while an empty value is a value. */
 export function dictionary<T>(key: z.ZodType<string>, value: z.ZodType<T>): z.ZodType<Readonly<Record<string, T>>> {
   const isGiven = (entry: unknown): boolean => !isNothing(entry) || (entry instanceof Literal && entry.text === "");
@@ -52,8 +72,7 @@ function refuseTwins(keys: readonly string[], key: z.ZodType<string>, context: z
     const twin = spellings.get(canonical);
     spellings.set(canonical, written);
     if (twin === undefined) continue;
-    const params = { code: "config.duplicate-key", fix: "Keep one of the two." };
-    context.addIssue({ code: "custom", path: [written], message: `is the same key as ${shown(twin)}`, params });
+    refuseKey(context, written, `is the same key as ${shown(twin)}`, "Keep one of the two.", "config.duplicate-key");
   }
 }
 

@@ -3,9 +3,9 @@ import { shown } from "../problem.ts";
 import { SERIES } from "../versions.ts";
 import { addons } from "./addons.ts";
 import { url } from "./addresses.ts";
-import { backup } from "./backup.ts";
+import { backupSchedule } from "./backup.ts";
 import { boot } from "./boot.ts";
-import { dictionary, list, mapping, words } from "./collections.ts";
+import { dictionary, list, mapping, switchable, words } from "./collections.ts";
 import { duration, localPath, secret, simpleName } from "./common.ts";
 import { components, controlPlane, etcd } from "./control-plane.ts";
 import { machine, machineSettings, pool } from "./machines.ts";
@@ -97,11 +97,9 @@ export const clusterFile = mapping({
   components: components.prefault({}).describe("Flags, volumes and patches for each component."),
   rollout: rollout.prefault({}).describe("The pace of changes."),
   preflight: preflight.prefault({}).describe("The checks made on machines before they change."),
-  backup: backup
-    .optional()
-    .describe(
-      "Backups that control-plane nodes make by themselves. They are on unless etcd is external; `false` turns them off.",
-    ),
+  backup: switchable(backupSchedule).describe(
+    "Backups that control-plane nodes make by themselves. They are on unless etcd is external; `false` turns them off.",
+  ),
   boot: boot.optional().describe("How machines that start from Ignition get their credentials."),
   operator: operator
     .optional()

@@ -3,7 +3,7 @@ import { LIMITS } from "../limits.ts";
 import { address, macAddress, oneOrTwo, readDnsName } from "./addresses.ts";
 import { poolJoin } from "./boot.ts";
 import { instance, poolLimits, withFirstCount } from "./cloud.ts";
-import { dictionary, freeForm, list, mapping, words } from "./collections.ts";
+import { allOptional, dictionary, freeForm, list, mapping, words } from "./collections.ts";
 import { certificates, flags, machinePath, orReference, simpleName } from "./common.ts";
 import { role as anyRole, firstBootSettings } from "./os.ts";
 import { sshSettings } from "./platform.ts";
@@ -53,33 +53,25 @@ const extraFile = mapping({
   mode: mode ?? (typeof content === "string" ? "0644" : "0600"),
 }));
 
-const settings = {
-  labels: labels.optional().describe("Labels for the Node."),
-  taints: words(taint).optional().describe("Taints for the Node, each `key[=value]:Effect`."),
+const settings = allOptional({
+  labels: labels.describe("Labels for the Node."),
+  taints: words(taint).describe("Taints for the Node, each `key[=value]:Effect`."),
   kubelet: mapping({
     flags: flags.optional().describe("Extra flags, by name without dashes."),
     config: freeForm.optional().describe("Merged over the KubeletConfiguration; `null` takes a field out."),
-  })
-    .optional()
-    .describe("The kubelet's settings."),
+  }).describe("The kubelet's settings."),
   containerd: mapping({
     use: choice(["bootkeel", "existing"])
       .optional()
       .describe("`existing` uses the machine's own containerd as it is. The default is `bootkeel`."),
     config: freeForm.optional().describe("Merged over Bootkeel's config.toml."),
-  })
-    .optional()
-    .describe("The container runtime's settings."),
-  files: list(extraFile).optional().describe("More files to write on the machine."),
+  }).describe("The container runtime's settings."),
+  files: list(extraFile).describe("More files to write on the machine."),
   hooks: mapping({
     before: text.optional().describe("Run before the machine changes."),
     after: text.optional().describe("Run after the machine has changed."),
-  })
-    .optional()
-    .describe("Shell scripts, run as root."),
-  swap: choice(["off", "keep"], { synonyms: { false: "off" } })
-    .optional()
-    .describe("Whether swap is turned off or kept."),
+  }).describe("Shell scripts, run as root."),
+  swap: choice(["off", "keep"], { false: "off" }).describe("Whether swap is turned off or kept."),
   sysctls: dictionary(
     form("a kernel setting's name", "Write it like net.core.somaxconn.", readSysctlName),
     form(
@@ -87,17 +79,15 @@ const settings = {
       "Use letters, digits, spaces and . , : / _ - % |.",
       matching(/^[\w .,:/%|-]+$/),
     ).meta(UNQUOTED),
-  )
-    .optional()
-    .describe("Kernel settings, kept across reboots."),
-  trustedCAs: list(certificates).optional().describe("PEM certificates for the machine's trust store."),
-  hostsEntries: yesOrNo
-    .optional()
-    .describe("Writes `/etc/hosts` entries for the control-plane nodes and the API, where there is no DNS."),
-  ssh: sshSettings.optional().describe("Merged over `platform.ssh`."),
+  ).describe("Kernel settings, kept across reboots."),
+  trustedCAs: list(certificates).describe("PEM certificates for the machine's trust store."),
+  hostsEntries: yesOrNo.describe(
+    "Writes `/etc/hosts` entries for the control-plane nodes and the API, where there is no DNS.",
+  ),
+  ssh: sshSettings.describe("Merged over `platform.ssh`."),
   ...firstBootSettings,
-  instance: instance.optional().describe("What a cloud makes the machine from."),
-};
+  instance: instance.describe("What a cloud makes the machine from."),
+});
 
 export const machineSettings = mapping(settings);
 
@@ -114,15 +104,10 @@ const validName = form(
 );
 
 const machineName = text
-  .transform((written, context): unknown =>
-    /^\d+\.[\d.]*$/.test(written.trim())
-      ? refuse(
-          context,
-          "is an address, not a name",
-          "Give a name with a letter in it, such as node-24, and put this under address.",
-        )
-      : written,
-  )
+  .transform((written, context): unknown => {
+    const fix = "Give a name with a letter in it, such as node-24, and put this under address.";
+    return /^\d+\.[\d.]*$/.test(written.trim()) ? refuse(context, "is an address, not a name", fix) : written;
+  })
   .pipe(validName);
 
 export const machine = mapping({

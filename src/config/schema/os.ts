@@ -1,10 +1,12 @@
 import { OS_NAMES, STREAMS } from "../first-boot.ts";
-import { list, mapping, words } from "./collections.ts";
+import { allOptional, list, mapping, words } from "./collections.ts";
 import { localPath, machinePath, orReference } from "./common.ts";
 import { choice, form, matching, refuse, text, UNQUOTED, yesOrNo } from "./scalars.ts";
 
 export const role = choice(["control-plane", "worker", "etcd"], {
-  synonyms: { controller: "control-plane", master: "control-plane", node: "worker" },
+  controller: "control-plane",
+  master: "control-plane",
+  node: "worker",
 });
 
 const publicKey = form(
@@ -20,35 +22,30 @@ const kernelArgument = form(
   matching(/^\w[\w.,:/=@+%-]*$/),
 );
 
-const os = mapping({
-  name: choice(OS_NAMES, { synonyms: { fcos: "fedora-coreos" } })
-    .optional()
-    .describe("The default is `fedora-coreos`. `debian` and `ubuntu` are for clouds."),
-  stream: choice([...new Set(Object.values(STREAMS).flat())])
-    .optional()
-    .describe("Fedora CoreOS's stream or Flatcar's channel. The default is `stable`."),
+const os = allOptional({
+  name: choice(OS_NAMES, { fcos: "fedora-coreos" }).describe(
+    "The default is `fedora-coreos`. `debian` and `ubuntu` are for clouds.",
+  ),
+  stream: choice([...new Set(Object.values(STREAMS).flat())]).describe(
+    "Fedora CoreOS's stream or Flatcar's channel. The default is `stable`.",
+  ),
   version: form("a version", "Write it in full, as its makers do.", matching(/^\d+(?:\.\d+){0,3}$/))
     .meta(UNQUOTED)
-    .optional()
     .describe("The release to install. Left out, the stream's newest is pinned in the lock file. Not on a cloud."),
-  architecture: choice(["amd64", "arm64"], { synonyms: { x8664: "amd64", aarch64: "arm64" } })
-    .optional()
-    .describe("The machine's processor. The default is `amd64`."),
-  updates: choice(["auto", "rolling", "off"], { synonyms: { false: "off" } })
-    .optional()
-    .describe(
-      "With `auto`, the default, the OS updates itself and one drained node reboots at a time, if the cluster can spare it. `rolling` reboots any node.",
-    ),
-  authorizedKeys: words(orReference(publicKey))
-    .optional()
-    .describe("SSH public keys for the user `core`, besides that of `ssh.identityFile`."),
-  kernelArguments: words(kernelArgument).optional().describe("For the installed system and for its installer."),
-  installDisk: machinePath
-    .optional()
-    .describe("On `metal`: the disk that gets the OS. It must be given if the machine has several."),
-  eraseDisk: yesOrNo
-    .optional()
-    .describe("On `metal`: lets a machine's first install erase a disk that holds a system or data."),
+  architecture: choice(["amd64", "arm64"], { x8664: "amd64", aarch64: "arm64" }).describe(
+    "The machine's processor. The default is `amd64`.",
+  ),
+  updates: choice(["auto", "rolling", "off"], { false: "off" }).describe(
+    "With `auto`, the default, the OS updates itself and one drained node reboots at a time, if the cluster can spare it. `rolling` reboots any node.",
+  ),
+  authorizedKeys: words(orReference(publicKey)).describe(
+    "SSH public keys for the user `core`, besides that of `ssh.identityFile`.",
+  ),
+  kernelArguments: words(kernelArgument).describe("For the installed system and for its installer."),
+  installDisk: machinePath.describe(
+    "On `metal`: the disk that gets the OS. It must be given if the machine has several.",
+  ),
+  eraseDisk: yesOrNo.describe("On `metal`: lets a machine's first install erase a disk that holds a system or data."),
 });
 
 const snippet = mapping({
@@ -62,8 +59,8 @@ const snippet = mapping({
 });
 
 export const firstBootSettings = {
-  os: os.optional().describe("The operating system of a machine that is set up at its first boot."),
-  snippets: list(snippet)
-    .optional()
-    .describe("Ignition or Butane for the first boot. Those of the defaults, the group and the machine add up."),
+  os: mapping(os).describe("The operating system of a machine that is set up at its first boot."),
+  snippets: list(snippet).describe(
+    "Ignition or Butane for the first boot. Those of the defaults, the group and the machine add up.",
+  ),
 };

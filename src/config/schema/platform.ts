@@ -3,11 +3,11 @@ import { canonicalAddress } from "../../net/address.ts";
 import { isProvisioned, PLATFORM_TYPES } from "../platforms/index.ts";
 import { addressRange, readHostAndPort } from "./addresses.ts";
 import { cloudPlatforms, moduleSettings } from "./cloud.ts";
-import { list, mapping, words } from "./collections.ts";
+import { allOptional, list, mapping, words } from "./collections.ts";
 import { localPath, secret } from "./common.ts";
 import { dockerSettings, machinePort, withHostPort } from "./docker.ts";
 import { metalSettings, qemuSettings } from "./metal-qemu.ts";
-import { asBoolean, choice, form, matching, wholeNumber } from "./scalars.ts";
+import { asBoolean, choice, form, matching, refuseKey, wholeNumber } from "./scalars.ts";
 
 /** Neither may start with a hyphen, which ssh would take for an option. A host may be an alias, so keeps its case. */
 const readUser = matching(/^\w[\w.@-]{0,255}$/);
@@ -69,6 +69,16 @@ export const sandboxSettings = mapping({
 
 export const platformType = choice(PLATFORM_TYPES);
 
+const sections = allOptional({
+  sandbox: sandboxSettings.describe("Settings for `type: sandbox`."),
+  ssh: sshSettings.describe("Settings for `type: ssh`: how to log in to every machine."),
+  docker: dockerSettings.describe("Settings for `type: docker`."),
+  ...cloudPlatforms,
+  tofu: moduleSettings.describe("Settings for `type: tofu`: machines that your own OpenTofu module makes."),
+  metal: metalSettings.describe("Settings for `type: metal`: machines that install themselves by network boot."),
+  qemu: qemuSettings.describe("Settings for `type: qemu`: VMs on this computer."),
+});
+
 export const platform = z.preprocess(
   (input) => (typeof input === "string" ? { type: input } : input),
   mapping({
@@ -77,30 +87,15 @@ export const platform = z.preprocess(
         "`docker` makes containers on a Docker engine. `metal` installs machines by network boot, and " +
         "`qemu` makes VMs. OpenTofu makes a cloud's, and with `tofu` those of your own module.",
     ),
-    sandbox: sandboxSettings.optional().describe("Settings for `type: sandbox`."),
-    ssh: sshSettings.optional().describe("Settings for `type: ssh`: how to log in to every machine."),
-    docker: dockerSettings.optional().describe("Settings for `type: docker`."),
-    ...cloudPlatforms,
-    tofu: moduleSettings
-      .optional()
-      .describe("Settings for `type: tofu`: machines that your own OpenTofu module makes."),
-    metal: metalSettings
-      .optional()
-      .describe("Settings for `type: metal`: machines that install themselves by network boot."),
-    qemu: qemuSettings.optional().describe("Settings for `type: qemu`: VMs on this computer."),
-  }).superRefine((settings, context) => {
-    if (isProvisioned(settings.type) && !(settings.type in settings)) {
-      const fix = `Give it its required keys: \`bootkeel explain platform.${settings.type}\` lists them.`;
-      context.addIssue({
-        code: "custom",
-        path: [settings.type],
-        message: "is missing",
-        params: { code: "config.missing", fix },
-      });
+    ...sections,
+  }).superRefine(({ type, ...given }, context) => {
+    if (isProvisioned(type) && !(type in given)) {
+      const fix = `Give it its required keys: \`bootkeel explain platform.${type}\` lists them.`;
+      refuseKey(context, type, "is missing", fix, "config.missing");
     }
-    for (const other of PLATFORM_TYPES.filter((type) => type !== settings.type && type in settings)) {
-      const params = { code: "config.conflict", fix: `Remove it, or set platform.type to ${other}.` };
-      context.addIssue({ code: "custom", path: [other], message: `has no effect on ${settings.type}`, params });
+    for (const other of PLATFORM_TYPES.filter((each) => each !== type && each in given)) {
+      const fix = `Remove it, or set platform.type to ${other}.`;
+      refuseKey(context, other, `has no effect on ${type}`, fix, "config.conflict");
     }
   }),
 );

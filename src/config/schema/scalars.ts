@@ -8,6 +8,11 @@ export function refuse(context: z.RefinementCtx, message: string, fix: string, c
   return z.NEVER;
 }
 
+/** The same for one key of a mapping. */
+export function refuseKey(context: z.RefinementCtx, key: string, message: string, fix: string, code: string): void {
+  context.addIssue({ code: "custom", path: [key], message, params: { code, fix } });
+}
+
 /** A fraction from a program is left to be refused: 1.30 has already lost its zero. */
 function asText(input: unknown): unknown {
   if (input instanceof Literal) return input.text;
@@ -53,17 +58,9 @@ export function asBoolean(input: unknown): unknown {
 
 export const yesOrNo = z.preprocess(asBoolean, z.boolean());
 
-export interface ChoiceOptions<T> {
-  /** By the other word, in lower case without punctuation. */
-  readonly synonyms?: Readonly<Record<string, T>>;
-}
-
-/** One of a few words, in any letter case. */
-export function choice<const T extends string>(values: readonly T[], options: ChoiceOptions<T> = {}): z.ZodType<T> {
-  const known = new Map([
-    ...Object.entries(options.synonyms ?? {}),
-    ...values.map((value) => [bare(value), value] as const),
-  ]);
+/** One of a few words, in any letter case. `synonyms` is by the other word, in lower case without punctuation. */
+export function choice<const T extends string>(values: readonly T[], synonyms: Record<string, T> = {}): z.ZodType<T> {
+  const known = new Map([...Object.entries(synonyms), ...values.map((value) => [bare(value), value] as const)]);
   const allowed = `Use ${alternatives(values)}.`;
   return text
     .transform((value, context) => {

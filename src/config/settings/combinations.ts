@@ -1,6 +1,6 @@
 import { isJsonObject, type JsonObject } from "../../base/json.ts";
-import { conflict, settingsBlocks, warning } from "../checks/check.ts";
-import type { Cluster, ComponentKey, MachineSettings } from "../cluster.ts";
+import { conflict, conflictsIn, type Finding, settingsBlocks, warning } from "../checks/check.ts";
+import type { Cluster, ComponentKey, Flags, MachineSettings } from "../cluster.ts";
 import { overlay } from "../expand.ts";
 import { platformTraits } from "../platforms/index.ts";
 import type { Path, Problem } from "../problem.ts";
@@ -12,29 +12,20 @@ import { flagValue, isTrue, itemsOf } from "./policy.ts";
 
 // Settings that are each fine alone, and together keep a component from starting or from working.
 
-const flagAt = (key: ComponentKey, name: string): Path => ["components", key, "flags", name];
+const flagsOf = (key: ComponentKey): Path => ["components", key, "flags"];
 
 export function* controlPlaneCombinations(cluster: Cluster): Iterable<Problem> {
   const { components, kubernetes, network } = cluster;
-  yield* apiServer(cluster);
-  yield* etcd(cluster);
+  yield* conflictsIn(flagsOf("apiServer"), apiServer(components.apiServer.flags));
+  yield* conflictsIn(flagsOf("etcd"), etcd(components.etcd.flags));
   for (const key of ["controllerManager", "scheduler"] as const) {
-    const names = ["leader-elect-lease-duration", "leader-elect-renew-deadline", "leader-elect-retry-period"];
-    const given = names.map((name) => goDurationMs(flagValue(components[key].flags, name) ?? ""));
-    const [lease = 15_000, renew = 10_000, retry = 2000] = given;
-    if (lease > renew && renew > 1.2 * retry) continue;
-    const message = `makes a lease of ${lease / 1000}s, a renew deadline of ${renew / 1000}s and a retry period of ${retry / 1000}s`;
-    const name = names.find((_, index) => given[index] !== undefined) ?? "";
-    yield conflict(flagAt(key, name), message, "Make each well longer than the next.");
+    yield* conflictsIn(flagsOf(key), leaderElection(components[key].flags));
   }
   const plugins = itemsOf(flagValue(components.apiServer.flags, "enable-admission-plugins") ?? "");
   if (plugins.includes("AlwaysPullImages") && kubernetes.source !== "upstream") {
     const message = "holds AlwaysPullImages, so kube-proxy and CoreDNS start only if a registry has their images";
-    yield warning(
-      flagAt("apiServer", "enable-admission-plugins"),
-      message,
-      "Name one in registries, or remove the plugin.",
-    );
+    const fix = "Name one in registries, or remove the plugin.";
+    yield warning([...flagsOf("apiServer"), "enable-admission-plugins"], message, fix);
   }
   for (const [index, patch] of components.coreDNS.patches.entries()) {
     if (!("data" in patch)) continue;
@@ -45,17 +36,23 @@ export function* controlPlaneCombinations(cluster: Cluster): Iterable<Problem> {
       "To change the Corefile, set network.dns.",
     );
   }
-  const { flags, config = {}, ...lists } = components.kubeProxy;
-  if (
-    network.kubeProxyReplacement &&
-    [flags, config, lists.patches, lists.volumes].some((each) => Object.keys(each).length > 0)
-  ) {
+  const isChanged = Object.values(components.kubeProxy).some((given = {}) => Object.keys(given).length > 0);
+  if (network.kubeProxyReplacement && isChanged) {
     yield warning(["components", "kubeProxy"], "has no effect with network.kubeProxyReplacement", "Remove it.");
   }
 }
 
-function* apiServer({ components }: Cluster): Iterable<Problem> {
-  const flag = (name: string): string[] => itemsOf(flagValue(components.apiServer.flags, name) ?? "");
+function* leaderElection(flags: Flags): Iterable<Finding> {
+  const names = ["leader-elect-lease-duration", "leader-elect-renew-deadline", "leader-elect-retry-period"];
+  const given = names.map((name) => goDurationMs(flagValue(flags, name) ?? ""));
+  const [lease = 15_000, renew = 10_000, retry = 2000] = given;
+  if (lease > renew && renew > 1.2 * retry) return;
+  const message = `makes a lease of ${lease / 1000}s, a renew deadline of ${renew / 1000}s and a retry period of ${retry / 1000}s`;
+  yield [names.find((_, index) => given[index] !== undefined) ?? "", message, "Make each well longer than the next."];
+}
+
+function* apiServer(flags: Flags): Iterable<Finding> {
+  const flag = (name: string): string[] => itemsOf(flagValue(flags, name) ?? "");
   const needs = [
     ["authorization-mode", "Webhook", "authorization-webhook-config-file"],
     ["authorization-mode", "ABAC", "authorization-policy-file"],
@@ -64,37 +61,28 @@ function* apiServer({ components }: Cluster): Iterable<Problem> {
   ] as const;
   for (const [name, item, file] of needs) {
     const [isOn, hasFile] = [flag(name).includes(item), flag(file).length > 0];
-    if (isOn && !hasFile)
-      yield conflict(flagAt("apiServer", name), `holds ${item}, which needs a file`, `Set ${file} too.`);
+    if (isOn && !hasFile) yield [name, `holds ${item}, which needs a file`, `Set ${file} too.`];
     if (hasFile && !isOn && name === "authorization-mode") {
-      yield conflict(
-        flagAt("apiServer", file),
-        `needs the ${item} mode`,
-        `Set authorization-mode: Node,RBAC,${item} too.`,
-      );
+      yield [file, `needs the ${item} mode`, `Set authorization-mode: Node,RBAC,${item} too.`];
     }
   }
   const both = flag("disable-admission-plugins").find((plugin) => flag("enable-admission-plugins").includes(plugin));
   if (both) {
-    yield conflict(
-      flagAt("apiServer", "disable-admission-plugins"),
-      `holds ${both}, which is also enabled`,
-      "Keep it in one list.",
-    );
+    yield ["disable-admission-plugins", `holds ${both}, which is also enabled`, "Keep it in one list."];
   }
 }
 
-function* etcd({ components }: Cluster): Iterable<Problem> {
-  const flag = (name: string): string | undefined => flagValue(components.etcd.flags, name);
+function* etcd(flags: Flags): Iterable<Finding> {
+  const flag = (name: string): string | undefined => flagValue(flags, name);
   const [heartbeat, election] = [Number(flag("heartbeat-interval") ?? 100), Number(flag("election-timeout") ?? 1000)];
   if (!(heartbeat > 0 && election >= 5 * heartbeat && election <= 50_000)) {
     const name = flag("election-timeout") === undefined ? "heartbeat-interval" : "election-timeout";
     const fix =
       "Give both as milliseconds without a unit, with an election-timeout of at least five heartbeats and at most 50000.";
-    yield conflict(flagAt("etcd", name), "does not fit etcd's other timing", fix);
+    yield [name, "does not fit etcd's other timing", fix];
   }
   if (flag("cipher-suites") && flag("tls-min-version") === "TLS1.3") {
-    yield conflict(flagAt("etcd", "cipher-suites"), "cannot be chosen for TLS 1.3", "Remove it, or tls-min-version.");
+    yield ["cipher-suites", "cannot be chosen for TLS 1.3", "Remove it, or tls-min-version."];
   }
 }
 
@@ -117,7 +105,8 @@ export function machineCombinations(cluster: Cluster): Iterable<Problem> {
       [["machineDefaults"], cluster.machineDefaults],
     ];
     if (!blocks.some(([, settings]) => settings.kubelet || settings.containerd)) continue;
-    for (const problem of [...kubelet(cluster, blocks), ...containerd(blocks)]) found.set(problem.path.join(), problem);
+    for (const problem of [...blamed(blocks, kubelet(cluster, blocks)), ...containerd(blocks)])
+      found.set(problem.path.join(), problem);
   }
   return found.values();
 }
@@ -134,78 +123,72 @@ function kubeletSetting(blocks: readonly Block[], field: string): Given | undefi
     if (name && text !== undefined) return { text, path: [...path, "kubelet", "flags", name] };
   }
   const [path] = blocks.find(([, { kubelet }]) => kubelet?.config?.[field] !== undefined) ?? [];
-  return (
-    path && {
-      text: asFlagText(merged(blocks).kubelet?.config?.[field] ?? null),
-      path: [...path, "kubelet", "config", field],
-    }
-  );
+  const text = asFlagText(merged(blocks).kubelet?.config?.[field] ?? null);
+  return path && { text, path: [...path, "kubelet", "config", field] };
+}
+
+/** Places each finding at the first of its fields that the file sets. */
+function* blamed(blocks: readonly Block[], findings: Iterable<Finding<readonly string[]>>): Iterable<Problem> {
+  for (const [fields, message, fix] of findings) {
+    const [first] = fields.flatMap((field) => kubeletSetting(blocks, field) ?? []);
+    if (first) yield conflict(first.path, message, fix);
+  }
 }
 
 /** The kubelet sets these itself unless protectKernelDefaults forbids it, and then they are lost at the next boot. */
 const KUBELET_SYSCTLS = { "vm.overcommit_memory": "1", "kernel.panic": "10", "kernel.panic_on_oops": "1" };
 
-function* kubelet({ components, platform }: Cluster, blocks: readonly Block[]): Iterable<Problem> {
+function* kubelet({ components, platform }: Cluster, blocks: readonly Block[]): Iterable<Finding<string[]>> {
   const { swap, sysctls = {} } = merged(blocks);
   const sharesKernel = platformTraits(platform.type).sharesKernel;
-  const get = (field: string): Given | undefined => kubeletSetting(blocks, field);
-  const text = (field: string): string => get(field)?.text.replace(/^null$/, "") ?? "";
+  const text = (field: string): string => kubeletSetting(blocks, field)?.text.replace(/^null$/, "") ?? "";
   const number = (field: string, otherwise: number): number => Number(text(field) || otherwise);
-  const blame = (fields: readonly string[], message: string, fix: string): Problem[] =>
-    fields
-      .flatMap((field) => get(field) ?? [])
-      .slice(0, 1)
-      .map(({ path }) => conflict(path, message, fix));
 
   if (swap === "keep" && isTrue(text("failSwapOn") || "true")) {
-    yield* blame(["failSwapOn"], "would stop the kubelet, since swap is kept", "Remove it: it follows swap.");
+    yield [["failSwapOn"], "would stop the kubelet, since swap is kept", "Remove it: it follows swap."];
   }
   const unset = Object.entries(KUBELET_SYSCTLS).filter(([name, value]) => sysctls[name] !== value);
   if (isTrue(text("protectKernelDefaults")) && unset.length > 0 && !sharesKernel) {
     const fix = `Add sysctls: {${unset.map((setting) => setting.join(": ")).join(", ")}}.`;
-    yield* blame(["protectKernelDefaults"], "would keep the kubelet from starting after a reboot", fix);
+    yield [["protectKernelDefaults"], "would keep the kubelet from starting after a reboot", fix];
   }
   const [low, high] = ["imageGCLowThresholdPercent", "imageGCHighThresholdPercent"] as const;
   if (number(low, 80) >= number(high, sharesKernel ? 100 : 85) || number(high, 85) > 100) {
-    yield* blame(
+    yield [
       [high, low],
       "does not leave the low threshold under the high one",
       `Set both ${low} (80 unless given) and ${high} (85).`,
-    );
+    ];
   }
   const signals = (field: string): string[] => itemsOf(text(field)).map((item) => item.replace(/[<=].*/, ""));
   const graceless = signals("evictionSoft").find((signal) => !signals("evictionSoftGracePeriod").includes(signal));
   if (graceless)
-    yield* blame(["evictionSoft"], `has no grace period for ${graceless}`, "Add one to evictionSoftGracePeriod.");
+    yield [["evictionSoft"], `has no grace period for ${graceless}`, "Add one to evictionSoftGracePeriod."];
   for (const [share, field] of [
     ["system-reserved", "systemReservedCgroup"],
     ["kube-reserved", "kubeReservedCgroup"],
   ] as const) {
     if (!text("enforceNodeAllocatable").includes(share) || text(field)) continue;
-    yield* blame(["enforceNodeAllocatable"], `holds ${share}, and no cgroup is named for it`, `Set ${field} too.`);
+    yield [["enforceNodeAllocatable"], `holds ${share}, and no cgroup is named for it`, `Set ${field} too.`];
   }
   if (isTrue(text("serializeImagePulls")) && number("maxParallelImagePulls", 1) > 1) {
-    yield* blame(
-      ["maxParallelImagePulls"],
-      "cannot be above 1 while pulls are serialized",
-      "Remove serializeImagePulls.",
-    );
+    yield [["maxParallelImagePulls"], "cannot be above 1 while pulls are serialized", "Remove serializeImagePulls."];
   }
   if (number("containerLogMaxFiles", 5) < 2)
-    yield* blame(["containerLogMaxFiles"], "leaves no file to rotate to", "Use 2 or more.");
+    yield [["containerLogMaxFiles"], "leaves no file to rotate to", "Use 2 or more."];
   const ms = (field: string): number => goDurationMs(text(field)) ?? 0;
   if (ms("shutdownGracePeriodCriticalPods") > ms("shutdownGracePeriod")) {
-    yield* blame(
+    yield [
       ["shutdownGracePeriodCriticalPods"],
       "is longer than shutdownGracePeriod, of which it is a part",
       "Raise that.",
-    );
+    ];
   }
   const grace = goDurationMs(flagValue(components.controllerManager.flags, "node-monitor-grace-period") ?? "");
   // A kubelet renews its lease after a quarter of the lease's length.
   if ((grace ?? 40_000) <= number("nodeLeaseDurationSeconds", 40) * 250) {
     const message = "makes heartbeats rarer than the controller manager's node-monitor-grace-period";
-    yield* blame(["nodeLeaseDurationSeconds"], message, "Lower it, or Nodes will keep turning NotReady.");
+    yield [["nodeLeaseDurationSeconds"], message, "Lower it, or Nodes will keep turning NotReady."];
   }
 }
 

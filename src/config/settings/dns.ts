@@ -1,52 +1,43 @@
 import { splitHostPort } from "../../net/address.ts";
-import { nthAddress } from "../../net/cidr.ts";
-import { conflict } from "../checks/check.ts";
-import { type Cluster, listOf } from "../cluster.ts";
+import { conflictsIn, type Finding } from "../checks/check.ts";
+import { type Cluster, dnsAddress } from "../cluster.ts";
 import type { Path, Problem } from "../problem.ts";
 
 export function isWithin(name: string, domain: string): boolean {
   return `.${name}`.endsWith(`.${domain}`);
 }
 
-export function* dnsProblems({ network }: Cluster): Iterable<Problem> {
-  const { upstreams = [], stubDomains = {}, hosts = {}, corefile, directives } = network.dns ?? {};
-  const { clusterDomain } = network;
-  const own = nthAddress(listOf(network.serviceCIDR)[0] ?? "", 10);
-  const at = (...keys: readonly string[]): Path => ["network", "dns", ...keys];
-  const forwards = Object.entries(stubDomains).map(
-    ([domain, servers]) => [at("stubDomains", domain), servers] as const,
-  );
-  for (const [path, servers] of [[at("upstreams"), upstreams] as const, ...forwards]) {
+export function dnsProblems(cluster: Cluster): Problem[] {
+  return conflictsIn(["network", "dns"], findings(cluster));
+}
+
+function* findings(cluster: Cluster): Iterable<Finding<Path>> {
+  const { clusterDomain, dns } = cluster.network;
+  const { upstreams = [], stubDomains = {}, hosts = {}, corefile, directives } = dns ?? {};
+  const forwards = Object.entries(stubDomains).map(([domain, servers]) => [["stubDomains", domain], servers] as const);
+  for (const [path, servers] of [[["upstreams"], upstreams] as const, ...forwards]) {
     const loop = servers.find((server) => {
       const { host, port = 53 } = splitHostPort(server);
-      return /^(127\.|0\.0\.0\.0$|::1?$)/.test(host) || (host === own && port === 53);
+      return /^(127\.|0\.0\.0\.0$|::1?$)/.test(host) || (host === dnsAddress(cluster) && port === 53);
     });
     if (loop)
-      yield conflict(
-        path,
-        `holds ${loop}, which for CoreDNS is CoreDNS itself`,
-        "Give an address that pods can reach.",
-      );
+      yield [path, `holds ${loop}, which for CoreDNS is CoreDNS itself`, "Give an address that pods can reach."];
   }
+  const isClusters = (name: string): boolean =>
+    name === clusterDomain || ["svc", "pod"].some((part) => isWithin(name, `${part}.${clusterDomain}`));
   for (const [key, names] of Object.entries({ stubDomains, hosts })) {
-    for (const name of Object.keys(names)) {
-      if (name !== clusterDomain && !["svc", "pod"].some((part) => isWithin(name, `${part}.${clusterDomain}`)))
-        continue;
-      yield conflict(
-        at(key, name),
-        "would hide the names of the cluster's own Services",
-        "Use a name outside network.clusterDomain.",
-      );
+    for (const name of Object.keys(names).filter(isClusters)) {
+      const fix = "Use a name outside network.clusterDomain.";
+      yield [[key, name], "would hide the names of the cluster's own Services", fix];
     }
   }
   for (const [key, text = ""] of Object.entries({ corefile, directives })) {
     const lines = outermostLines(text);
-    if (!lines)
-      yield conflict(at(key), "has braces that do not pair up", "Close each { with a } on a line of its own.");
+    if (!lines) yield [[key], "has braces that do not pair up", "Close each { with a } on a line of its own."];
     const problem = lines
       ?.map((line) => (key === "corefile" ? blockProblem(line, stubDomains) : directiveProblem(line, hosts)))
       .find(Boolean);
-    if (problem) yield conflict(at(key), ...problem);
+    if (problem) yield [[key], ...problem];
   }
 }
 

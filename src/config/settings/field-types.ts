@@ -1,8 +1,7 @@
 import { isJsonObject, type Json, type JsonObject } from "../../base/json.ts";
 import { conflict, warning } from "../checks/check.ts";
 import { bare, nearest, type Path, type Problem } from "../problem.ts";
-import { goDurationMs } from "./go-duration.ts";
-import { FIELDS_KNOWN_THROUGH, type FieldType, type UpstreamField } from "./upstream-fields.ts";
+import { FIELDS_KNOWN_THROUGH, type FieldType, TYPES, type UpstreamField } from "./upstream-fields.ts";
 
 export interface Reference {
   readonly kind: string;
@@ -10,26 +9,6 @@ export interface Reference {
   /** The cluster's Kubernetes version. */
   readonly version: string;
 }
-
-const isText = (value: Json | undefined): value is string => typeof value === "string";
-const TEXT = "text, in quotes if it looks like a number";
-
-const TYPES: Readonly<Record<FieldType, readonly [what: string, fits: (value: Json) => boolean]>> = {
-  boolean: ["true or false, without quotes", (value) => typeof value === "boolean"],
-  integer: ["a whole number, without quotes", Number.isInteger],
-  number: ["a number, without quotes", (value) => typeof value === "number"],
-  string: [TEXT, isText],
-  duration: [
-    "a length of time in s, m or h, such as 90s",
-    (value) => isText(value) && goDurationMs(value) !== undefined,
-  ],
-  strings: ["a list of text, such as [a, b]", (value) => Array.isArray(value) && value.every(isText)],
-  list: ["a list", Array.isArray],
-  stringMap: ["a mapping", isJsonObject],
-  booleanMap: ["a mapping", isJsonObject],
-  mapping: ["a mapping", isJsonObject],
-  any: ["anything", () => true],
-};
 
 const ENTRY_TYPES: Partial<Record<FieldType, FieldType>> = { stringMap: "string", booleanMap: "boolean" };
 

@@ -1,6 +1,5 @@
 import { posix } from "node:path";
-import { nthAddress } from "../../net/cidr.ts";
-import { type Cluster, listOf } from "../cluster.ts";
+import { type Cluster, dnsAddress, listOf } from "../cluster.ts";
 import { platformTraits } from "../platforms/index.ts";
 import { podAddressesPerNode } from "./pod-addresses.ts";
 import {
@@ -8,6 +7,7 @@ import {
   BOOTKEEL_KEYS,
   FEATURE_GATES,
   FOLLOWED,
+  HEARS_ALL,
   HEARS_LOOPBACK,
   isTrue,
   itemsOf,
@@ -45,8 +45,8 @@ function maxPods(value: string, { network }: Cluster): Refusal | undefined {
   return { message, fix: `Use ${room} or less, or on a new cluster lower network.nodePrefix.` };
 }
 
-function clusterDns(value: string, { network }: Cluster): Refusal | undefined {
-  const own = nthAddress(listOf(network.serviceCIDR)[0] ?? "", 10);
+function clusterDns(value: string, cluster: Cluster): Refusal | undefined {
+  const own = dnsAddress(cluster);
   // A cache on each node listens on a link-local or private IPv6 address.
   const isCache = /^(169\.254\.|f[cd]\w\w:)/i.test(value);
   if (itemsOf(value)[0] === own || isCache) return undefined;
@@ -90,13 +90,7 @@ export const KUBELET_FIELD_POLICIES: Policies = {
     "Name a file that lists real servers, or use network.dns.upstreams.",
     (value, { network }) => !network.dns?.upstreams && /^(null)?$|stub-resolv\.conf$/.test(value),
   ),
-  address: orDefault(
-    refused(
-      "must take calls on loopback and on the machine's address",
-      "Remove it.",
-      (value) => !["0.0.0.0", "::"].includes(value),
-    ),
-  ),
+  address: orDefault(HEARS_ALL),
   port: orDefault(staysAt("10250", "which firewalls and metrics are set up for")),
   healthzPort: orDefault(staysAt("10248", "where health is checked")),
   healthzBindAddress: HEARS_LOOPBACK,
@@ -117,48 +111,26 @@ export const KUBELET_FIELD_POLICIES: Policies = {
   "volumePluginDir tlsCipherSuites seccompDefault oomScoreAdj imageGCHighThresholdPercent": REPLACES,
 };
 
+/** Fields whose flags have the same words, with hyphens between. */
+const SAME_NAMES = `address cgroupDriver cgroupsPerQOS clusterDNS clusterDomain containerLogMaxFiles
+  containerRuntimeEndpoint enableDebuggingHandlers enableServer enforceNodeAllocatable evictionSoft
+  evictionSoftGracePeriod failSwapOn featureGates healthzBindAddress healthzPort kubeReservedCgroup maxPods podCIDR port
+  protectKernelDefaults readOnlyPort registerNode registerWithTaints resolvConf rotateCertificates serializeImagePulls
+  systemReservedCgroup tlsCertFile tlsPrivateKeyFile`.split(/\s+/);
+
 /** A flag overrides its field. These are the ones whose fields have a policy or take part in a combination. */
 export const KUBELET_FLAG_FIELDS: Readonly<Record<string, string>> = {
-  address: "address",
+  ...Object.fromEntries(SAME_NAMES.map((field) => [field.replace(/[A-Z]+/g, "-$&").toLowerCase(), field])),
   "anonymous-auth": "authentication.anonymous.enabled",
   "authentication-token-webhook": "authentication.webhook.enabled",
   "authorization-mode": "authorization.mode",
-  "cgroup-driver": "cgroupDriver",
-  "cgroups-per-qos": "cgroupsPerQOS",
   "client-ca-file": "authentication.x509.clientCAFile",
-  "cluster-dns": "clusterDNS",
-  "cluster-domain": "clusterDomain",
-  "container-log-max-files": "containerLogMaxFiles",
-  "container-runtime-endpoint": "containerRuntimeEndpoint",
-  "enable-debugging-handlers": "enableDebuggingHandlers",
-  "enable-server": "enableServer",
-  "enforce-node-allocatable": "enforceNodeAllocatable",
-  "eviction-soft": "evictionSoft",
-  "eviction-soft-grace-period": "evictionSoftGracePeriod",
-  "fail-swap-on": "failSwapOn",
-  "feature-gates": "featureGates",
-  "healthz-bind-address": "healthzBindAddress",
-  "healthz-port": "healthzPort",
   "image-gc-high-threshold": "imageGCHighThresholdPercent",
   "image-gc-low-threshold": "imageGCLowThresholdPercent",
-  "kube-reserved-cgroup": "kubeReservedCgroup",
-  "max-pods": "maxPods",
-  "pod-cidr": "podCIDR",
   "pod-manifest-path": "staticPodPath",
   "pod-max-pids": "podPidsLimit",
-  port: "port",
-  "protect-kernel-defaults": "protectKernelDefaults",
-  "read-only-port": "readOnlyPort",
-  "register-node": "registerNode",
-  "register-with-taints": "registerWithTaints",
-  "resolv-conf": "resolvConf",
-  "rotate-certificates": "rotateCertificates",
   "rotate-server-certificates": "serverTLSBootstrap",
   runonce: "runOnce",
-  "serialize-image-pulls": "serializeImagePulls",
-  "system-reserved-cgroup": "systemReservedCgroup",
-  "tls-cert-file": "tlsCertFile",
-  "tls-private-key-file": "tlsPrivateKeyFile",
 };
 
 export const KUBELET_FLAGS: Policies = {

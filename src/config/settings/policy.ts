@@ -64,6 +64,12 @@ export const HEARS_LOOPBACK = refused(
   (value) => !["127.0.0.1", "0.0.0.0", "::", "null"].includes(value),
 );
 
+export const HEARS_ALL = refused(
+  "must take calls on loopback and on the machine's address",
+  "Remove it.",
+  (value) => !["0.0.0.0", "::"].includes(value),
+);
+
 const NEEDED_GATES =
   /^(AllBeta|RotateKubeletServerCertificate|NFTablesProxyMode|AnonymousAuthConfigurableEndpoints|StructuredAuthenticationConfiguration)$/;
 

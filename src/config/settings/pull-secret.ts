@@ -1,4 +1,5 @@
 import { statSync } from "node:fs";
+import { tried } from "../../base/errors.ts";
 import { isJsonObject, type Json, jsonObjectIn } from "../../base/json.ts";
 import type { LoadedCluster } from "../loaded.ts";
 import { shown } from "../problem.ts";
@@ -27,10 +28,8 @@ function hasLogin(entry: Json | undefined): boolean {
 /** A command that needs the secret reports why it cannot be read. A pipe can be read only once, and is left for it. */
 function readIfThere(loaded: LoadedCluster): string | undefined {
   const source = loaded.cluster.pullSecret;
-  try {
+  return tried(() => {
     if (!source || ("file" in source && !statSync(resolvePath(loaded, source.file)).isFile())) return undefined;
     return readUserValues(loaded).text(source);
-  } catch {
-    return undefined;
-  }
+  });
 }

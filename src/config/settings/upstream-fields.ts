@@ -1,15 +1,27 @@
-export type FieldType =
-  | "boolean"
-  | "integer"
-  | "number"
-  | "string"
-  | "duration"
-  | "strings"
-  | "stringMap"
-  | "booleanMap"
-  | "list"
-  | "mapping"
-  | "any";
+import { isJsonObject, type Json } from "../../base/json.ts";
+import { goDurationMs } from "./go-duration.ts";
+
+const isText = (value: Json | undefined): value is string => typeof value === "string";
+const TEXT = "text, in quotes if it looks like a number";
+
+export const TYPES = {
+  boolean: ["true or false, without quotes", (value) => typeof value === "boolean"],
+  integer: ["a whole number, without quotes", Number.isInteger],
+  number: ["a number, without quotes", (value) => typeof value === "number"],
+  string: [TEXT, isText],
+  duration: [
+    "a length of time in s, m or h, such as 90s",
+    (value) => isText(value) && goDurationMs(value) !== undefined,
+  ],
+  strings: ["a list of text, such as [a, b]", (value) => Array.isArray(value) && value.every(isText)],
+  list: ["a list", Array.isArray],
+  stringMap: ["a mapping", isJsonObject],
+  booleanMap: ["a mapping", isJsonObject],
+  mapping: ["a mapping", isJsonObject],
+  any: ["anything", () => true],
+} satisfies Record<string, readonly [what: string, fits: (value: Json) => boolean]>;
+
+export type FieldType = keyof typeof TYPES;
 
 export interface UpstreamField {
   readonly type: FieldType;

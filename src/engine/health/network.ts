@@ -1,12 +1,11 @@
 import { jsonObjectIn } from "../../base/json.ts";
 import { quoteAll } from "../../base/shell.ts";
-import { type Cluster, listOf } from "../../config/cluster.ts";
+import { type Cluster, dnsAddress, listOf } from "../../config/cluster.ts";
 import { ANSWER_MS } from "../../host/deadline.ts";
 import type { Host } from "../../host/host.ts";
 import { familyOf } from "../../net/address.ts";
 import { nthAddress } from "../../net/cidr.ts";
 import { NETWORK_REPORT_PATH, type NetworkReport } from "../../render/host/network-report.ts";
-import { dnsAddress } from "../../render/manifests/coredns.ts";
 import { UNITS } from "../../render/paths.ts";
 import { withNode } from "../machine/scripts.ts";
 import type { Finding } from "./finding.ts";

@@ -1,5 +1,5 @@
 import { sha256 } from "../../base/digest.ts";
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput, type BootkeelError } from "../../base/errors.ts";
 import type { AddonOptions } from "../../config/cluster.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import { withPatch } from "../patch.ts";
@@ -141,5 +141,5 @@ export function refusal(
   message: string,
   details: { readonly fix: string; readonly evidence?: readonly string[] },
 ): BootkeelError {
-  return new BootkeelError(code, `addon ${name}: ${message}`, { ...details, where, badInput: true });
+  return new BadInput(code, `addon ${name}: ${message}`, { ...details, where });
 }

@@ -1,6 +1,7 @@
 import type { JsonObject } from "../../base/json.ts";
 import { mergeJson } from "../../base/merge.ts";
 import { toYaml } from "../../base/yaml.ts";
+import { dnsAddress } from "../../config/cluster.ts";
 import type { Machine } from "../../config/machine.ts";
 import { podAddressesPerNode } from "../../config/settings/pod-addresses.ts";
 import { flagValue } from "../../config/settings/policy.ts";
@@ -8,7 +9,6 @@ import { parseTaint } from "../../kube/node-shape.ts";
 import type { Context } from "../context.ts";
 import { kubeconfigFile } from "../kubeconfig.ts";
 import type { Component, MachineFile } from "../machine-config.ts";
-import { dnsAddress } from "../manifests/coredns.ts";
 import { taintsOf } from "../node.ts";
 import { KUBELET_SEED, PATHS, UNITS } from "../paths.ts";
 import { BALANCER_URL } from "../ports.ts";

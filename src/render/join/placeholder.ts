@@ -1,9 +1,8 @@
 import { Secret } from "../../base/secret.ts";
 import type { JoinPool } from "../../config/boot.ts";
-import { type Cluster, listOf } from "../../config/cluster.ts";
+import { type Cluster, podFamilies } from "../../config/cluster.ts";
 import { poolSettings } from "../../config/expand.ts";
 import type { Machine } from "../../config/machine.ts";
-import { familyOf } from "../../net/address.ts";
 import type { RenderInput } from "../input.ts";
 
 /**
@@ -19,7 +18,7 @@ export const PLACEHOLDER = {
 } as const;
 
 export function placeholderFor(cluster: Cluster, pool: JoinPool): Machine {
-  const addresses = listOf(cluster.network.podCIDR).map((range) => PLACEHOLDER.addresses[familyOf(range)]);
+  const addresses = podFamilies(cluster.network).map((family) => PLACEHOLDER.addresses[family]);
   const settings = poolSettings(cluster, pool);
   return { name: PLACEHOLDER.name, role: "worker", pool: pool.name, addresses, address: addresses[0] ?? "", settings };
 }
@@ -27,7 +26,7 @@ export function placeholderFor(cluster: Cluster, pool: JoinPool): Machine {
 /** An instance has one certificate, its kubelet's, and its agent uses that too. */
 export function withPlaceholder(input: RenderInput): RenderInput {
   const pair = { cert: PLACEHOLDER.cert, key: Secret.of(PLACEHOLDER.key) };
-  const ranges = listOf(input.cluster.network.podCIDR).map((range) => PLACEHOLDER.podRanges[familyOf(range)]);
+  const ranges = podFamilies(input.cluster.network).map((family) => PLACEHOLDER.podRanges[family]);
   return {
     ...input,
     credentials: { ...input.credentials, leaf: () => pair },

@@ -1,9 +1,8 @@
 import { sha256 } from "../../base/digest.ts";
 import type { JsonObject } from "../../base/json.ts";
-import { type Cluster, listOf } from "../../config/cluster.ts";
+import { dnsAddress } from "../../config/cluster.ts";
 import { hasExternalProvider, UNINITIALIZED_TAINT } from "../../config/external-provider.ts";
 import type { KubeObject } from "../../kube/objects.ts";
-import { nthAddress } from "../../net/cidr.ts";
 import { rule } from "../addons/parts.ts";
 import { flagWords } from "../components/flags.ts";
 import type { Context } from "../context.ts";
@@ -20,11 +19,6 @@ const SERVED = [
   { name: "dns-tcp", port: 53, protocol: "TCP" },
   { name: "metrics", port: 9153, protocol: "TCP" },
 ];
-
-/** The address of the `kube-dns` Service. */
-export function dnsAddress({ network }: Cluster): string {
-  return nthAddress(listOf(network.serviceCIDR)[0] ?? "", 10);
-}
 
 export function coreDns(context: Context): KubeObject[] {
   const { cluster } = context;

@@ -1,4 +1,4 @@
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput } from "../../base/errors.ts";
 import type { JsonObject } from "../../base/json.ts";
 import { toYaml } from "../../base/yaml.ts";
 import type { AddonSettings } from "../../config/cluster.ts";
@@ -30,9 +30,8 @@ export function grafana(settings: AddonSettings["grafana"]): BuiltinAddon {
 
 function objectsOf(context: AddonContext, { adminPassword, wait }: AddonSettings["grafana"]): KubeObject[] {
   if (context.release.origin === "packages" && wait) {
-    throw new BootkeelError("addon.no-package", "addons.grafana has no image in the source `packages`", {
+    throw new BadInput("addon.no-package", "addons.grafana has no image in the source `packages`", {
       fix: `Use the source \`upstream\`. If the nodes can pull ${IMAGES.grafana}, set addons.grafana.wait: false instead.`,
-      badInput: true,
     });
   }
   const source = { ...DATA_SOURCE, name: "Prometheus", access: "proxy", isDefault: true };

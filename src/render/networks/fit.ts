@@ -1,5 +1,5 @@
 import { sha256 } from "../../base/digest.ts";
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput, type BootkeelError } from "../../base/errors.ts";
 import type { JsonObject } from "../../base/json.ts";
 import { listOf, type Network } from "../../config/cluster.ts";
 import type { KubeObject } from "../../kube/objects.ts";
@@ -37,9 +37,8 @@ export function inPod(spec: JsonObject): JsonObject {
 /** Upstream's objects with a provider's own fittings, and with those that all providers need. */
 export function fitNetwork(provider: string, objects: readonly KubeObject[], fittings: Fittings): KubeObject[] {
   const unfit = (reason: string): BootkeelError =>
-    new BootkeelError("network.unfit", `${provider}'s objects cannot be fitted to the cluster: ${reason}`, {
+    new BadInput("network.unfit", `${provider}'s objects cannot be fitted to the cluster: ${reason}`, {
       fix: "If network.values renames or removes that object, leave those values out.",
-      badInput: true,
     });
   const keyOf = ({ kind, metadata }: KubeObject): string => `${kind}/${metadata.name}`;
   const missing = Object.keys(fittings).find((key) => !objects.some((object) => keyOf(object) === key));
