@@ -125,7 +125,7 @@ export class EtcdClient {
   /** The same on all members that hold the same keys at the same revision. */
   async hash(): Promise<string> {
     type Hash = { header: { revision: string }; hash: number; compact_revision?: string };
-    const { header, hash, compact_revision } = await this.#call<Hash>("maintenance/hash", {}, DEFRAGMENT_PATIENCE_MS);
+    const { header, hash, compact_revision } = await this.#call<Hash>("maintenance/hashkv", {}, DEFRAGMENT_PATIENCE_MS);
     return `${header.revision} ${compact_revision} ${hash}`;
   }
 

@@ -87,6 +87,15 @@ test("a member that is cut off from its peers is named with the port", async () 
   await vi.waitFor(async () => expect(await problems()).toMatchObject([{ machine: "m3", cause }]), PATIENT);
 });
 
+test("a member's hash covers its keys, and nothing else in its file", async () => {
+  const hash = async () => clients[0]?.hash();
+  const before = await hash();
+  await ctl("lease grant 600");
+  expect(await hash()).toBe(before);
+  await ctl("put /word first");
+  expect(await hash()).not.toBe(before);
+});
+
 test("the member whose keys differ is found by the majority, and the alarm stays until it is out", async () => {
   await ctl("put /word kept", 3);
   await etcd.stop(3, "SIGTERM");
