@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { parse as parseToml } from "smol-toml";
 import { beforeAll, describe, expect, test } from "vitest";
@@ -16,10 +16,9 @@ import { builtinObjects } from "../harness/builtin-addons.ts";
 import { cloudFile, settingOf } from "../harness/cloud.ts";
 import { controller, renderInput } from "../harness/render.ts";
 import { type RenderedSettings, settingsIn } from "../harness/rendered-settings.ts";
-import { repositoryFile } from "../harness/scratch.ts";
 
-// scripts/upstream-reference.mjs makes these files from each release's source.
-const FOLDER = repositoryFile("../shared/reference/releases");
+// scripts/upstream-reference.mjs makes this folder's files from each release's source.
+const FOLDER = process.env.BOOTKEEL_TEST_RELEASES ?? "";
 
 interface Schema {
   readonly $ref?: string;
@@ -102,7 +101,7 @@ function cloudObjects(input: RenderInput): unknown[] {
   });
 }
 
-describe.skipIf(!existsSync(FOLDER))("by ../shared/reference/releases, which must be there", () => {
+describe.skipIf(FOLDER === "")("by the folder that BOOTKEEL_TEST_RELEASES must name", () => {
   describe.each(Object.entries(SERIES))("Kubernetes %s", (minor, { upstream }) => {
     let reference: Reference;
     let inputs: RenderInput[];

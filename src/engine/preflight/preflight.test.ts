@@ -3,6 +3,7 @@ import { controller, renderInput, worker } from "../../../test/harness/render.ts
 import { ErrorList } from "../../base/errors.ts";
 import { quietTask, type Task } from "../../base/events.ts";
 import type { Machine } from "../../config/machine.ts";
+import { STARTING_VERSION } from "../../config/versions.ts";
 import type { Host } from "../../host/host.ts";
 import { preflight } from "./index.ts";
 import { NFTABLES_CHECKS } from "./nftables-checks.ts";
@@ -36,7 +37,8 @@ async function run(
   file: object = {},
   warnings: string[] = [],
 ): Promise<{ linkMtu?: number; codes: string[]; trips: number }> {
-  const { cluster, machines, release } = await renderInput({ machines: [controller(1), worker(1)], ...file });
+  const usual = { machines: [controller(1), worker(1)], kubernetes: { version: STARTING_VERSION } };
+  const { cluster, machines, release } = await renderInput({ ...usual, ...file });
   let trips = 0;
   const hostOf = (machine: Machine): Host => {
     const sections = Object.entries({ ...soundFacts(machine), ...(machine.name === "c1" && fault) });
@@ -48,9 +50,8 @@ async function run(
     return { label: machine.name, run: answer } as Host;
   };
   const loaded = { cluster, directory: "/", warnings: [], locate: () => "" };
-  const strict = { ...release, capabilities: { ...release.capabilities, refusesCgroupV1: true } };
   try {
-    const input = { loaded, machines, fresh: machines, hostOf, release: strict, sharesKernel: false };
+    const input = { loaded, machines, fresh: machines, hostOf, release, sharesKernel: false };
     const task: Task = {
       ...quietTask,
       emit: (event) => void (event.type === "warning" && warnings.push(event.message)),
