@@ -16,10 +16,37 @@ export function resolvePath(loaded: Pick<LoadedCluster, "directory">, path: stri
 /** Nothing is read until it is asked for, so a command needs only the secrets that it uses. */
 export function readUserValues(loaded: LoadedCluster): UserValues {
   const cache = new Map<string, string>();
+  const placesOf = (source: SecretSource): Path[] => usesOf(JSON.stringify(source), loaded.cluster, []);
+  const failure = (source: SecretSource, code: string, message: string, fix: string): BootkeelError => {
+    const [path = []] = placesOf(source);
+    return inputError(code, loaded.locate(path), `${pathText(path)} ${message}`.trimStart(), fix);
+  };
+
+  function read(source: SecretSource): string {
+    if ("env" in source) {
+      const value = process.env[source.env];
+      if (value) return value;
+      const message = `needs the environment variable ${source.env}, which is ${value === "" ? "empty" : "not set"}`;
+      throw failure(source, "config.missing-variable", message, `Export ${source.env} and run the command again.`);
+    }
+    const file = resolvePath(loaded, source.file);
+    try {
+      const content = readTextSync(file);
+      // An editor's final line break is no part of a password or URL, but is part of a file to be copied.
+      const isCopied = placesOf(source).some((use) => use.at(-1) === "content");
+      return isCopied ? content : content.replace(/^([^\r\n]*)\r?\n$/, "$1");
+    } catch (error) {
+      if (error instanceof BootkeelError) throw error;
+      const cause = hasCode(error, "ENOENT") ? "does not exist" : `cannot be read: ${messageOf(error)}`;
+      const fix = "Check the path. A relative one starts from the first cluster file's folder.";
+      throw failure(source, "config.missing-file", `needs the file ${file}, which ${cause}`, fix);
+    }
+  }
+
   const text = (value: TextOrSecret): string => {
     if (typeof value === "string") return value;
     const key = JSON.stringify(value);
-    const content = cache.get(key) ?? read(loaded, value);
+    const content = cache.get(key) ?? read(value);
     cache.set(key, content);
     return content;
   };
@@ -29,48 +56,9 @@ export function readUserValues(loaded: LoadedCluster): UserValues {
     const blocks = text(value).match(pemPattern("CERTIFICATE", "TRUSTED CERTIFICATE"));
     if (blocks) return `${blocks.join("\n")}\n`;
     const message = `needs a PEM certificate, and ${"env" in value ? value.env : value.file} holds none`;
-    throw failure(loaded, value, "config.bad-value", message, "Give text with -----BEGIN CERTIFICATE----- in it.");
+    throw failure(value, "config.bad-value", message, "Give text with -----BEGIN CERTIFICATE----- in it.");
   };
   return { text, certificates, secret: (value) => Secret.of(text(value)) };
-}
-
-function failure(
-  loaded: LoadedCluster,
-  source: SecretSource,
-  code: string,
-  message: string,
-  fix: string,
-): BootkeelError {
-  const [path = []] = usesOf(JSON.stringify(source), loaded.cluster, []);
-  return inputError(code, loaded.locate(path), `${pathText(path)} ${message}`.trimStart(), fix);
-}
-
-function read(loaded: LoadedCluster, source: SecretSource): string {
-  if ("env" in source) {
-    const value = process.env[source.env];
-    if (value) return value;
-    const message = `needs the environment variable ${source.env}, which is ${value === "" ? "empty" : "not set"}`;
-    throw failure(
-      loaded,
-      source,
-      "config.missing-variable",
-      message,
-      `Export ${source.env} and run the command again.`,
-    );
-  }
-  const file = resolvePath(loaded, source.file);
-  let content: string;
-  try {
-    content = readTextSync(file);
-  } catch (error) {
-    if (error instanceof BootkeelError) throw error;
-    const cause = hasCode(error, "ENOENT") ? "does not exist" : `cannot be read: ${messageOf(error)}`;
-    const fix = "Check the path. A relative one starts from the first cluster file's folder.";
-    throw failure(loaded, source, "config.missing-file", `needs the file ${file}, which ${cause}`, fix);
-  }
-  // An editor's final line break is no part of a password or URL, but is part of a file to be copied.
-  const isCopied = usesOf(JSON.stringify(source), loaded.cluster, []).some((use) => use.at(-1) === "content");
-  return isCopied ? content : content.replace(/^([^\r\n]*)\r?\n$/, "$1");
 }
 
 function usesOf(reference: string, value: unknown, path: Path): Path[] {

@@ -20,29 +20,29 @@ export function kubeconfigFor({ name, servers, ca, user, cert, key }: Kubeconfig
   const base64 = (text: string): string => Buffer.from(text).toString("base64");
   // Named after the cluster too, so that it can be merged into a file with other clusters' users.
   const account = `${user}@${name}`;
-  return {
-    apiVersion: "v1",
-    kind: "Config",
-    clusters: servers.map((server) => ({
-      name: server.name,
-      cluster: { server: server.url, "certificate-authority-data": base64(ca) },
-    })),
-    users: [{ name: account, user: { "client-certificate-data": base64(cert), "client-key-data": base64(key) } }],
-    contexts: servers.map((server) => ({ name: server.name, context: { cluster: server.name, user: account } })),
-    "current-context": servers[0]?.name,
-  };
+  const login = { "client-certificate-data": base64(cert), "client-key-data": base64(key) };
+  return kubeconfig(servers, { "certificate-authority-data": base64(ca) }, account, login);
 }
 
 /** A kubeconfig for a program on a machine. It names its credentials by path, and so holds no secret. */
-export function kubeconfigText(server: string, ca: string, user: JsonObject): string {
-  return toJson({
+export function kubeconfigText(url: string, ca: string, login: JsonObject): string {
+  return toJson(kubeconfig([{ name: "local", url }], { "certificate-authority": ca }, "local", login));
+}
+
+function kubeconfig(
+  servers: KubeconfigInput["servers"],
+  trust: JsonObject,
+  user: string,
+  login: JsonObject,
+): JsonObject {
+  return {
     apiVersion: "v1",
     kind: "Config",
-    clusters: [{ name: "local", cluster: { server, "certificate-authority": ca } }],
-    users: [{ name: "local", user }],
-    contexts: [{ name: "local", context: { cluster: "local", user: "local" } }],
-    "current-context": "local",
-  });
+    clusters: servers.map(({ name, url }) => ({ name, cluster: { server: url, ...trust } })),
+    users: [{ name: user, user: login }],
+    contexts: servers.map(({ name }) => ({ name, context: { cluster: name, user } })),
+    "current-context": servers[0]?.name,
+  };
 }
 
 export function kubeconfigFile(path: string, server: string, { cert, key }: PairPaths): MachineFile {

@@ -5,6 +5,7 @@ import { nthAddress } from "../net/cidr.ts";
 import type { LeafRequest } from "../pki/credentials.ts";
 import { addonLeaves } from "./addons/index.ts";
 import { clientLeaf, serverLeaf } from "./components/component.ts";
+import type { RenderInput } from "./input.ts";
 import { configServerLeaves } from "./join/role.ts";
 
 /** The users and groups that certificates name and RBAC binds. */
@@ -24,11 +25,7 @@ export function agentUser(machine: string): string {
 const LOOPBACK = ["localhost", "127.0.0.1", "::1"];
 
 /** Every certificate that the cluster needs. None of a machine's depends on which other machines there are. */
-export function leafRequests(input: {
-  readonly cluster: Cluster;
-  readonly machines: readonly Machine[];
-  readonly adminUser: string;
-}): LeafRequest[] {
+export function leafRequests(input: Pick<RenderInput, "cluster" | "machines"> & { adminUser: string }): LeafRequest[] {
   const { cluster, machines, adminUser } = input;
   const members = etcdMachinesOf(cluster, machines);
   return [

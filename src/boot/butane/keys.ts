@@ -1,7 +1,9 @@
+import { readFileSync } from "node:fs";
 import { isJsonObject, type Json, type JsonObject } from "../../base/json.ts";
+import { readTextSync } from "../../base/text.ts";
 import { badSnippet } from "../ignition/parse.ts";
 import { compactResource, dataUrl } from "../ignition/resource.ts";
-import { readLocal, readLocalText, type SnippetSource } from "./local.ts";
+import { type SnippetSource, withLocal } from "./local.ts";
 
 /** The keys whose values Ignition fetches, and for which Butane also takes `inline` and `local`. */
 const RESOURCES = new Set(["contents", "append", "key_file", "merge", "replace", "certificate_authorities"]);
@@ -34,7 +36,7 @@ function withContent(given: JsonObject, parent: string, source: SnippetSource): 
   if (RESOURCES.has(parent)) {
     onlyOne("source", "inline", "local");
     const { inline, local, ...rest } = given;
-    const content = local === undefined ? inline : readLocal(local, source);
+    const content = local === undefined ? inline : withLocal(local, source, (path) => readFileSync(path));
     if (content === undefined) return given;
     if (typeof content !== "string" && !Buffer.isBuffer(content)) {
       throw badSnippet(source.origin, `${parent}.inline is not text`, "Write it as a block, after |.");
@@ -45,12 +47,15 @@ function withContent(given: JsonObject, parent: string, source: SnippetSource): 
   if ((parent === "units" || parent === "dropins") && given.contents_local !== undefined) {
     onlyOne("contents", "contents_local");
     const { contents_local: local, ...rest } = given;
-    return { ...rest, contents: readLocalText(local, source) };
+    return { ...rest, contents: withLocal(local, source, readTextSync) };
   }
   if (parent === "users" && given.ssh_authorized_keys_local !== undefined) {
     const { ssh_authorized_keys_local: files, ssh_authorized_keys: keys = [], ...rest } = given;
-    const read = [files].flat().flatMap((file) => readLocalText(file, source).split(/\r?\n/).filter(Boolean));
-    return { ...rest, ssh_authorized_keys: [keys, read].flat() };
+    const texts = [files].flat().map((file) => withLocal(file, source, readTextSync));
+    return {
+      ...rest,
+      ssh_authorized_keys: [keys, texts.flatMap((text) => text.split(/\r?\n/)).filter(Boolean)].flat(),
+    };
   }
   return given;
 }

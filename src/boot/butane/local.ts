@@ -1,8 +1,6 @@
-import { readFileSync } from "node:fs";
 import { join, relative, sep } from "node:path";
 import { BootkeelError, messageOf } from "../../base/errors.ts";
 import type { Json } from "../../base/json.ts";
-import { readTextSync } from "../../base/text.ts";
 import { badSnippet } from "../ignition/parse.ts";
 
 export interface SnippetSource {
@@ -26,12 +24,4 @@ export function withLocal<T>(local: Json | undefined, source: SnippetSource, rea
     if (error instanceof BootkeelError) throw error;
     throw badSnippet(origin, `${local} cannot be read: ${messageOf(error)}`, fix, "config.missing-file");
   }
-}
-
-export function readLocal(local: Json | undefined, source: SnippetSource): Buffer {
-  return withLocal(local, source, (path) => readFileSync(path));
-}
-
-export function readLocalText(local: Json | undefined, source: SnippetSource): string {
-  return withLocal(local, source, readTextSync);
 }

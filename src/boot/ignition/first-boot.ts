@@ -9,7 +9,7 @@ import { badSnippet } from "./parse.ts";
 import { inlineFile } from "./resource.ts";
 import { snippetParts } from "./snippets.ts";
 import type { Fragment, IgnitionConfig } from "./spec.ts";
-import { updatesPart } from "./updates.ts";
+import { updatesConfig } from "./updates.ts";
 
 export interface FirstBootContext {
   readonly loaded: LoadedCluster;
@@ -54,7 +54,7 @@ export async function firstBootParts(
   return [
     { origin: "the cluster file", config: own },
     ...(bringsContainerd(machine) ? [{ origin: "containerd.use", config: WITHOUT_DOCKER[os.name] ?? {} }] : []),
-    updatesPart(os),
+    { origin: "os.updates", config: updatesConfig(os) },
     ...(options.extra ?? []),
     ...(await snippetParts(context.loaded, machine)),
   ];

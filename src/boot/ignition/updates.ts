@@ -1,10 +1,10 @@
-import type { Os } from "../../config/os.ts";
+import type { IgnitionSystem } from "../../config/first-boot.ts";
+import { type Os, usesIgnition } from "../../config/os.ts";
 import { REBOOT_ANNOTATIONS } from "../../kube/drain/cordon.ts";
 import { KUBELET_SEED, PATHS } from "../../render/paths.ts";
 import { BALANCER_URL } from "../../render/ports.ts";
-import type { Part } from "./merge.ts";
 import { compactResource, inlineFile } from "./resource.ts";
-import type { Fragment } from "./spec.ts";
+import type { File, Fragment } from "./spec.ts";
 
 const SCRIPT = "/etc/bootkeel-may-reboot";
 const FLEET_LOCK = "127.0.0.1:6480";
@@ -37,61 +37,44 @@ fi
 printf 'HTTP/1.1 %s\r\nContent-Type: application/json\r\nConnection: close\r\n\r\n%s' "$status" "$body"
 `;
 
-const script = (ifSpared: boolean) => {
-  const text = mayReboot(ifSpared ? `,"${REBOOT_ANNOTATIONS.ifSpared}":"true"` : "");
-  return { path: SCRIPT, mode: 0o755, overwrite: true, contents: compactResource(text) };
-};
 const zincati = (settings: string) => inlineFile("/etc/zincati/config.d/90-bootkeel.toml", `[updates]\n${settings}\n`);
 const updateEngine = (settings: string) => inlineFile("/etc/flatcar/update.conf", `REBOOT_STRATEGY=off\n${settings}`);
 
-const SETTINGS: Readonly<Record<string, { readonly off: Fragment; readonly on: (ifSpared: boolean) => Fragment }>> = {
+interface Updater {
+  readonly off: File;
+  readonly on: File;
+  /** By name, the unit that sets off the question, and the service that asks it. */
+  readonly units: Readonly<Record<string, string>>;
+}
+
+const UPDATERS: Readonly<Record<IgnitionSystem, Updater>> = {
   "fedora-coreos": {
-    off: { storage: { files: [zincati("enabled = false")] } },
-    on: (ifSpared) => ({
-      storage: {
-        files: [
-          script(ifSpared),
-          zincati(`strategy = "fleet_lock"\n[updates.fleet_lock]\nbase_url = "http://${FLEET_LOCK}/"`),
-        ],
-      },
-      systemd: {
-        units: [
-          {
-            name: "bootkeel-reboot.socket",
-            enabled: true,
-            contents: `[Socket]\nListenStream=${FLEET_LOCK}\nAccept=yes\n[Install]\nWantedBy=sockets.target\n`,
-          },
-          {
-            name: "bootkeel-reboot@.service",
-            contents: `[Unit]\nCollectMode=inactive-or-failed\n[Service]\nExecStart=/bin/sh ${SCRIPT} fleetlock\nStandardInput=socket\nStandardError=journal\nRuntimeMaxSec=60\n`,
-          },
-        ],
-      },
-    }),
+    off: zincati("enabled = false"),
+    on: zincati(`strategy = "fleet_lock"\n[updates.fleet_lock]\nbase_url = "http://${FLEET_LOCK}/"`),
+    units: {
+      "bootkeel-reboot.socket": `[Socket]\nListenStream=${FLEET_LOCK}\nAccept=yes\n[Install]\nWantedBy=sockets.target\n`,
+      "bootkeel-reboot@.service": `[Unit]\nCollectMode=inactive-or-failed\n[Service]\nExecStart=/bin/sh ${SCRIPT} fleetlock\nStandardInput=socket\nStandardError=journal\nRuntimeMaxSec=60\n`,
+    },
   },
   flatcar: {
-    off: { storage: { files: [updateEngine("SERVER=disabled\n")] } },
-    on: (ifSpared) => ({
-      storage: { files: [script(ifSpared), updateEngine("")] },
-      systemd: {
-        units: [
-          {
-            name: "bootkeel-reboot.timer",
-            enabled: true,
-            contents: "[Timer]\nOnCalendar=minutely\n[Install]\nWantedBy=timers.target\n",
-          },
-          {
-            name: "bootkeel-reboot.service",
-            contents: `[Unit]\nConditionPathExists=/run/reboot-required\n[Service]\nType=oneshot\nExecCondition=/bin/sh ${SCRIPT}\nExecStart=systemctl --no-block reboot\n`,
-          },
-        ],
-      },
-    }),
+    off: updateEngine("SERVER=disabled\n"),
+    on: updateEngine(""),
+    units: {
+      "bootkeel-reboot.timer": "[Timer]\nOnCalendar=minutely\n[Install]\nWantedBy=timers.target\n",
+      "bootkeel-reboot.service": `[Unit]\nConditionPathExists=/run/reboot-required\n[Service]\nType=oneshot\nExecCondition=/bin/sh ${SCRIPT}\nExecStart=systemctl --no-block reboot\n`,
+    },
   },
 };
 
 /** Left to themselves, both systems reboot as soon as they have an update, and so may all do it at once. */
-export function updatesPart({ name, updates }: Os): Part {
-  const config = updates === "off" ? SETTINGS[name]?.off : SETTINGS[name]?.on(updates === "auto");
-  return { origin: "os.updates", config: config ?? {} };
+export function updatesConfig(os: Os): Fragment {
+  if (!usesIgnition(os)) return {};
+  const { off, on, units } = UPDATERS[os.name];
+  if (os.updates === "off") return { storage: { files: [off] } };
+  const text = mayReboot(os.updates === "auto" ? `,"${REBOOT_ANNOTATIONS.ifSpared}":"true"` : "");
+  const script = { path: SCRIPT, mode: 0o755, overwrite: true, contents: compactResource(text) };
+  const listed = Object.entries(units).map(([name, contents]) =>
+    name.endsWith(".service") ? { name, contents } : { name, enabled: true, contents },
+  );
+  return { storage: { files: [script, on] }, systemd: { units: listed } };
 }

@@ -7,7 +7,7 @@ import { readText } from "../../base/text.ts";
 import { macAddress } from "../../config/schema/addresses.ts";
 import { translate } from "../butane/translate.ts";
 import { mergeParts } from "../ignition/merge.ts";
-import type { BootEntry } from "./scripts.ts";
+import { LOADERS } from "./scripts.ts";
 import { renderTemplate } from "./template.ts";
 
 export type Labels = Readonly<Record<string, string>>;
@@ -26,12 +26,10 @@ const profile = z.object({
   generic_id: fileName.optional(),
 });
 
-/** What a data folder has for one request. Files are read anew each time, as Matchbox does. */
-export interface Match {
+interface Match {
+  readonly folder: string;
+  readonly profile: string;
   readonly variables: JsonObject;
-  boot(): Promise<BootEntry | undefined>;
-  ignition(): Promise<string | undefined>;
-  generic(): Promise<string | undefined>;
 }
 
 /** Each query key's first value. A MAC is put in its one spelling, or dropped if it is none. */
@@ -47,42 +45,36 @@ export function labelsOf(query: URLSearchParams): Labels {
 /** The group with the most selectors that all fit. Of two with as many, the one whose selectors sort last. */
 export async function matchGroup(folder: string, url: URL): Promise<Match | undefined> {
   const labels = labelsOf(url.searchParams);
+  const textOf = (pairs: string[][]): string =>
+    pairs
+      .map((pair) => pair.join("="))
+      .sort()
+      .join();
   const [best] = (await readGroups(folder))
     .map((each) => ({ ...each, pairs: Object.entries(each.selector ?? {}) }))
     .filter(({ pairs }) => pairs.every(([key, value]) => labels[key] === value))
-    .map((each) => ({
-      ...each,
-      text: each.pairs
-        .map(([key, value]) => `${key}=${value}`)
-        .sort()
-        .join(","),
-    }))
-    .sort((a, b) => b.pairs.length - a.pairs.length || (a.text < b.text ? 1 : -1));
+    .sort((a, b) => b.pairs.length - a.pairs.length || (textOf(a.pairs) < textOf(b.pairs) ? 1 : -1));
   if (!best) return undefined;
   const variables = {
     ...best.metadata,
     ...Object.fromEntries(best.pairs.map(([key, value]) => [key.toLowerCase(), value])),
     request: { query: labels, raw_query: url.search.slice(1) },
   };
-  const read = (): Promise<z.output<typeof profile>> =>
-    readJson(join(folder, "profiles", `${best.profile}.json`), profile);
-  const rendered = (path: string): Promise<string> => reading(path, (text) => renderTemplate(text, variables));
-  return {
-    variables,
-    boot: async () => (await read()).boot,
-    async ignition() {
-      const { ignition_id: name } = await read();
-      if (!name) return undefined;
-      const origin = join(folder, "ignition", name);
-      if (/\.(ign|ignition)$/.test(name)) return reading(origin, (text) => text);
-      const config = await translate(await rendered(origin), { origin });
-      return JSON.stringify(mergeParts([{ origin, config }]));
-    },
-    async generic() {
-      const { generic_id: name } = await read();
-      return name ? rendered(join(folder, "generic", name)) : undefined;
-    },
-  };
+  return { folder, profile: best.profile, variables };
+}
+
+/** What a data folder has for one request. Files are read anew each time, as Matchbox does. */
+export async function matchedText({ folder, variables, ...match }: Match, path: string): Promise<string | undefined> {
+  if (path === "/metadata") return environmentLines(variables);
+  const { boot, ignition_id, generic_id } = await readJson(join(folder, "profiles", `${match.profile}.json`), profile);
+  const rendered = (file: string): Promise<string> => reading(file, (text) => renderTemplate(text, variables));
+  if (path === "/generic") return generic_id ? rendered(join(folder, "generic", generic_id)) : undefined;
+  if (path !== "/ignition") return boot && LOADERS[path]?.boot(boot);
+  if (!ignition_id) return undefined;
+  const origin = join(folder, "ignition", ignition_id);
+  if (/\.(ign|ignition)$/.test(origin)) return reading(origin, (text) => text);
+  const config = await translate(await rendered(origin), { origin });
+  return JSON.stringify(mergeParts([{ origin, config }]));
 }
 
 export async function readGroups(folder: string): Promise<z.output<typeof group>[]> {

@@ -4,8 +4,8 @@ import { BootkeelError, messageOf } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import { assetIn, sendFile } from "./assets.ts";
 import { type Answer, MachineAnswers, type MachineService, refused } from "./machines.ts";
-import { environmentLines, labelsOf, type Match, matchGroup } from "./matchbox.ts";
-import { GRUB, IPXE, IPXE_CHAIN, type Loader } from "./scripts.ts";
+import { environmentLines, labelsOf, matchedText, matchGroup } from "./matchbox.ts";
+import { IPXE_CHAIN, LOADERS } from "./scripts.ts";
 
 export interface NetbootService extends MachineService {
   /** Left out, machines are told the address at which they reached the server. */
@@ -16,7 +16,6 @@ export interface NetbootService extends MachineService {
   readonly matchbox?: string;
 }
 
-const LOADERS: Readonly<Record<string, Loader>> = { "/ipxe": IPXE, "/grub": GRUB };
 const MATCHED = ["/ipxe", "/grub", "/ignition", "/metadata", "/generic"];
 const REPORTS = ["/installed", "/refused"];
 const NOT_FOUND = refused(404, "There is no such thing here.");
@@ -79,21 +78,15 @@ async function respond(
     return send(response, method === "HEAD" ? refused(405, "Use GET.") : await machines.systemConfig(asked));
   }
   const match = service.matchbox ? await matchGroup(service.matchbox, url) : undefined;
-  if (match) return send(response, (await fromFolder(match, path)) ?? NOT_FOUND);
+  if (match) {
+    const body = REPORTS.includes(path) ? undefined : await matchedText(match, path);
+    const type = path === "/ignition" ? "application/json" : undefined;
+    return send(response, body === undefined ? NOT_FOUND : { body, type });
+  }
   if (labels.mac && LOADERS[path] && (await service.installs.noteStranger(labels.mac, address))) {
     service.task.emit({ type: "notice", message: `${labels.mac} (${address}) asked to boot, and is not in the file.` });
   }
   send(response, NOT_FOUND);
-}
-
-async function fromFolder(match: Match, path: string): Promise<Answer | undefined> {
-  const loader = LOADERS[path];
-  const answer = (body: string | undefined, type?: string): Answer | undefined =>
-    body === undefined ? undefined : { body, type };
-  if (loader) return answer(await match.boot().then((entry) => entry && loader.boot(entry)));
-  if (path === "/ignition") return answer(await match.ignition(), "application/json");
-  if (path === "/generic") return answer(await match.generic());
-  return path === "/metadata" ? answer(environmentLines(match.variables)) : undefined;
 }
 
 function send(response: ServerResponse, { status = 200, type = "text/plain; charset=utf-8", body }: Answer): void {

@@ -42,3 +42,6 @@ export const GRUB: Loader = {
   },
   leave: (why) => `echo "${why}"\nexit\n`,
 };
+
+/** By the path that each asks for. */
+export const LOADERS: Readonly<Record<string, Loader>> = { "/ipxe": IPXE, "/grub": GRUB };

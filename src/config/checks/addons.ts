@@ -1,13 +1,20 @@
 import { durationMs } from "../../base/duration.ts";
+import { spansOf, spansOverlap } from "../../net/span.ts";
 import type { Addon, Cluster } from "../cluster.ts";
+import { listOf, podFamilies } from "../cluster.ts";
+import { isCloudType } from "../platforms/index.ts";
 import type { Path, Problem } from "../problem.ts";
 import { type Check, conflict, warning } from "./check.ts";
-import { loadBalancerCheck } from "./load-balancer.ts";
 
 /** Helm's limit for a release's name. */
 const LONGEST_NAME = 53;
 
-export const addonChecks: readonly Check[] = [{ needs: ["addons"], problems: addonProblems }, loadBalancerCheck];
+const RESERVED = ["0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3", "::/64", "fe80::/10", "ff00::/8"];
+
+export const addonChecks: readonly Check[] = [
+  { needs: ["addons"], problems: addonProblems },
+  { needs: ["addons", "platform", "network", "machines", "controlPlane"], problems: loadBalancerProblems },
+];
 
 function* addonProblems({ addons }: Cluster): Iterable<Problem> {
   const { custom = {}, ...builtin } = addons;
@@ -79,4 +86,33 @@ function followedBy(custom: Readonly<Record<string, Addon>>, name: string): Set<
   const found = new Set(custom[name]?.after);
   for (const each of found) for (const next of custom[each]?.after ?? []) found.add(next);
   return found;
+}
+
+function* loadBalancerProblems(cluster: Cluster): Iterable<Problem> {
+  const { addons, network, machines, controlPlane } = cluster;
+  if (!addons.loadBalancer) return;
+  const at = ["addons", "loadBalancer"];
+  if (isCloudType(cluster.platform.type)) {
+    yield conflict(at, "cannot move addresses on a cloud's network", "Turn on the cloud's controllerManager instead.");
+    return;
+  }
+  const families = podFamilies(network);
+  const taken = [
+    ...machines.flatMap(({ name, address }) => listOf(address).map((one) => [one, `${name}'s address`])),
+    ...(controlPlane.vip ? [[controlPlane.vip, "controlPlane.vip"]] : []),
+    ...listOf(network.podCIDR).map((range) => [range, "network.podCIDR"]),
+    ...listOf(network.serviceCIDR).map((range) => [range, "network.serviceCIDR"]),
+    ...RESERVED.map((range) => [range, "the reserved range"]),
+  ];
+  for (const [index, span] of spansOf(addons.loadBalancer.addresses).entries()) {
+    const path = [...at, "addresses", index];
+    if (!families.includes(span.family)) {
+      yield conflict(path, `is IPv${span.family}, and no Service is`, "Use the family of network.podCIDR.");
+    }
+    const [used, user] = taken.find(([text = ""]) => spansOf([text]).some((each) => spansOverlap(each, span))) ?? [];
+    if (used) {
+      const fix = "Use addresses of the machines' network that nothing else has, and that no DHCP server gives out.";
+      yield conflict(path, `overlaps ${user} ${used}`, fix, "config.overlap");
+    }
+  }
 }

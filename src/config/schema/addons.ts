@@ -3,14 +3,13 @@ import { tryParseSpan } from "../../net/span.ts";
 import { addonOptions, builtin, orFalse } from "./addon-parts.ts";
 import { dnsName, readHost, url } from "./addresses.ts";
 import { dictionary, freeForm, list, mapping, words } from "./collections.ts";
-import { certificates, duration, localPath, machinePath, secret, simpleName } from "./common.ts";
-import { grafana, prometheus } from "./monitoring.ts";
-import { choice, form, line, matching, UNQUOTED, yesOrNo } from "./scalars.ts";
+import { certificates, duration, localPath, machinePath, secret, simpleName, withoutLogin } from "./common.ts";
+import { choice, form, line, UNQUOTED, yesOrNo } from "./scalars.ts";
 
 const chart = mapping({
   name: localPath.describe("Its name in `repo`, or without one, the path of its folder or archive."),
   repo: url("https", "oci", "http").optional().describe("The chart repository or OCI registry."),
-  version: form("one version", "Write it in full, such as 1.2.3.", matching(/^v?\d+\.\d+\.\d+[\w.+-]*$/))
+  version: form("one version", "Write it in full, such as 1.2.3.", /^v?\d+\.\d+\.\d+[\w.+-]*$/)
     .meta(UNQUOTED)
     .optional()
     .describe("The chart's version, which `repo` needs. Its digest is pinned in the lock file."),
@@ -56,6 +55,25 @@ const ingress = builtin({
     .prefault("auto")
     .describe("Whether to download the Gateway API's CRDs and serve it. `auto`: where the source is `upstream`."),
 });
+
+const prometheus = builtin({
+  interval: duration.prefault("30s").describe("How often targets are scraped and rules are evaluated."),
+  retention: duration.prefault("15d").describe("How long samples are kept, as far as there is room."),
+  volume: orFalse(form("a size in Gi", "Write a whole number of gibibytes, such as 20Gi.", /^[1-9]\d{0,5}Gi$/))
+    .optional()
+    .describe(
+      "The size of a claim for its data, from the default storage class. Default: 5Gi where the file sets up such a class. With `false`, a restart loses the data.",
+    ),
+  alertmanagers: words(withoutLogin(url("http", "https")))
+    .prefault([])
+    .describe("The URLs of Alertmanagers to send alerts to."),
+  scrapeConfigs: list(freeForm).prefault([]).describe("More entries for Prometheus's `scrape_configs`."),
+  ruleGroups: list(freeForm).prefault([]).describe("More groups of alerting and recording rules."),
+}).describe("Prometheus, with node exporter, kube-state-metrics, the control plane's metrics and alert rules.");
+
+const grafana = builtin({
+  adminPassword: secret.optional().describe("The password of `admin`. Without it, nobody logs in and anyone may look."),
+}).describe("Grafana, with dashboards for the cluster. It needs `prometheus`.");
 
 const span = form(
   "a range of addresses",

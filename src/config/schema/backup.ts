@@ -1,11 +1,11 @@
 import { url } from "./addresses.ts";
 import { mapping } from "./collections.ts";
 import { duration, machinePath, secret, withoutLogin } from "./common.ts";
-import { form, matching, wholeNumber } from "./scalars.ts";
+import { form, wholeNumber } from "./scalars.ts";
 
 export const BACKUP_DIRECTORY = "/var/backups/bootkeel";
 
-const word = form("a plain word", "Use letters, digits and . _ -.", matching(/^\w[\w.-]{0,254}$/));
+const word = form("a plain word", "Use letters, digits and . _ -.", /^\w[\w.-]{0,254}$/);
 
 export const backupSchedule = mapping({
   every: duration.prefault("24h").describe("The time between backups."),
@@ -13,7 +13,7 @@ export const backupSchedule = mapping({
   directory: machinePath.prefault(BACKUP_DIRECTORY).describe("The folder on the control-plane nodes."),
   s3: mapping({
     bucket: word.describe("The bucket's name."),
-    prefix: form("a key prefix", "Use letters, digits and . _ - /.", matching(/^(?!.*\.\.)[\w./-]{0,512}$/))
+    prefix: form("a key prefix", "Use letters, digits and . _ - /.", /^(?!.*\.\.)[\w./-]{0,512}$/)
       .prefault("")
       .describe("What each object's key starts with."),
     region: word.prefault("us-east-1").describe("The bucket's region."),

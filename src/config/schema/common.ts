@@ -33,12 +33,12 @@ export const machinePath = form(
 );
 
 /** On the operator's computer: absolute, under `~`, or from the cluster file's folder. */
-export const localPath = form("a path", "Write a path on one line.", matching(/^\P{Cc}+$/u));
+export const localPath = form("a path", "Write a path on one line.", /^\P{Cc}+$/u);
 
 const REFERENCE_FIX = "Write {env: NAME} or {file: PATH}.";
 
 const reference = mapping({
-  env: form("the name of a variable", "Give the name alone, with no $.", matching(/^[A-Za-z_]\w*$/))
+  env: form("the name of a variable", "Give the name alone, with no $.", /^[A-Za-z_]\w*$/)
     .optional()
     .describe("The environment variable that holds the value."),
   file: localPath.optional().describe("The file that holds the value."),

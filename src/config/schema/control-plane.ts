@@ -2,7 +2,7 @@ import * as z from "zod";
 import { address, certificateName, readHostAndPort, url } from "./addresses.ts";
 import { freeForm, list, mapping, words } from "./collections.ts";
 import { certificates, flags, machinePath, secret, withoutLogin } from "./common.ts";
-import { choice, form, matching, yesOrNo } from "./scalars.ts";
+import { choice, form, yesOrNo } from "./scalars.ts";
 
 export const controlPlane = mapping({
   endpoint: form("a host with or without a port", "Write it like api.example.test:6443.", (written) =>
@@ -11,7 +11,7 @@ export const controlPlane = mapping({
     .optional()
     .describe("Your own balancer or DNS name for the API, with or without a port. Kubeconfigs use it."),
   vip: address.optional().describe("An unused address on the control-plane nodes' link, which floats between them."),
-  vipInterface: form("an interface's name", "Write it like eth0.", matching(/^\w[\w.-]{0,14}$/))
+  vipInterface: form("an interface's name", "Write it like eth0.", /^\w[\w.-]{0,14}$/)
     .optional()
     .describe("The interface that takes the VIP. Left out, the one that holds each control-plane node's address."),
   sans: words(certificateName).prefault([]).describe("More names and addresses for the API server's certificate."),
@@ -24,11 +24,7 @@ export const controlPlane = mapping({
     .prefault("static")
     .describe("How the control plane runs: as static pods, or as DaemonSets of the cluster itself."),
   requiredPods: words(
-    form(
-      "a namespace and a name",
-      "Write it like kube-system/coredns.",
-      matching(/^[a-z0-9-]{1,63}\/[a-z0-9.-]{1,253}$/),
-    ),
+    form("a namespace and a name", "Write it like kube-system/coredns.", /^[a-z0-9-]{1,63}\/[a-z0-9.-]{1,253}$/),
   )
     .optional()
     .describe(

@@ -2,7 +2,7 @@ import { canonicalAddress } from "../../net/address.ts";
 import { addressRange, dnsName } from "./addresses.ts";
 import { list, mapping, words } from "./collections.ts";
 import { localPath, machinePath } from "./common.ts";
-import { choice, form, matching, wholeNumber, yesOrNo } from "./scalars.ts";
+import { choice, form, wholeNumber, yesOrNo } from "./scalars.ts";
 
 export const DEFAULT_MEMORY_MIB = 4096;
 
@@ -37,7 +37,7 @@ const mount = mapping({
   source: form(
     "an absolute path or a volume's name",
     "Start a path with /, and leave out commas and quotes. It is a path on the engine's host.",
-    matching(/^(?:\/[^\p{Cc},"]*|[A-Za-z0-9][\w.-]+)$/u),
+    /^(?:\/[^\p{Cc},"]*|[A-Za-z0-9][\w.-]+)$/u,
   ).describe("A path on the engine's host, or the name of a volume. `destroy` removes neither."),
   target: machinePath.describe("Where it appears on the machine."),
   readOnly: yesOrNo.prefault(false).describe("Whether the machine may only read it."),
@@ -46,7 +46,7 @@ const mount = mapping({
 
 export const dockerSettings = mapping({
   host: engineUrl.optional().describe("The engine, as in `DOCKER_HOST`. The default is the one that `docker` reaches."),
-  context: form("a context's name", "`docker context ls` lists them.", matching(/^[A-Za-z0-9][\w.+-]+$/))
+  context: form("a context's name", "`docker context ls` lists them.", /^[A-Za-z0-9][\w.+-]+$/)
     .optional()
     .describe("The Docker context to use, in place of `host`."),
   tls: mapping({
@@ -68,7 +68,7 @@ export const dockerSettings = mapping({
   memoryMiB: wholeNumber(512, 1_048_576)
     .optional()
     .describe(`The most memory that each machine may use: ${DEFAULT_MEMORY_MIB}, or with \`hostNode\` no limit.`),
-  baseImage: form("an image's name", "Write one such as mirror.example.test/debian:13.", matching(/^\w[\w.:/@-]*$/))
+  baseImage: form("an image's name", "Write one such as mirror.example.test/debian:13.", /^\w[\w.:/@-]*$/)
     .optional()
     .describe("The Debian 13 image that the machines' image is built from. The default is `debian:13`."),
   ports: list(port).prefault([]).describe("Machines' ports to publish on the engine's host, such as an ingress's."),

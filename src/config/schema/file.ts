@@ -12,7 +12,7 @@ import { machine, machineSettings, pool } from "./machines.ts";
 import { network, proxy, registries } from "./network.ts";
 import { operator } from "./operator.ts";
 import { platform } from "./platform.ts";
-import { choice, form, matching, refuse, text, wholeNumber, yesOrNo } from "./scalars.ts";
+import { choice, form, refuse, text, wholeNumber, yesOrNo } from "./scalars.ts";
 import { security } from "./security.ts";
 
 export const DEFAULT_VERSION = "1.34";
@@ -70,7 +70,7 @@ const rollout = mapping({
 });
 
 const preflight = mapping({
-  waive: words(form("a check's name", "Use the name that the failed check gave.", matching(/^[\w.:/-]+$/)))
+  waive: words(form("a check's name", "Use the name that the failed check gave.", /^[\w.:/-]+$/))
     .prefault([])
     .describe("The names of checks whose failure should not stop `apply`."),
 });

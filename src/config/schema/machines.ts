@@ -74,11 +74,9 @@ const settings = allOptional({
   swap: choice(["off", "keep"], { false: "off" }).describe("Whether swap is turned off or kept."),
   sysctls: dictionary(
     form("a kernel setting's name", "Write it like net.core.somaxconn.", readSysctlName),
-    form(
-      "a kernel setting's value",
-      "Use letters, digits, spaces and . , : / _ - % |.",
-      matching(/^[\w .,:/%|-]+$/),
-    ).meta(UNQUOTED),
+    form("a kernel setting's value", "Use letters, digits, spaces and . , : / _ - % |.", /^[\w .,:/%|-]+$/).meta(
+      UNQUOTED,
+    ),
   ).describe("Kernel settings, kept across reboots."),
   trustedCAs: list(certificates).describe("PEM certificates for the machine's trust store."),
   hostsEntries: yesOrNo.describe(

@@ -1,9 +1,9 @@
 import { address, addressRange, url } from "./addresses.ts";
 import { mapping, words } from "./collections.ts";
 import { duration, localPath } from "./common.ts";
-import { choice, form, matching, refuse, wholeNumber } from "./scalars.ts";
+import { choice, form, refuse, wholeNumber } from "./scalars.ts";
 
-const linkName = form("an interface's name", "Write it as `ip link` shows it.", matching(/^\w[\w.-]{0,14}$/));
+const linkName = form("an interface's name", "Write it as `ip link` shows it.", /^\w[\w.-]{0,14}$/);
 
 /** It goes into boot scripts and kernel arguments, and iPXE as usually built has no TLS. */
 const plainOrigin = url("http").transform((value, context) =>
@@ -39,7 +39,7 @@ export const qemuSettings = mapping({
     .describe("The VMs' IPv4 network. On a bridge, its first address is their gateway."),
   bridge: linkName.optional().describe("A bridge for the VMs. Without one they get a private network, with no root."),
   dns: words(address).optional().describe("Name servers for VMs on a bridge. The default is the gateway."),
-  libvirt: form("a libvirt URI on this computer", "Write it like qemu:///system.", matching(/^qemu:\/\/\/\S+$/))
+  libvirt: form("a libvirt URI on this computer", "Write it like qemu:///system.", /^qemu:\/\/\/\S+$/)
     .optional()
     .describe("Runs the VMs under this libvirt connection, such as `qemu:///system`. It needs `bridge`."),
   directory: localPath.optional().describe("Where the VMs' disks go. The default is under `XDG_DATA_HOME`."),

@@ -1,7 +1,7 @@
 import { OS_NAMES, STREAMS } from "../first-boot.ts";
 import { allOptional, list, mapping, words } from "./collections.ts";
 import { localPath, machinePath, orReference } from "./common.ts";
-import { choice, form, matching, refuse, text, UNQUOTED, yesOrNo } from "./scalars.ts";
+import { choice, form, refuse, text, UNQUOTED, yesOrNo } from "./scalars.ts";
 
 export const role = choice(["control-plane", "worker", "etcd"], {
   controller: "control-plane",
@@ -12,14 +12,14 @@ export const role = choice(["control-plane", "worker", "etcd"], {
 const publicKey = form(
   "an SSH public key",
   "Paste the one line of a .pub file, or name the file as {file: PATH}.",
-  matching(/^(?:\S.* )?(?:ssh|ecdsa|sk)-\S+ \S+.*$/),
+  /^(?:\S.* )?(?:ssh|ecdsa|sk)-\S+ \S+.*$/,
 );
 
 /** These go into iPXE and GRUB scripts, so nothing that either would expand is let through. */
 const kernelArgument = form(
   "one kernel argument",
   "Write it like console=ttyS0,115200, with letters, digits and . , : / = @ + - _ %.",
-  matching(/^\w[\w.,:/=@+%-]*$/),
+  /^\w[\w.,:/=@+%-]*$/,
 );
 
 const os = allOptional({
@@ -29,7 +29,7 @@ const os = allOptional({
   stream: choice([...new Set(Object.values(STREAMS).flat())]).describe(
     "Fedora CoreOS's stream or Flatcar's channel. The default is `stable`.",
   ),
-  version: form("a version", "Write it in full, as its makers do.", matching(/^\d+(?:\.\d+){0,3}$/))
+  version: form("a version", "Write it in full, as its makers do.", /^\d+(?:\.\d+){0,3}$/)
     .meta(UNQUOTED)
     .describe("The release to install. Left out, the stream's newest is pinned in the lock file. Not on a cloud."),
   architecture: choice(["amd64", "arm64"], { x8664: "amd64", aarch64: "arm64" }).describe(

@@ -31,14 +31,17 @@ export const line = text.transform((value, context) =>
     : value,
 );
 
-/** Text of a known form. `read` gives its one spelling, or undefined to refuse it as not `what`. */
-export function form(what: string, fix: string, read: (text: string) => string | undefined): z.ZodType<string> {
+type Reader = (text: string) => string | undefined;
+
+/** Text of a known form: a pattern, or a reader that gives its one spelling. Other text is refused as not `what`. */
+export function form(what: string, fix: string, known: RegExp | Reader): z.ZodType<string> {
+  const read = known instanceof RegExp ? matching(known) : known;
   return text.transform(
     (value, context) => read(value.trim()) ?? refuse(context, `${shown(value)} is not ${what}`, fix),
   );
 }
 
-export function matching(pattern: RegExp): (text: string) => string | undefined {
+export function matching(pattern: RegExp): Reader {
   return (value) => (pattern.test(value) ? value : undefined);
 }
 

@@ -3,9 +3,9 @@ import { CA_NAMES } from "../scalars.ts";
 import { url } from "./addresses.ts";
 import { dictionary, freeForm, list, mapping, words } from "./collections.ts";
 import { certificates, duration, secret, simpleName, withoutLogin } from "./common.ts";
-import { choice, form, line, matching, yesOrNo } from "./scalars.ts";
+import { choice, form, line, yesOrNo } from "./scalars.ts";
 
-const identifier = form("a single word", "Write it with no spaces.", matching(/^[!-~]+$/));
+const identifier = form("a single word", "Write it with no spaces.", /^[!-~]+$/);
 
 /** A dash alone is how the API server's old flag spelt "no prefix". */
 const prefix = line.transform((written) => (written === "-" ? "" : written)).prefault("oidc:");

@@ -103,7 +103,7 @@ export function flagValue(flags: Flags | undefined, name: string): string | unde
     .toString();
 }
 
-export function policyFor(policies: Policies, name: string): Policy | undefined {
+export function policyFor<T>(policies: Readonly<Record<string, T>>, name: string): T | undefined {
   return Object.entries(policies).find(([names]) => names.split(" ").some((each) => fits(each, name)))?.[1];
 }
 

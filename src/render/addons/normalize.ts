@@ -25,11 +25,7 @@ export function groupOf({ apiVersion }: Pick<KubeObject, "apiVersion">): string 
 }
 
 /** Names one object whatever its version. */
-export function identityOf(object: {
-  readonly apiVersion: string;
-  readonly kind: string;
-  readonly metadata: { readonly name: string; readonly namespace?: string };
-}): string {
+export function identityOf(object: Pick<KubeObject, "apiVersion" | "kind" | "metadata">): string {
   return [groupOf(object), object.kind, object.metadata.namespace ?? "", object.metadata.name].join("/");
 }
 

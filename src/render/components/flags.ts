@@ -1,5 +1,5 @@
 import type { Flags } from "../../config/cluster.ts";
-import { flagName, itemsOf } from "../../config/settings/policy.ts";
+import { flagName, itemsOf, policyFor } from "../../config/settings/policy.ts";
 
 export type OwnFlags = Readonly<Record<string, string | number | boolean | readonly string[] | undefined>>;
 
@@ -26,22 +26,13 @@ const asListeners: Joiner = (ours, users) => {
   );
 };
 
-/** How the user's value joins Bootkeel's, for each flag whose policy is that it adds. */
+/** How the user's value joins Bootkeel's, for each flag whose policy is that it adds. Named as policies are. */
 const JOINERS: Readonly<Record<string, Joiner>> = {
-  "api-audiences": asSet,
-  "authorization-always-allow-paths": asSet,
-  "enable-admission-plugins": asSet,
-  "eviction-hard": asKeyed,
-  "feature-gates": asKeyed,
-  "listen-client-urls": asListeners,
-  "listen-metrics-urls": asListeners,
-  "requestheader-allowed-names": asSet,
-  "requestheader-extra-headers-prefix": asSet,
-  "requestheader-group-headers": asSet,
-  "requestheader-username-headers": asSet,
-  "service-account-issuer": asRepeated,
-  "service-account-key-file": asRepeated,
-  "tls-sni-cert-key": asRepeated,
+  "api-audiences authorization-always-allow-paths enable-admission-plugins": asSet,
+  "requestheader-allowed-names requestheader-*-headers requestheader-extra-headers-prefix": asSet,
+  "eviction-hard feature-gates": asKeyed,
+  "listen-client-urls listen-metrics-urls": asListeners,
+  "service-account-issuer service-account-key-file tls-sni-cert-key": asRepeated,
 };
 
 /** Sorted `--name=value` words. The user's flags replace Bootkeel's of the same name, or add to them. */
@@ -50,7 +41,7 @@ export function flagWords(own: OwnFlags, user: Flags = {}): string[] {
   for (const [written, value] of Object.entries(user)) {
     const name = merged.has(flagName(written)) ? flagName(written) : written;
     const [ours = [], users] = [merged.get(name), [value].flat()];
-    merged.set(name, [...((ours.length > 0 && JOINERS[name]?.(ours, users)) || users)]);
+    merged.set(name, [...((ours.length > 0 && policyFor(JOINERS, name)?.(ours, users)) || users)]);
   }
   return [...merged.keys()].sort().flatMap((name) => (merged.get(name) ?? []).map((value) => `--${name}=${value}`));
 }

@@ -1,3 +1,4 @@
+import type { Machine } from "../../config/machine.ts";
 import { collectionPath } from "../../kube/paths.ts";
 
 // The names on which render, the planner, the release operator and the node controller agree.
@@ -32,11 +33,7 @@ export const OPERATOR_PATHS = {
 export const NODE_UNIT = "bootkeel-node.service";
 
 /** A pool of the file, or else the machines of one role and group. Kinds differ in their number of dots. */
-export function poolNameOf(machine: {
-  readonly role: string;
-  readonly pool?: string;
-  readonly group?: string;
-}): string {
+export function poolNameOf(machine: Pick<Machine, "role" | "pool" | "group">): string {
   if (machine.pool) return `${machine.role}.pool.${machine.pool}`;
   return machine.group ? `${machine.role}.${machine.group}` : machine.role;
 }

@@ -53,23 +53,17 @@ export function recordValues(values: UserValues, work: (values: UserValues) => v
 }
 
 export function replayValues(recorded: RecordedValues): UserValues {
-  const lookUp = (value: TextOrSecret): RecordedValues[string] | undefined =>
-    typeof value === "string" ? value : recorded[JSON.stringify(value)];
-  const text = (value: TextOrSecret): string => {
-    const found = lookUp(value);
-    if (typeof found !== "string") throw new TypeError(`the text of ${JSON.stringify(value)} was not recorded`);
-    return found;
+  const found = (value: TextOrSecret, key: string): string => {
+    const text = typeof value === "string" ? value : recorded[key];
+    if (typeof text !== "string") throw new TypeError(`${key} was not recorded as text`);
+    return text;
   };
+  const text = (value: TextOrSecret): string => found(value, JSON.stringify(value));
   const secret = (value: TextOrSecret): Secret => {
-    const found = lookUp(value);
-    return typeof found === "object" ? new Secret(found.sha256, () => text(value)) : Secret.of(text(value));
+    const entry = recorded[JSON.stringify(value)];
+    return typeof entry === "object" ? new Secret(entry.sha256, () => text(value)) : Secret.of(text(value));
   };
-  const certificates = (value: TextOrSecret): string => {
-    const found = typeof value === "string" ? value : recorded[certificatesKey(value)];
-    if (typeof found !== "string") throw new TypeError(`the ${certificatesKey(value)} were not recorded`);
-    return found;
-  };
-  return { text, secret, certificates };
+  return { text, secret, certificates: (value) => found(value, certificatesKey(value)) };
 }
 
 /** Apart from the reference's own entry, since one file may be given as both a certificate and its key. */

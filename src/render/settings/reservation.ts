@@ -1,5 +1,6 @@
 import { isJsonObject } from "../../base/json.ts";
 import type { MachineSettings } from "../../config/cluster.ts";
+import { flagValue } from "../../config/settings/policy.ts";
 
 export const RESERVE_PATH = "/opt/bootkeel/reserve-resources";
 
@@ -26,11 +27,8 @@ printf '{"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfigur
 `;
 
 /** The resources for which the user's settings make no reservation of their own. `null` asks for none. */
-export function resourcesToReserve({
-  flags = {},
-  config = {},
-}: NonNullable<MachineSettings["kubelet"]> = {}): string[] {
-  const flag = (name: string): string | undefined => (flags[name] ?? flags[name.replaceAll("-", "_")])?.toString();
+export function resourcesToReserve({ flags, config = {} }: MachineSettings["kubelet"] = {}): string[] {
+  const flag = (name: string): string | undefined => flagValue(flags, name);
   const isChosen = (resource: string): boolean =>
     [config.systemReserved, config.kubeReserved].some(
       (set) => set === null || (isJsonObject(set) && resource in set),
