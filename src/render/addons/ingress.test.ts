@@ -26,3 +26,9 @@ test("on a cloud, ingress gets no balancer that goes round the platform's own or
     loadBalancerSourceRanges: ["198.51.100.0/24"],
   });
 });
+
+test("an empty allow.ingress closes ingress's own balancer, as it does the platform's", async () => {
+  expect(await serviceOn({ ingress: false, allow: { ingress: [] } })).toMatchObject({
+    loadBalancerSourceRanges: ["255.255.255.255/32"],
+  });
+});

@@ -18,6 +18,8 @@ const MOUNT = "/etc/traefik/default";
 const PORTS = { web: 80, websecure: 443 };
 const NODE_PORTS_FROM = 30000;
 const PING_PORT = 8080;
+/** Kubernetes takes an empty list of source ranges for everyone. */
+const NOBODY = ["255.255.255.255/32"];
 const NETWORKING = "networking.k8s.io";
 const GATEWAY = "gateway.networking.k8s.io";
 /** The version that this Traefik is built against. */
@@ -153,7 +155,7 @@ function service(exposure: Exposure, clients: readonly string[] | undefined): Ku
   // Local keeps clients' addresses, and a balancer learns which nodes have a pod.
   const policy = exposure === "loadBalancer" && {
     externalTrafficPolicy: "Local",
-    ...(clients && { loadBalancerSourceRanges: [...clients] }),
+    ...(clients && { loadBalancerSourceRanges: clients.length > 0 ? clients : NOBODY }),
   };
   return part("v1", "Service", NAME, { spec: { type, selector: labelsFor(NAME), ports, ...policy } });
 }
