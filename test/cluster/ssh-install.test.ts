@@ -4,19 +4,13 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import type { JsonObject } from "../../src/base/json.ts";
 import { writeImage } from "../../src/release/assemble/oci.ts";
 import { eventually, forSuite, PlainHosts, Project, scratchDirectory } from "../harness/index.ts";
+import { expectNothingLeft, filesOn } from "../harness/leftovers.ts";
 import { Mirror } from "../harness/mirror.ts";
 import { NATIVE } from "../harness/registry.ts";
 import { expectTraffic, readyNodes, startWorkload } from "../harness/workload.ts";
 
 const KUBELET_CONFIG = "/var/lib/kubelet/config.yaml";
 const CTR = "/opt/bootkeel/bin/ctr -n k8s.io";
-
-/** Every path with its type, mode, owner and link target, and a checksum of every file that is not the distribution's. Backups stay. */
-const FILES = String.raw`list() {
-    find / \( -path /proc -o -path /sys -o -path /dev -o -path /run -o -path /var/log -o -path /var/backups/bootkeel \) -prune -o "$@"
-  }
-  list -type d -printf '%p/ %m %u\n' -o -printf '%p %y %m %u %s %l\n'
-  list -path /usr -prune -o -type f -exec sha256sum {} +`;
 
 let hosts: PlainHosts;
 let mirror: Mirror;
@@ -26,10 +20,6 @@ forSuite(() => project);
 
 function cluster(settings: JsonObject): JsonObject {
   return { machines: [hosts.machine("c1", "control-plane")], rollout: { patience: "1m" }, ...settings };
-}
-
-async function files(): Promise<string[]> {
-  return (await hosts.sh("c1", FILES)).split("\n").sort();
 }
 
 async function images(): Promise<string> {
@@ -45,7 +35,7 @@ beforeAll(async () => {
   mirror.prepare(project.directory);
   // sudo itself leaves a marker in a user's home at first use.
   await hosts.sh("c1", "runuser -u admin -- sudo true");
-  filesBefore = await files();
+  filesBefore = await filesOn(hosts, "c1");
 });
 afterAll(() => mirror?.stop());
 
@@ -65,13 +55,7 @@ describe("a plain host behind a jump host, as a sudo user", () => {
 
   test("has the files that it had before, once the cluster is destroyed", async () => {
     await project.must("destroy", "--yes");
-    const after = await files();
-    const [had, has] = [new Set(filesBefore), new Set(after)];
-    expect({
-      added: after.filter((line) => !had.has(line)),
-      lost: filesBefore.filter((line) => !has.has(line)),
-    }).toEqual({ added: [], lost: [] });
-    expect(await hosts.sh("c1", "ps -eo comm")).not.toMatch(/kube|containerd|etcd|coredns|haproxy|pause/);
+    await expectNothingLeft(hosts, "c1", filesBefore);
   });
 
   test("gets a second cluster from a bundle, with an empty cache and no other route", async () => {

@@ -1,9 +1,10 @@
-import { mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { quietTask } from "../../src/base/events.ts";
 import { type Components, PACKAGED } from "../../src/config/versions.ts";
+import { buildImage } from "../../src/release/assemble/build.ts";
 import { type Descriptor, descriptorOf, OCI_INDEX, writeImage } from "../../src/release/assemble/oci.ts";
-import { IMAGE_RECIPES } from "../../src/release/assemble/recipes.ts";
+import { executableOf, IMAGE_RECIPES, PROGRAM_RECIPES, VERSIONED_BY } from "../../src/release/assemble/recipes.ts";
 import { writeTree } from "../../src/release/assemble/tar.ts";
 import { Lock } from "../../src/release/lock.ts";
 import { noPins, type Pins } from "../../src/release/lock-format.ts";
@@ -15,6 +16,7 @@ import { snapshotUrl } from "../../src/release/upstream/keepalived.ts";
 import { Command } from "./command.ts";
 import { debianPins, NATIVE, type Registry } from "./registry.ts";
 import { scratchDirectory } from "./scratch.ts";
+import { sidTree, versionIn } from "./sid.ts";
 
 export const MIRRORED_VERSION = "1.34.3";
 
@@ -49,14 +51,11 @@ const IMAGES: readonly (readonly [ImageName, repository: string, tag: string])[]
   ["probe", "library/busybox", VERSIONS.busybox],
 ];
 
-/** Lays out the folder that `$FROM` holds the programs in as each project's release page does. Big files are not deflated. */
-const PUBLISH = `
+/** Each lays out the folder that `$FROM` holds the programs in as the project's release page does. Big files are not deflated. */
+const PUBLISH_RUNTIME = `
   enter() { mkdir -p "$ROOT/$1"; cd "$ROOT/$1"; }
   store='process.stdin.pipe(zlib.createGzip({ level: 0, chunkSize: 1 << 20 })).pipe(process.stdout)'
   pack() { file=$1; shift; tar -cf - "$@" | if [ -n "$NODE" ]; then "$NODE" -e "$store"; else gzip; fi >"$file"; }
-  enter dl.k8s.io/release; printf v$kubernetes >stable-\${kubernetes%.*}.txt
-  enter dl.k8s.io/release/v$kubernetes/bin/linux/$arch
-  for name in kubelet kubectl; do mv "$FROM/$name/bin/$name" .; sha256sum $name | head -c 64 >$name.sha256; done
   enter github.com/opencontainers/runc/releases/download/v$runc
   mv "$FROM/containerd/bin/runc" runc.$arch
   { printf -- '-----BEGIN PGP SIGNED MESSAGE-----\\nHash: SHA256\\n\\n'; sha256sum runc.a*; } >runc.sha256sum
@@ -65,6 +64,11 @@ const PUBLISH = `
   enter github.com/containernetworking/plugins/releases/download/v$cni
   echo text >"$FROM/cni/bin/LICENSE"
   pack cni-plugins-linux-$arch-v$cni.tgz -C "$FROM/cni/bin" .; sha256sum $file >$file.sha256
+`;
+const PUBLISH = `${PUBLISH_RUNTIME}
+  enter dl.k8s.io/release; printf v$kubernetes >stable-\${kubernetes%.*}.txt
+  enter dl.k8s.io/release/v$kubernetes/bin/linux/$arch
+  for name in kubelet kubectl; do mv "$FROM/$name/bin/$name" .; sha256sum $name | head -c 64 >$name.sha256; done
   enter github.com/etcd-io/etcd/releases/download/v$etcd
   top=etcd-v$etcd-linux-$arch; mv "$FROM/etcd-tools/bin" "$FROM/$top"; echo text >"$FROM/$top/README.md"
   pack $top.tar.gz -C "$FROM" $top; sha256sum $file >>SHA256SUMS
@@ -111,14 +115,44 @@ export async function fillMirror(
           : await standInImage(release, name, arch);
         manifests.push({ ...(await store(registry, repository, tar)), platform: { os: "linux", architecture: arch } });
       }
-      const index = JSON.stringify({ schemaVersion: 2, mediaType: OCI_INDEX, manifests });
-      const { digest } = descriptorOf(OCI_INDEX, index);
-      writeFileSync(join(root, "index"), index);
-      registry.add(repository, digest, join(root, "index"));
-      registry.tag(repository, tag, digest);
+      tagIndex(registry, repository, tag, manifests);
     }
   };
   await Promise.all([publishFiles(), publishImages(), content.keepalived && publishKeepalived(root, pins)]);
+}
+
+/** Adds Debian sid's containerd 2, runc, CNI plugins and HAProxy, for this computer's architecture. Gives their versions. */
+export async function publishSid({
+  root,
+  registry,
+}: {
+  root: string;
+  registry: Registry;
+}): Promise<Partial<Components>> {
+  const [tree, from] = [await sidTree(), scratchDirectory("programs")];
+  const names = ["containerd", "runc", "cni", "haproxy"] as const;
+  const versions = Object.fromEntries(names.map((name) => [name, versionIn(tree, VERSIONED_BY[name])]));
+  for (const name of ["containerd", "cni"] as const) {
+    for (const [to, path] of Object.entries(PROGRAM_RECIPES[name].executables))
+      cpSync(join(tree, path), join(from, name, to));
+  }
+  const env = { PATH: process.env.PATH, ROOT: root, FROM: from, NODE: process.execPath, arch: NATIVE, ...versions };
+  await new Command(["sh", "-ec", PUBLISH_RUNTIME], { env }).succeeds();
+
+  const [tar, tag] = [join(from, "image.tar"), `${versions.haproxy}-alpine`];
+  const image = { version: tag, reference: tag, storeName: tag, executable: executableOf(IMAGE_RECIPES.haproxy) };
+  await buildImage(tar, IMAGE_RECIPES.haproxy, [tree], { image, arch: NATIVE });
+  const manifest = await store(registry, "library/haproxy", tar);
+  tagIndex(registry, "library/haproxy", tag, [{ ...manifest, platform: { os: "linux", architecture: NATIVE } }]);
+  return versions;
+}
+
+function tagIndex(registry: Registry, repository: string, tag: string, manifests: readonly object[]): void {
+  const index = JSON.stringify({ schemaVersion: 2, mediaType: OCI_INDEX, manifests });
+  const [{ digest }, file] = [descriptorOf(OCI_INDEX, index), join(scratchDirectory("index"), "index")];
+  writeFileSync(file, index);
+  registry.add(repository, digest, file);
+  registry.tag(repository, tag, digest);
 }
 
 /** Debian's mirrors have only today's packages, so the lock file pins those in place of Bootkeel's own list. */

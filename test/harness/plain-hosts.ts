@@ -12,6 +12,7 @@ import { Hosts } from "./hosts.ts";
 import { scratchDirectory } from "./scratch.ts";
 
 const SUBNET = "172.31.0.0/24";
+export const GATEWAY = gatewayOf(SUBNET);
 const JUMP = "jump";
 
 export interface PlainOptions {
@@ -24,7 +25,7 @@ export interface PlainOptions {
 /** Debian hosts that Bootkeel did not make, for the ssh platform. Each has the sudo user `admin`. */
 export class PlainHosts extends Hosts {
   /** Where the hosts, and a project's commands, reach what `expose` offers. */
-  readonly gateway = gatewayOf(SUBNET);
+  readonly gateway = GATEWAY;
   readonly identityFile: string;
   readonly jumpIdentityFile: string;
   readonly #order: readonly string[];

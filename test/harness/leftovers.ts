@@ -1,0 +1,24 @@
+import { expect } from "vitest";
+import type { Hosts } from "./hosts.ts";
+
+/** Every path with its type, mode, owner and link target, and a checksum of every file that is not the distribution's. Backups stay. */
+const FILES = String.raw`list() {
+    find / \( -path /proc -o -path /sys -o -path /dev -o -path /run -o -path /var/log -o -path /var/backups/bootkeel \) -prune -o "$@"
+  }
+  list -type d -printf '%p/ %m %u\n' -o -printf '%p %y %m %u %s %l\n'
+  list -path /usr -prune -o -type f -exec sha256sum {} +`;
+
+export async function filesOn(hosts: Hosts, name: string): Promise<string[]> {
+  return (await hosts.sh(name, FILES)).split("\n").sort();
+}
+
+/** The host has the files that `filesOn` gave before, and runs nothing of a cluster's. */
+export async function expectNothingLeft(hosts: Hosts, name: string, before: readonly string[]): Promise<void> {
+  const after = await filesOn(hosts, name);
+  const [had, has] = [new Set(before), new Set(after)];
+  expect({
+    added: after.filter((line) => !had.has(line)),
+    lost: before.filter((line) => !has.has(line)),
+  }).toEqual({ added: [], lost: [] });
+  expect(await hosts.sh(name, "ps -eo comm")).not.toMatch(/kube|containerd|etcd|coredns|haproxy|pause/);
+}
