@@ -2,8 +2,16 @@ import type { MachineSettings } from "./cluster.ts";
 import type { IgnitionSystem } from "./first-boot.ts";
 import type { Filled } from "./scalars.ts";
 
-type Defaulted = "name" | "stream" | "architecture" | "updates" | "authorizedKeys" | "kernelArguments";
-export type Os = Filled<NonNullable<MachineSettings["os"]>, Defaulted>;
+const DEFAULTS = {
+  name: "fedora-coreos",
+  stream: "stable",
+  architecture: "amd64",
+  updates: "auto",
+  authorizedKeys: [],
+  kernelArguments: [],
+} as const;
+
+export type Os = Filled<NonNullable<MachineSettings["os"]>, keyof typeof DEFAULTS>;
 
 /** What differs between the systems that Bootkeel installs. What takes code is in a table of its own, by the same names. */
 interface System {
@@ -37,15 +45,7 @@ export const SYSTEMS: Readonly<Record<IgnitionSystem, System>> = {
 export const LOGIN_USER = "core";
 
 export function osOf({ os }: MachineSettings): Os {
-  return {
-    name: "fedora-coreos",
-    stream: "stable",
-    architecture: "amd64",
-    updates: "auto",
-    authorizedKeys: [],
-    kernelArguments: [],
-    ...os,
-  };
+  return { ...DEFAULTS, ...os };
 }
 
 export function usesIgnition(os: Os): os is Os & { readonly name: IgnitionSystem } {

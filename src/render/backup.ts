@@ -84,10 +84,6 @@ export function areBackupCopies(paths: readonly string[]): boolean {
 
 export const BACKUP_LOCK_COPY: string = FILES.lock;
 
-export function etcdUpkeepRole(context: Context, machine: Machine): AgentEtcd | undefined {
-  return machine.role === "control-plane" && !context.cluster.etcd.external ? etcdOf(context, machine) : undefined;
-}
-
-function etcdOf(context: Context, machine: Machine): AgentEtcd {
+export function etcdOf(context: Context, machine: Machine): AgentEtcd {
   return { ...ETCD_CLIENT, ca: PATHS.etcdCa, endpoints: etcdServers(context, machine) };
 }

@@ -5,19 +5,10 @@ export interface BootEntry {
   readonly args: readonly string[];
 }
 
-const LABELS = {
-  uuid: "uuid",
-  mac: "mac:hexhyp",
-  domain: "domain",
-  hostname: "hostname",
-  serial: "serial",
-  arch: "buildarch:uristring",
-};
-
 /** Makes iPXE ask again, saying who it is. */
-export const IPXE_CHAIN = `#!ipxe\nchain ipxe?${Object.entries(LABELS)
-  .map(([label, setting]) => `${label}=\${${setting}}`)
-  .join("&")}\n`;
+export const IPXE_CHAIN = `#!ipxe
+chain ipxe?uuid=\${uuid}&mac=\${mac:hexhyp}&domain=\${domain}&hostname=\${hostname}&serial=\${serial}&arch=\${buildarch:uristring}
+`;
 
 export interface Loader {
   boot(entry: BootEntry): string;

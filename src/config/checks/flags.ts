@@ -3,13 +3,7 @@ import type { Cluster, ComponentKey, Flags } from "../cluster.ts";
 import type { Path, Problem } from "../problem.ts";
 import { controlPlaneCombinations, machineCombinations } from "../settings/combinations.ts";
 import { misplacedSections } from "../settings/containerd-sections.ts";
-import {
-  API_SERVER_FLAGS,
-  CONTROLLER_MANAGER_FLAGS,
-  CORE_DNS_FLAGS,
-  ETCD_FLAGS,
-  SCHEDULER_FLAGS,
-} from "../settings/control-plane-policies.ts";
+import { CONTROL_PLANE_FLAGS } from "../settings/control-plane-policies.ts";
 import { fieldProblems } from "../settings/field-types.ts";
 import { asFlagText, leavesOf } from "../settings/leaves.ts";
 import {
@@ -31,41 +25,28 @@ export const flagChecks: readonly Check[] = [
 ];
 
 export const FLAG_POLICIES: Readonly<Record<ComponentKey | "kubelet", Policies>> = {
-  etcd: ETCD_FLAGS,
-  apiServer: API_SERVER_FLAGS,
-  controllerManager: CONTROLLER_MANAGER_FLAGS,
-  scheduler: SCHEDULER_FLAGS,
+  ...CONTROL_PLANE_FLAGS,
   kubeProxy: KUBE_PROXY_FLAGS,
-  coreDNS: CORE_DNS_FLAGS,
   kubelet: KUBELET_FLAGS,
 };
 
+const KUBELET = { kind: "KubeletConfiguration", fields: KUBELET_FIELDS, policies: KUBELET_FIELD_POLICIES };
+const KUBE_PROXY = { kind: "KubeProxyConfiguration", fields: KUBE_PROXY_FIELDS, policies: KUBE_PROXY_FIELD_POLICIES };
 const CONTAINERD_MAJORS: Readonly<Record<string, 1 | 2>> = { packages: 1, upstream: 2 };
 
 function* componentSettings(cluster: Cluster): Iterable<Problem> {
   for (const [key, { flags }] of Object.entries(cluster.components)) {
     yield* flagProblems(cluster, ["components", key, "flags"], flags, FLAG_POLICIES[key as ComponentKey]);
   }
-  const [path, { config = {} }] = [["components", "kubeProxy", "config"], cluster.components.kubeProxy];
-  const reference = { kind: "KubeProxyConfiguration", fields: KUBE_PROXY_FIELDS, version: cluster.kubernetes.version };
-  yield* firstOf(
-    fieldProblems(path, config, reference),
-    configProblems(cluster, path, config, KUBE_PROXY_FIELD_POLICIES),
-  );
+  const { config = {} } = cluster.components.kubeProxy;
+  yield* checkedFields(cluster, ["components", "kubeProxy", "config"], config, KUBE_PROXY);
 }
 
 function* machineSettings(cluster: Cluster): Iterable<Problem> {
-  const reference = { kind: "KubeletConfiguration", fields: KUBELET_FIELDS, version: cluster.kubernetes.version };
   const major = CONTAINERD_MAJORS[cluster.kubernetes.source];
   for (const [block, { kubelet, containerd }] of settingsBlocks(cluster)) {
     yield* flagProblems(cluster, [...block, "kubelet", "flags"], kubelet?.flags ?? {}, KUBELET_FLAGS);
-    if (kubelet?.config) {
-      const path = [...block, "kubelet", "config"];
-      yield* firstOf(
-        fieldProblems(path, kubelet.config, reference),
-        configProblems(cluster, path, kubelet.config, KUBELET_FIELD_POLICIES),
-      );
-    }
+    if (kubelet?.config) yield* checkedFields(cluster, [...block, "kubelet", "config"], kubelet.config, KUBELET);
     if (containerd?.config) {
       const path = [...block, "containerd", "config"];
       yield* configProblems(cluster, path, containerd.config, CONTAINERD_FIELD_POLICIES);
@@ -75,8 +56,9 @@ function* machineSettings(cluster: Cluster): Iterable<Problem> {
 }
 
 /** One problem for each place: a value of the wrong type needs no second verdict. */
-function firstOf(...lists: readonly Iterable<Problem>[]): Problem[] {
-  const problems = lists.flatMap((list) => [...list]).reverse();
+function checkedFields(cluster: Cluster, path: Path, config: JsonObject, program: typeof KUBELET): Problem[] {
+  const mistyped = fieldProblems(path, config, { ...program, version: cluster.kubernetes.version });
+  const problems = [...mistyped, ...configProblems(cluster, path, config, program.policies)].reverse();
   return [...new Map(problems.map((problem) => [problem.path.join(), problem])).values()].reverse();
 }
 

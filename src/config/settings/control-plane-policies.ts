@@ -96,7 +96,7 @@ function auditLogPath(value: string, { components }: Cluster): Refusal | undefin
 const NEEDED_APIS =
   /^(api\/(all|ga|v1)|\/?v1|(apps|policy|(rbac\.authorization|authentication|authorization|certificates|coordination|discovery|networking|scheduling|storage|apiextensions)\.k8s\.io)\/v1)(\/[a-z]+)?=(false|f|0)$/i;
 
-export const API_SERVER_FLAGS: Policies = {
+const API_SERVER_FLAGS: Policies = {
   ...SERVER,
   "anonymous-auth": refused(AUTHENTICATION, "Remove it: anonymous requests reach only health checks."),
   "oidc-* authentication-config": refused(AUTHENTICATION, "Use security.oidc in its place."),
@@ -190,7 +190,7 @@ const CONTROLLERS: Policy = refused(
   (value) => !itemsOf(value).includes("*") || itemsOf(value).some((item) => NEEDED_CONTROLLERS.test(item)),
 );
 
-export const CONTROLLER_MANAGER_FLAGS: Policies = {
+const CONTROLLER_MANAGER_FLAGS: Policies = {
   ...API_CLIENT,
   "allocate-node-cidrs cluster-cidr node-cidr-mask-size*": ownedBy("network.podCIDR and network.nodePrefix"),
   "service-cluster-ip-range": ownedBy("network.serviceCIDR"),
@@ -210,9 +210,7 @@ export const CONTROLLER_MANAGER_FLAGS: Policies = {
   "cluster-name kube-api-qps kube-api-burst": REPLACES,
 };
 
-export const SCHEDULER_FLAGS: Policies = API_CLIENT;
-
-export const ETCD_FLAGS: Policies = {
+const ETCD_FLAGS: Policies = {
   "client-cert-auth peer-client-cert-auth": refused(
     "would turn off mutual TLS",
     "Remove it.",
@@ -250,7 +248,13 @@ export const ETCD_FLAGS: Policies = {
     REPLACES,
 };
 
-export const CORE_DNS_FLAGS: Policies = {
-  conf: ownedBy("network.dns"),
-  "dns.port p": refused("has no effect, since the Corefile and the Service name port 53", "Remove it."),
+export const CONTROL_PLANE_FLAGS = {
+  etcd: ETCD_FLAGS,
+  apiServer: API_SERVER_FLAGS,
+  controllerManager: CONTROLLER_MANAGER_FLAGS,
+  scheduler: API_CLIENT,
+  coreDNS: {
+    conf: ownedBy("network.dns"),
+    "dns.port p": refused("has no effect, since the Corefile and the Service name port 53", "Remove it."),
+  },
 };

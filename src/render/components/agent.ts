@@ -3,7 +3,7 @@ import type { Machine } from "../../config/machine.ts";
 import { familyOf } from "../../net/address.ts";
 import { addonRoles } from "../addons/agent-roles.ts";
 import { AGENT_CONFIG_PATH, type AgentConfig } from "../agent-config.ts";
-import { backupRole, etcdUpkeepRole } from "../backup.ts";
+import { backupRole, etcdOf } from "../backup.ts";
 import { type Context, podMtu } from "../context.ts";
 import { AGENT_RUNTIME_NAME } from "../host/network-report.ts";
 import { PLACEHOLDER } from "../join/placeholder.ts";
@@ -76,7 +76,7 @@ export function agent(context: Context, machine: Machine): Component {
           ...config(context, machine),
           ...addons.settings,
           backup: backup?.settings,
-          etcd: etcdUpkeepRole(context, machine),
+          etcd: controls && !context.cluster.etcd.external ? etcdOf(context, machine) : undefined,
           checkpointer: checkpoints ? CHECKPOINTER : undefined,
           ...join.settings,
           nodeController: nodeController.length > 0 || undefined,
