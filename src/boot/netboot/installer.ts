@@ -1,7 +1,6 @@
 import { quote, quoteAll } from "../../base/shell.ts";
 import type { IgnitionSystem } from "../../config/first-boot.ts";
-import type { Os } from "../../config/os.ts";
-import { installedSystem } from "../../config/os.ts";
+import { installedSystem, type Os } from "../../config/os.ts";
 import type { ImageKind } from "../../release/os-images.ts";
 import { mergeParts } from "../ignition/merge.ts";
 import { inlineFile } from "../ignition/resource.ts";

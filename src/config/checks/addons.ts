@@ -1,7 +1,6 @@
 import { durationMs } from "../../base/duration.ts";
 import { spansOf, spansOverlap } from "../../net/span.ts";
-import type { Addon, Cluster } from "../cluster.ts";
-import { listOf, podFamilies } from "../cluster.ts";
+import { type Addon, type Cluster, listOf, podFamilies } from "../cluster.ts";
 import { isCloudType } from "../platforms/index.ts";
 import type { Path, Problem } from "../problem.ts";
 import { type Check, conflict, warning } from "./check.ts";

@@ -1,7 +1,6 @@
 import { familyOf } from "../../net/address.ts";
 import { cidrContains, cidrsOverlap } from "../../net/cidr.ts";
-import type { DockerSettings } from "../cluster.ts";
-import { type Cluster, listOf, type PublishedPort, podFamilies } from "../cluster.ts";
+import { type Cluster, type DockerSettings, listOf, type PublishedPort, podFamilies } from "../cluster.ts";
 import { declaredMachines } from "../expand.ts";
 import { LIMITS } from "../limits.ts";
 import type { Path, Problem } from "../problem.ts";
@@ -48,12 +47,8 @@ function* repeatedPorts(cluster: Cluster): Iterable<Problem> {
     const listener = `${address} ${hostPort}/${protocol}`;
     if (listeners.has(listener)) {
       const path = ["platform", cluster.platform.type, "ports", index];
-      yield conflict(
-        path,
-        `publishes ${hostPort}/${protocol} a second time`,
-        "Give it another hostPort.",
-        "config.duplicate",
-      );
+      const message = `publishes ${hostPort}/${protocol} a second time`;
+      yield conflict(path, message, "Give it another hostPort.", "config.duplicate");
     }
     listeners.add(listener);
   }

@@ -123,8 +123,9 @@ function kubeletSetting(blocks: readonly Block[], field: string): Given | undefi
     if (name && text !== undefined) return { text, path: [...path, "kubelet", "flags", name] };
   }
   const [path] = blocks.find(([, { kubelet }]) => kubelet?.config?.[field] !== undefined) ?? [];
+  if (!path) return undefined;
   const text = asFlagText(merged(blocks).kubelet?.config?.[field] ?? null);
-  return path && { text, path: [...path, "kubelet", "config", field] };
+  return { text, path: [...path, "kubelet", "config", field] };
 }
 
 /** Places each finding at the first of its fields that the file sets. */

@@ -2,7 +2,7 @@ import type { JsonObject } from "../../base/json.ts";
 
 export const DATA_SOURCE = { type: "prometheus", uid: "prometheus" } as const;
 
-/** A title, Grafana's name for the unit, a query, and for a query that groups nothing, the label that names each line. */
+/** `unit` is Grafana's name for it. `label` names each line, and defaults to the one that the query groups by. */
 type Panel = readonly [title: string, unit: string, query: string, label?: string];
 
 const rate = (series: string, by: string): string => `sum by (${by}) (rate(${series}[5m]))`;
