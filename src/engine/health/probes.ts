@@ -68,7 +68,7 @@ async function askHealth(host: Host, port: number, tls: boolean): Promise<string
   const socket = tls ? connect({ socket: stream, rejectUnauthorized: false }) : stream;
   try {
     return await new Promise((resolve, reject) => {
-      stream.on("error", reject);
+      for (const each of [stream, socket]) each.on("error", reject);
       const options = {
         path: "/healthz",
         createConnection: () => socket,
