@@ -10,13 +10,16 @@ import { noop } from "./parts/noop.ts";
 import { plan } from "./parts/plan.ts";
 import { policy } from "./parts/policy.ts";
 import { render } from "./parts/render.ts";
+import { scale } from "./parts/scale.ts";
 import { serve } from "./parts/serve.ts";
 import { start } from "./parts/start.ts";
 import { upgrade } from "./parts/upgrade.ts";
+import { wan } from "./parts/wan.ts";
 
 const PARTS: Readonly<Record<string, Part>> = {
   help,
   render,
+  scale,
   plan,
   install,
   noop,
@@ -25,6 +28,7 @@ const PARTS: Readonly<Record<string, Part>> = {
   upgrade,
   parallel,
   blank,
+  wan,
   start,
   serve,
 };

@@ -40,6 +40,15 @@ export function summarize(samples: readonly number[]): Summary {
   };
 }
 
+/** For runs that each give several figures. */
+export function summarizeEach<Figure extends string>(
+  runs: readonly Readonly<Record<Figure, number>>[],
+): Record<Figure, Summary> {
+  const figures = Object.keys(runs[0] ?? {}) as Figure[];
+  const entries = figures.map((figure) => [figure, summarize(runs.map((run) => run[figure]))]);
+  return Object.fromEntries(entries);
+}
+
 export function ratioOf(top: Summary, bottom: Summary): number {
   return rounded(top.median / bottom.median);
 }

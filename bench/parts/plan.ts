@@ -1,15 +1,12 @@
-import { join } from "node:path";
 import pLimit from "p-limit";
 import { PlainHosts } from "../../test/harness/plain-hosts.ts";
 import { Project } from "../../test/harness/project.ts";
-import { bundle, scratchDirectory } from "../../test/harness/scratch.ts";
-import type { DelayLine } from "../delay-line.ts";
-import { repeat, type Summary, secondsOf, shown, summarize } from "../measure.ts";
+import { farMachines, overLine } from "../far.ts";
+import { repeat, type Summary, shown, summarize } from "../measure.ts";
 import { type Part, say } from "../part.ts";
 
 const SIZES = [10, 100];
 const ROUND_TRIP_MS = 50;
-const FIRST_PORT = 2200;
 
 interface Figures {
   readonly machines: number;
@@ -32,23 +29,13 @@ function scriptsRun(hosts: PlainHosts, names: readonly string[]): Promise<number
 }
 
 async function measure(hosts: PlainHosts, names: readonly string[], runs: number): Promise<Figures> {
-  const program = bundle("bench/delay-line.ts", join(scratchDirectory("delay"), "delay-line.mjs"));
-  const links = names.map((name, index) => ({ port: FIRST_PORT + index, address: hosts.address(name) }));
-  const settings: DelayLine = { roundTripMs: ROUND_TRIP_MS, links };
-  const machines = names.map((name, index) => ({
-    ...hosts.machine(name, index < 3 ? "control-plane" : "worker"),
-    ssh: { host: "127.0.0.1", port: FIRST_PORT + index },
-  }));
+  const machines = farMachines(hosts, names, 3);
   const project = new Project({ machines }, hosts);
   await project.fetchRelease();
 
   const results = await repeat(runs, async (run) => {
     const before = await scriptsRun(hosts, names);
-    const line = project.spawn([process.execPath, program, JSON.stringify(settings)], null);
-    await line.prints(/^listening$/m);
-    const seconds = await secondsOf(() => project.must("plan")).finally(() => line.child.stdin.end());
-    const output = await line.succeeds();
-    const wire: number[] = JSON.parse(output.slice(output.indexOf("[")));
+    const { seconds, roundTrips: wire } = await overLine(project, hosts, names, { roundTripMs: ROUND_TRIP_MS }, "plan");
     const scripts = (await scriptsRun(hosts, names)).map((count, index) => count - Number(before[index]));
     say(`${names.length} machines, run ${run} of ${runs}: ${seconds.toFixed(1)} s`);
     return { seconds, wire, scripts };

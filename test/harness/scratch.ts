@@ -14,7 +14,8 @@ export function repositoryFile(path: string): string {
 /** Bundles a TypeScript file of the repository into one that Node.js can run from anywhere. */
 export function bundle(path: string, outfile: string): string {
   const banner = { js: "const require = process.getBuiltinModule;" };
-  const settings = { bundle: true, platform: "node", format: "esm", banner, loader: { ".sh": "text" } } as const;
+  const loader = { ".sh": "text", ".tf": "text" } as const;
+  const settings = { bundle: true, platform: "node", format: "esm", banner, loader } as const;
   buildSync({ ...settings, entryPoints: [repositoryFile(path)], outfile });
   return outfile;
 }

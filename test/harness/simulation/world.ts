@@ -65,7 +65,7 @@ export interface World {
   inService: boolean;
 }
 
-const texts = new Map<string, string>();
+export const texts = new Map<string, string>();
 const verdicts = new Map<string, boolean>();
 
 /** Gives a short name for a certificate or a bundle, which keeps the world small. */
