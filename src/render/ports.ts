@@ -27,6 +27,8 @@ export const PORTS = {
   metricsProxy: 10261,
   /** Not its usual one, which an exporter of the user's own may have. */
   nodeExporter: 10262,
+  /** Only while `apply` copies programs and images, and it works without. */
+  sharing: 10263,
   configServer: 22623,
 } as const;
 

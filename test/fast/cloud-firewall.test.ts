@@ -115,7 +115,7 @@ describe.each(CLOUD_TYPES)("on %s", (type) => {
     ["calico", {}],
     ["cilium", dedicated],
     ["none", {}],
-  ])("with %s, machines reach just the ports of the table, and can ping", async (provider, more) => {
+  ])("with %s, machines reach just the ports of the table, and can ping and share archives", async (provider, more) => {
     const file = cloudFile(type, {}, { network: { provider }, ...more });
     const [reach, { cluster }] = [await reachOf(type, file), settingOf(file).loaded];
     const etcd: Role = more === dedicated ? "etcd" : "control-plane";
@@ -127,7 +127,9 @@ describe.each(CLOUD_TYPES)("on %s", (type) => {
         expect([from, to, reach(from, to)]).toEqual([
           from,
           to,
-          [...new Set(["icmp", ...table.map(({ port, protocol }) => `${port}/${protocol}`)])].sort(),
+          [
+            ...new Set(["icmp", `${PORTS.sharing}/tcp`, ...table.map(({ port, protocol }) => `${port}/${protocol}`)]),
+          ].sort(),
         ]);
       }
     }

@@ -1,17 +1,15 @@
-import { createReadStream } from "node:fs";
 import { posix } from "node:path";
-import pLimit from "p-limit";
 import { BootkeelError } from "../../base/errors.ts";
 import { quote } from "../../base/shell.ts";
 import { runChecked } from "../../host/checked.ts";
 import type { LoadedImage } from "../../release/addons/source.ts";
-import type { Arch, Blob, ImageName, ProgramName } from "../../release/release.ts";
+import type { Arch, ImageName, ProgramName } from "../../release/release.ts";
 import { MACHINE_HOME } from "../machine/install-manifest.ts";
 import { FIND_CTR, LIST_OUR_IMAGES, PROGRAMS_HOME, pinImage } from "../machine/scripts.ts";
 import { factsOf } from "../observed.ts";
+import { deliver, staging, verified } from "../transfer/delivery.ts";
 import type { MachineContext, MachineRun } from "./context.ts";
 
-const TRANSFERS_A_MACHINE = 3;
 /** Linked into one folder, for people who log in. */
 export const TOOLS: Partial<Record<ProgramName, readonly string[]>> = {
   kubectl: ["kubectl"],
@@ -20,24 +18,21 @@ export const TOOLS: Partial<Record<ProgramName, readonly string[]>> = {
 };
 
 /** A program's folder gets its name only once it is whole and its checksum has matched. */
-export async function installPrograms(
-  context: MachineContext<MachineRun>,
-  names: readonly ProgramName[],
-): Promise<void> {
-  await pLimit(TRANSFERS_A_MACHINE).map(names, async (name) => {
+export function installPrograms(context: MachineContext<MachineRun>, names: readonly ProgramName[]): Promise<void> {
+  return deliver(context, names, async (name) => {
     const { directory } = context.desired.release.programs[name];
     const links = (TOOLS[name] ?? []).map(
       (tool) => `ln -sfn ${quote(`${directory}/bin/${tool}`)} ${PROGRAMS_HOME}/bin/`,
     );
     const blob = await context.artifacts.program(name, archOf(context), context.task);
     // shellcheck disable=SC2174 # Their parents are there.
-    const script = `${staging(posix.dirname(directory), name)}
-mkdir -p -m 755 "$stage/tree" ${PROGRAMS_HOME}/bin
+    const script = `mkdir -p -m 755 "$stage/tree" ${PROGRAMS_HOME}/bin
 ${verified(blob, 'tar -xf - --no-same-owner -C "$stage/tree"')}
 find "$stage/tree" -type f -exec sync {} +
 ${links.join("\n")}
 [ -d ${quote(directory)} ] || mv -T "$stage/tree" ${quote(directory)}`;
-    await send(context, script, blob, `install ${name}`);
+    const what = `install ${name}`;
+    return { blob, staging: staging(posix.dirname(directory), name), script, what, isNode: name === "node" };
   });
 }
 
@@ -60,39 +55,15 @@ async function importArchives(context: MachineContext, images: readonly NamedIma
   const { host, task } = context;
   const list = `${FIND_CTR}; ${LIST_OUR_IMAGES}`;
   const present = (await runChecked(host, list, "list its images", { signal: task.signal })).split("\n");
-  await pLimit(TRANSFERS_A_MACHINE).map(images, async ({ name, identity, storeNames, archive }) => {
-    if (storeNames.every((each) => present.includes(each))) return;
+  const missing = images.filter(({ storeNames }) => !storeNames.every((each) => present.includes(each)));
+  await deliver(context, missing, async ({ name, identity, storeNames, archive }) => {
     const [storeName] = storeNames;
     const blob = await archive(archOf(context), task);
-    const script = `${staging(MACHINE_HOME, name)}
-${FIND_CTR}
+    const script = `${FIND_CTR}
 ${verified(blob, '"$ctr" -n k8s.io images import - > /dev/null', `"$ctr" -n k8s.io images rm ${quote(storeName)} > /dev/null 2>&1`)}
 ${pinImage(storeNames)}`;
-    await send(context, script, blob, `import the image ${identity}`);
+    return { blob, staging: staging(MACHINE_HOME, name), script, what: `import the image ${identity}` };
   });
-}
-
-/** Makes `$stage` beside the destination, never under /tmp, and clears what a killed run left there. */
-export function staging(folder: string, name: string): string {
-  const stem = quote(`${folder}/.incoming-${name}`);
-  return `set -eu; umask 022
-mkdir -p ${quote(folder)}; rm -rf ${stem}.*
-stage=$(mktemp -d ${stem}.XXXXXX); trap 'rm -rf "$stage"' EXIT`;
-}
-
-/** Streams standard input into `consumer` and checksums it on the way, so that the archive itself takes no disk. */
-export function verified(blob: Blob, consumer: string, undo = ":"): string {
-  return `mkfifo "$stage/copy"
-sha256sum < "$stage/copy" > "$stage/sum" &
-tee "$stage/copy" | { ${consumer}; cat > /dev/null; }
-wait
-read -r sum _ < "$stage/sum"
-[ "$sum" = ${blob.sha256} ] || { ${undo} || :; echo 'what arrived does not match its checksum' >&2; exit 1; }`;
-}
-
-export async function send({ host, task }: MachineContext, script: string, blob: Blob, what: string): Promise<void> {
-  const stdin = () => createReadStream(blob.path, { highWaterMark: 1 << 20 });
-  await runChecked(host, script, what, { signal: task.signal, stdin });
 }
 
 function archOf({ observed, machine, host }: MachineContext): Arch {

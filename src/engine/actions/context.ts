@@ -12,6 +12,7 @@ import type { ClusterLock } from "../lock/lock.ts";
 import type { Observed } from "../observed.ts";
 import type { Connections } from "../run/connections.ts";
 import type { CloudAction, Step } from "../step.ts";
+import type { Sharing } from "../transfer/sharing.ts";
 
 /** What every step is run with. Each `site` of the traits table adds what only it has. */
 export interface Run {
@@ -22,6 +23,8 @@ export interface Run {
   readonly lock: Pick<ClusterLock, "confirm" | "forget"> | undefined;
   /** Only a workstation has the cluster file. */
   readonly locate?: LoadedCluster["locate"];
+  /** Only where archives have a network to cross. */
+  readonly sharing?: Sharing;
 }
 
 export interface MachineRun extends Run {

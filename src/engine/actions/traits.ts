@@ -22,6 +22,8 @@ export interface Traits<Own extends Action = Action> {
   readonly systemWorkloads?: true;
   /** It only brings programs or images to its machine, so an update can still be called off after it. */
   readonly fetches?: true;
+  /** Archives travel to its machine. */
+  readonly receives?: true;
   /** Pods on its machine stop. */
   readonly stopsPods?: true;
   /** All that a user sees stop, where its machine leaves in good order. */
@@ -54,10 +56,10 @@ const TRAITS = {
   forgetEndedInstances: { site: "workstation" },
 
   // Programs and images
-  installPrograms: { site: "machine", inUpdates: true, fetches: true },
-  importImages: { site: "machine", inUpdates: true, fetches: true },
-  importAddonImages: { site: "machine" },
-  keepStock: { site: "machine", inUpdates: true },
+  installPrograms: { site: "machine", inUpdates: true, fetches: true, receives: true },
+  importImages: { site: "machine", inUpdates: true, fetches: true, receives: true },
+  importAddonImages: { site: "machine", receives: true },
+  keepStock: { site: "machine", inUpdates: true, receives: true },
 
   // Components
   start: { site: "machine", inUpdates: true, changes: ({ components }) => components },

@@ -1,12 +1,9 @@
-import pLimit from "p-limit";
 import { quote, quoteAll } from "../../base/shell.ts";
 import { runChecked } from "../../host/checked.ts";
 import { ARTIFACT_CACHE, blobOf } from "../../render/join/artifact-cache.ts";
 import type { CachedArtifact } from "../../render/machine-config.ts";
-import { send, staging, verified } from "../actions/artifacts.ts";
 import type { MachineContext, MachineRun } from "../actions/context.ts";
-
-const AT_ONCE = 3;
+import { deliver, staging, verified } from "../transfer/delivery.ts";
 
 /** Gives a controller the archives that it serves to new workers, and removes those that it no longer needs. */
 export async function cacheArtifacts(
@@ -15,14 +12,13 @@ export async function cacheArtifacts(
   remove: readonly string[],
 ): Promise<void> {
   const { desired, host, artifacts, task } = context;
-  await pLimit(AT_ONCE).map(add, async (item) => {
+  await deliver(context, add, async (item) => {
     const blob = await blobOf(artifacts, desired.addons?.images ?? [], item, task);
-    const script = `${staging(ARTIFACT_CACHE, item.id)}
-${verified(blob, 'cat > "$stage/archive"')}
+    const script = `${verified(blob, 'cat > "$stage/archive"')}
 sync "$stage/archive"
 mv -f "$stage/archive" ${ARTIFACT_CACHE}/${blob.sha256}
 ln -sfn ${blob.sha256} ${quote(`${ARTIFACT_CACHE}/${item.id}`)}`;
-    await send(context, script, blob, `store ${item.name} for new workers`);
+    return { blob, staging: staging(ARTIFACT_CACHE, item.id), script, what: `store ${item.name} for new workers` };
   });
   if (remove.length === 0) return;
   // shellcheck disable=SC2044 # Their names are digests.

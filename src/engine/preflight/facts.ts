@@ -69,7 +69,7 @@ export async function askFacts(host: Host, machine: Machine, script: string, tas
   return { machine, sections: parseSections(output), asked, answered: Date.now() };
 }
 
-const TOOLS = ["tar", "sha256sum", "ip", "bridge", "nft", "mount", "bash", "timeout", "flock"];
+const TOOLS = ["tar", "gzip", "sha256sum", "ip", "bridge", "nft", "mount", "bash", "timeout", "flock"];
 
 /** Reads, and changes nothing. */
 export function factsScript(expected: Expectations, machine: Machine): string {

@@ -9,6 +9,7 @@ import { installedOf } from "../../engine/operator/updates.ts";
 import { passGate } from "../../engine/run/gate.ts";
 import { runSteps, type Timing } from "../../engine/run/runner.ts";
 import type { Plan, Step } from "../../engine/step.ts";
+import { Sharing } from "../../engine/transfer/sharing.ts";
 import { type ClusterRecord, sameRecord } from "../../state/record.ts";
 import { nextRound } from "../cloud/rounds.ts";
 import { onCloud } from "../cloud/session.ts";
@@ -142,6 +143,7 @@ export function runPlan(
   steps: readonly Step[],
 ): Promise<Timing[]> {
   const { loaded, connections, platform, state, releases } = session;
+  const sharing = platform.sharesKernel ? undefined : new Sharing(connections.transport, steps);
   const run = {
     desired,
     observed,
@@ -150,6 +152,7 @@ export function runPlan(
     state,
     cloud,
     lock,
+    sharing,
     locate: loaded.locate,
     artifacts: releases.artifacts(desired.release),
     // A recovery from checkpoints needs no state folder.
@@ -160,8 +163,9 @@ export function runPlan(
     await guardStep(session, desired, step);
     await passGate({ ...run, step, task });
     await (session.drivers?.execute ?? execute)(run, step, task);
+    await sharing?.finished(step);
   };
-  return runSteps(steps, perform, session.task);
+  return runSteps(steps, perform, session.task).finally(() => sharing?.close());
 }
 
 async function save({ state, releases, task }: Session, { pki, record }: Planned): Promise<void> {

@@ -79,6 +79,7 @@ export function trafficOf(cluster: Cluster, cloud: CloudWithType): Pick<Model, "
           tcp(to, PORTS.kubeProxyHealth, network),
         ])
       : []),
+    ...roles.map((to) => tcp(to, PORTS.sharing, tiers(roles))),
   ];
   const named = new Map(rules.filter(admitsAnyone).map((rule) => [nameOf(rule), rule]));
   return {
