@@ -4,7 +4,7 @@ import { writeFile } from "node:fs/promises";
 import { quietTask } from "../src/base/events.ts";
 import { IMAGE_RECIPES } from "../src/release/assemble/recipes.ts";
 import { findDebianPins } from "../src/release/packages/debian.ts";
-import { ARCHITECTURES } from "../src/release/source.ts";
+import { ARCHITECTURES } from "../src/release/release.ts";
 import { snapshotUrl } from "../src/release/upstream/keepalived.ts";
 
 const now = new Date();

@@ -8,8 +8,15 @@ import { type BundleIndex, type BundlePart, partKey, readBundle, writeBundle } f
 import { type PushedImage, pushImages } from "../release/bundle/push.ts";
 import { readLock } from "../release/lock.ts";
 import { isNamedSource, type Releases, releasesIn } from "../release/open.ts";
-import type { Arch, Blob, ImageName, Release } from "../release/release.ts";
-import { ARCHITECTURES, imagesNeededBy, PROGRAM_NAMES } from "../release/source.ts";
+import {
+  ARCHITECTURES,
+  type Arch,
+  type Blob,
+  type ImageName,
+  PROGRAM_NAMES,
+  type Release,
+} from "../release/release.ts";
+import { imagesNeededBy } from "../release/source.ts";
 import { previewAddons } from "./addons/index.ts";
 
 const ORIGINS = ["upstream", "packages"] as const;

@@ -1,5 +1,5 @@
 import { parse } from "yaml";
-import { BootkeelError, messageOf } from "../base/errors.ts";
+import { BadInput, type BootkeelError, messageOf } from "../base/errors.ts";
 import { isJsonObject } from "../base/json.ts";
 import { toYaml } from "../base/yaml.ts";
 
@@ -50,10 +50,9 @@ export function formatLock(pins: Pins): string {
 
 export function parseLock(text: string, where: string): Pins {
   const damaged = (why: string): BootkeelError =>
-    new BootkeelError("release.lock-damaged", `the lock file is damaged: ${why}`, {
+    new BadInput("release.lock-damaged", `the lock file is damaged: ${why}`, {
       where,
       fix: "Restore it from version control, or delete it and run `bootkeel lock` to pin everything afresh.",
-      badInput: true,
     });
   let document: unknown;
   try {
@@ -64,10 +63,9 @@ export function parseLock(text: string, where: string): Pins {
   if (!isJsonObject(document)) throw damaged("it is not a mapping");
   const { lockVersion, ...tables } = document;
   if (typeof lockVersion === "number" && lockVersion > LOCK_VERSION) {
-    throw new BootkeelError("release.lock-too-new", `a newer Bootkeel wrote this lock file (format ${lockVersion})`, {
+    throw new BadInput("release.lock-too-new", `a newer Bootkeel wrote this lock file (format ${lockVersion})`, {
       where,
       fix: `Upgrade Bootkeel: this one reads format ${LOCK_VERSION}.`,
-      badInput: true,
     });
   }
   if (lockVersion !== LOCK_VERSION) throw damaged(`lockVersion is not ${LOCK_VERSION}`);

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { BootkeelError, hasCode, messageOf } from "../base/errors.ts";
+import { BadInput, BootkeelError, hasCode, messageOf } from "../base/errors.ts";
 import { replaceFile } from "../base/files.ts";
 import { readText } from "../base/text.ts";
 import type { LoadedCluster } from "../config/loaded.ts";
@@ -34,10 +34,9 @@ export class Lock {
   /** Call before going to the network for a pin, so that `--locked` fails first. */
   expectChange(what: string): void {
     if (!this.#frozen) return;
-    throw new BootkeelError("release.lock-outdated", `${what} is not pinned, and --locked forbids pinning it`, {
+    throw new BadInput("release.lock-outdated", `${what} is not pinned, and --locked forbids pinning it`, {
       where: this.path,
       fix: "Run `bootkeel lock` and commit the lock file, or leave out --locked.",
-      badInput: true,
     });
   }
 

@@ -1,25 +1,29 @@
 import type { Task } from "../base/events.ts";
 
-export type Arch = "amd64" | "arm64";
+export const ARCHITECTURES = ["amd64", "arm64"] as const;
+export type Arch = (typeof ARCHITECTURES)[number];
 
 /**
  * What is unpacked on machines. Each folder holds its executables in `bin/`: `containerd` has containerd, ctr,
  * the runc shim and runc; `cni` the reference plugins; `etcd-tools` etcdctl and etcdutl; `node` the agent's runtime.
  */
-export type ProgramName = "kubelet" | "kubectl" | "containerd" | "cni" | "etcd-tools" | "node";
+export const PROGRAM_NAMES = ["kubelet", "kubectl", "containerd", "cni", "etcd-tools", "node"] as const;
+export type ProgramName = (typeof PROGRAM_NAMES)[number];
 
 /** `probe` is BusyBox, for `check`. */
-export type ImageName =
-  | "etcd"
-  | "kube-apiserver"
-  | "kube-controller-manager"
-  | "kube-scheduler"
-  | "kube-proxy"
-  | "coredns"
-  | "pause"
-  | "haproxy"
-  | "keepalived"
-  | "probe";
+export const IMAGE_NAMES = [
+  "etcd",
+  "kube-apiserver",
+  "kube-controller-manager",
+  "kube-scheduler",
+  "kube-proxy",
+  "coredns",
+  "pause",
+  "haproxy",
+  "keepalived",
+  "probe",
+] as const;
+export type ImageName = (typeof IMAGE_NAMES)[number];
 
 export interface Program {
   readonly version: string;

@@ -1,23 +1,6 @@
 import type { Task } from "../base/events.ts";
 import type { Cluster } from "../config/cluster.ts";
-import type { Arch, ArtifactSource, ImageName, ProgramName, Release } from "./release.ts";
-
-export const ARCHITECTURES: readonly Arch[] = ["amd64", "arm64"];
-
-export const PROGRAM_NAMES: readonly ProgramName[] = ["kubelet", "kubectl", "containerd", "cni", "etcd-tools", "node"];
-
-export const IMAGE_NAMES: readonly ImageName[] = [
-  "etcd",
-  "kube-apiserver",
-  "kube-controller-manager",
-  "kube-scheduler",
-  "kube-proxy",
-  "coredns",
-  "pause",
-  "haproxy",
-  "keepalived",
-  "probe",
-];
+import { type ArtifactSource, IMAGE_NAMES, type ImageName, type Release } from "./release.ts";
 
 export function imagesNeededBy(cluster: Cluster): readonly ImageName[] {
   const floats = cluster.controlPlane.vip !== undefined || cluster.addons.loadBalancer !== undefined;

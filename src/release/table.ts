@@ -1,4 +1,4 @@
-import { BootkeelError } from "../base/errors.ts";
+import { BadInput } from "../base/errors.ts";
 import { type Components, SERIES, type Series } from "../config/versions.ts";
 import type { Capabilities } from "./release.ts";
 
@@ -19,9 +19,8 @@ export function seriesOf(version: string): Series {
   const series = /^\d+\.\d+(\.\d+)?$/.test(version) ? SERIES[minorOf(version)] : undefined;
   if (series) return series;
   const minors = Object.keys(SERIES);
-  throw new BootkeelError("release.unsupported-version", `Kubernetes ${version} is not in Bootkeel's release table`, {
+  throw new BadInput("release.unsupported-version", `Kubernetes ${version} is not in Bootkeel's release table`, {
     fix: `Choose a version from ${minors[0]} to ${minors.at(-1)}.`,
-    badInput: true,
   });
 }
 

@@ -1,4 +1,4 @@
-import { BootkeelError } from "../base/errors.ts";
+import { BadInput, BootkeelError } from "../base/errors.ts";
 import { compareVersions, minorOf } from "./table.ts";
 
 /** The kubelet may be this many minor versions older than the API server. */
@@ -43,10 +43,9 @@ export function hopsBetween(installed: string, wanted: string): string[] {
 export function refuseDowngrade(running: string, wanted: string, where: string): void {
   if (minorsBetween(running, wanted) >= 0) return;
   const message = `the cluster runs ${running}, and Kubernetes cannot go back to ${wanted}`;
-  throw new BootkeelError("upgrade.downgrade", message, {
+  throw new BadInput("upgrade.downgrade", message, {
     where,
     fix: `Set kubernetes.version to ${running} or later, or bring back an earlier backup with \`bootkeel backup restore\`.`,
-    badInput: true,
   });
 }
 

@@ -13,7 +13,7 @@ import { platformFor } from "../../src/platforms/registry.ts";
 import { diskOf } from "../../src/platforms/sandbox/disk.ts";
 import { findSandbox, updateRecord } from "../../src/platforms/sandbox/record.ts";
 import { openReleases } from "../../src/release/open.ts";
-import { IMAGE_NAMES, PROGRAM_NAMES } from "../../src/release/source.ts";
+import { IMAGE_NAMES, PROGRAM_NAMES } from "../../src/release/release.ts";
 import { StateFolder } from "../../src/state/folder.ts";
 import { Command } from "./command.ts";
 import { condaPrograms } from "./conda.ts";

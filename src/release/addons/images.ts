@@ -1,4 +1,4 @@
-import { BootkeelError, hasCode } from "../../base/errors.ts";
+import { BadInput, BootkeelError, hasCode } from "../../base/errors.ts";
 import { type Task, tracked } from "../../base/events.ts";
 import { executableOf } from "../assemble/recipes.ts";
 import { findPart, incompleteBundle, unpackPart } from "../bundle/source.ts";
@@ -38,9 +38,8 @@ export async function fetchAddonImage(source: AddonSource, written: string, own:
   if (!sideLoaded && !(own && release.origin === "upstream")) return { reference: written };
   const image = parseReference(written);
   if (!image) {
-    throw new BootkeelError("addon.bad-image", `${JSON.stringify(written)} is not the name of an image`, {
+    throw new BadInput("addon.bad-image", `${JSON.stringify(written)} is not the name of an image`, {
       fix: "Write it like registry.example.test/shop:1.2.",
-      badInput: true,
     });
   }
   const digest = image.digest ?? (await pinnedDigest(source, image));

@@ -39,7 +39,8 @@ const BUSYBOX_LINKS = Object.fromEntries(
     wc wget which whoami xargs yes
   `).map((applet) => [`bin/${applet}`, "busybox"]),
 );
-const OPENSSL = words("libc6 libssl3t64 libzstd1 zlib1g");
+const OPENSSL = "libc6 libssl3t64 libzstd1 zlib1g";
+const CNI_PLUGINS = "bandwidth bridge host-local loopback portmap ptp tuning";
 
 /** Debian's packages and conda-forge's that carry each component's version. */
 export const VERSIONED_BY: Readonly<Record<ComponentName, string>> = {
@@ -55,43 +56,24 @@ export const VERSIONED_BY: Readonly<Record<ComponentName, string>> = {
   busybox: "busybox-static",
 };
 
+function fromDebian(component: Recipe["component"], packages: string, executables: Recipe["executables"]): Recipe {
+  return { component, debian: words(packages), conda: [], executables };
+}
+
+function fromConda(component: Recipe["component"], packages: string, executables: Recipe["executables"]): Recipe {
+  return { component, debian: [], conda: words(packages), executables };
+}
+
 export const PROGRAM_RECIPES: Readonly<Record<ProgramName, Recipe>> = {
-  kubelet: {
-    component: "kubernetes",
-    debian: [],
-    conda: ["kubernetes-node"],
-    executables: into("bin", "bin", "kubelet"),
-  },
-  kubectl: {
-    component: "kubernetes",
-    debian: [],
-    conda: ["kubernetes-client"],
-    executables: into("bin", "bin", "kubectl"),
-  },
-  containerd: {
-    component: "containerd",
-    debian: ["containerd", "runc"],
-    conda: [],
-    executables: { ...into("bin", "usr/bin", "containerd containerd-shim-runc-v2 ctr"), "bin/runc": "usr/sbin/runc" },
-  },
-  cni: {
-    component: "cni",
-    debian: ["containernetworking-plugins"],
-    conda: [],
-    executables: into("bin", "usr/lib/cni", "bandwidth bridge host-local loopback portmap ptp tuning"),
-  },
-  "etcd-tools": {
-    component: "etcd",
-    debian: ["etcd-client", "etcd-server"],
-    conda: [],
-    executables: into("bin", "usr/bin", "etcdctl etcdutl"),
-  },
-  node: {
-    component: "node",
-    debian: [],
-    conda: words("nodejs icu libgcc libstdcxx libuv libzlib openssl"),
-    executables: into("bin", "bin", "node"),
-  },
+  kubelet: fromConda("kubernetes", "kubernetes-node", into("bin", "bin", "kubelet")),
+  kubectl: fromConda("kubernetes", "kubernetes-client", into("bin", "bin", "kubectl")),
+  containerd: fromDebian("containerd", "containerd runc", {
+    ...into("bin", "usr/bin", "containerd containerd-shim-runc-v2 ctr"),
+    "bin/runc": "usr/sbin/runc",
+  }),
+  cni: fromDebian("cni", "containernetworking-plugins", into("bin", "usr/lib/cni", CNI_PLUGINS)),
+  "etcd-tools": fromDebian("etcd", "etcd-client etcd-server", into("bin", "usr/bin", "etcdctl etcdutl")),
+  node: fromConda("node", "nodejs icu libgcc libstdcxx libuv libzlib openssl", into("bin", "bin", "node")),
 };
 
 function controlPlane(name: string): Recipe {
@@ -101,12 +83,7 @@ function controlPlane(name: string): Recipe {
 
 /** Main programs sit where upstream's images have them, so that users' patches work with either source. */
 export const IMAGE_RECIPES: Readonly<Record<ImageName, Recipe>> = {
-  etcd: {
-    component: "etcd",
-    debian: ["etcd-server", "libc6"],
-    conda: [],
-    executables: into("usr/local/bin", "usr/bin", "etcd"),
-  },
+  etcd: fromDebian("etcd", "etcd-server libc6", into("usr/local/bin", "usr/bin", "etcd")),
   "kube-apiserver": controlPlane("kube-apiserver"),
   "kube-controller-manager": controlPlane("kube-controller-manager"),
   "kube-scheduler": controlPlane("kube-scheduler"),
@@ -119,37 +96,28 @@ export const IMAGE_RECIPES: Readonly<Record<ImageName, Recipe>> = {
     executables: { ...into("usr/local/bin", "bin", "kube-proxy"), "usr/sbin/nft": "usr/sbin/nft" },
     data: into("etc", "etc", "protocols services"),
   },
-  coredns: { component: "coredns", debian: [], conda: ["coredns"], executables: { coredns: "bin/coredns" } },
+  coredns: fromConda("coredns", "coredns", { coredns: "bin/coredns" }),
   // With -P, catatonit only reaps orphans and leaves when it is told to.
   pause: {
-    component: "pause",
-    debian: ["catatonit"],
-    conda: [],
-    executables: { pause: "usr/bin/catatonit" },
+    ...fromDebian("pause", "catatonit", { pause: "usr/bin/catatonit" }),
     arguments: ["-P"],
     user: "65535:65535",
   },
   haproxy: {
     component: "haproxy",
-    debian: [
-      ...OPENSSL,
-      ...words(`
-        haproxy busybox-static libcrypt1 libgcc-s1 libjemalloc2 liblua5.4-0 libopentracing-c-wrapper0t64
-        libopentracing1 libpcre2-8-0 libstdc++6`),
-    ],
+    debian: words(`${OPENSSL}
+      haproxy busybox-static libcrypt1 libgcc-s1 libjemalloc2 liblua5.4-0 libopentracing-c-wrapper0t64
+      libopentracing1 libpcre2-8-0 libstdc++6`),
     conda: [],
     executables: { "usr/local/sbin/haproxy": "usr/sbin/haproxy", ...BUSYBOX },
     links: BUSYBOX_LINKS,
   },
   keepalived: {
     component: "keepalived",
-    debian: [
-      ...OPENSSL,
-      ...words(`
-        keepalived busybox-static openssl libatomic1 libblkid1 libcap2 libcrypt1 libffi8 libglib2.0-0t64 libmnl0
-        libmount1 libnftnl11 libnl-3-200 libnl-genl-3-200 libpci3 libpcre2-8-0 libperl5.40 libselinux1 libsensors5
-        libsnmp40t64 libsystemd0 libudev1 libwrap0`),
-    ],
+    debian: words(`${OPENSSL}
+      keepalived busybox-static openssl libatomic1 libblkid1 libcap2 libcrypt1 libffi8 libglib2.0-0t64 libmnl0
+      libmount1 libnftnl11 libnl-3-200 libnl-genl-3-200 libpci3 libpcre2-8-0 libperl5.40 libselinux1 libsensors5
+      libsnmp40t64 libsystemd0 libudev1 libwrap0`),
     conda: [],
     // BusyBox's wget speaks TLS through `openssl s_client`.
     executables: { "usr/sbin/keepalived": "usr/sbin/keepalived", "usr/bin/openssl": "usr/bin/openssl", ...BUSYBOX },

@@ -2,7 +2,7 @@ import { mkdir } from "node:fs/promises";
 import { dirname } from "node:path";
 import { text } from "node:stream/consumers";
 import * as z from "zod";
-import { BootkeelError, hasCode, messageOf } from "../../base/errors.ts";
+import { BadInput, BootkeelError, hasCode, messageOf } from "../../base/errors.ts";
 import { viaDraft } from "../../base/files.ts";
 import { jsonObjectIn } from "../../base/json.ts";
 import { type Extent, extentsOf, readExtent, writeTar } from "../assemble/tar.ts";
@@ -79,23 +79,21 @@ export async function readBundle(path: string): Promise<Bundle> {
   const extents = await extentsOf(path).catch((error: unknown) => {
     const why = hasCode(error, "ENOENT") ? "there is no bundle here" : `the bundle cannot be read: ${messageOf(error)}`;
     const fix = "Check the path, or make a bundle with `bootkeel bundle` on a computer that reaches the internet.";
-    throw new BootkeelError("bundle.unreadable", why, { where: path, fix, badInput: true });
+    throw new BadInput("bundle.unreadable", why, { where: path, fix });
   });
   const head = extents.get(INDEX);
   if (!head) {
     const fix = "Use a file that `bootkeel bundle` wrote. If it was compressed for the journey, decompress it first.";
-    throw new BootkeelError("bundle.not-a-bundle", "this is not a Bootkeel bundle", {
+    throw new BadInput("bundle.not-a-bundle", "this is not a Bootkeel bundle", {
       where: path,
       fix,
-      badInput: true,
     });
   }
   const document = jsonObjectIn(await text(readExtent(path, head)));
   if (Number(document?.bundleVersion) > BUNDLE_VERSION) {
-    throw new BootkeelError("bundle.too-new", `a newer Bootkeel made this bundle (format ${document?.bundleVersion})`, {
+    throw new BadInput("bundle.too-new", `a newer Bootkeel made this bundle (format ${document?.bundleVersion})`, {
       where: path,
       fix: `Upgrade Bootkeel: this one reads format ${BUNDLE_VERSION}.`,
-      badInput: true,
     });
   }
   const { data } = index.safeParse(document);

@@ -1,7 +1,7 @@
 import { createWriteStream } from "node:fs";
 import { pipeline } from "node:stream/promises";
 import { digestOfFile } from "../../base/digest.ts";
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput, BootkeelError } from "../../base/errors.ts";
 import { type Task, tracked } from "../../base/events.ts";
 import { BOOTKEEL_VERSION } from "../../base/version.ts";
 import type { Cluster } from "../../config/cluster.ts";
@@ -10,8 +10,8 @@ import { cachedBlob } from "../cache.ts";
 import type { Lock } from "../lock.ts";
 import { PIN_TABLES } from "../lock-format.ts";
 import { describePackages } from "../packages/source.ts";
-import type { Arch, Blob, Release } from "../release.ts";
-import { imagesNeededBy, PROGRAM_NAMES, type Source } from "../source.ts";
+import { type Arch, type Blob, PROGRAM_NAMES, type Release } from "../release.ts";
+import { imagesNeededBy, type Source } from "../source.ts";
 import { compareVersions, minorOf } from "../table.ts";
 import { describeUpstream } from "../upstream/describe.ts";
 import { type Bundle, type BundleFile, type BundlePart, damagedBundle, partKey, readBundle } from "./format.ts";
@@ -77,13 +77,12 @@ function adopt(bundle: Bundle, lock: Lock, cluster: Cluster, version: string): R
   const exact = exactIn(bundle, lock, version);
   if (!exact) {
     const wanted = lock.get("versions", `${index.origin}/${version}`) ?? version;
-    throw new BootkeelError(
+    throw new BadInput(
       "bundle.incomplete",
       `the bundle holds Kubernetes ${index.kubernetes.join(", ")}, not ${wanted}`,
       {
         where: bundle.path,
         fix: `Make one with \`bootkeel bundle --kubernetes ${wanted}\`, or move to its version with \`bootkeel lock --update\`.`,
-        badInput: true,
       },
     );
   }
@@ -106,10 +105,9 @@ export function findPart(bundle: Bundle, name: string, identity: string, arch?: 
 }
 
 export function incompleteBundle({ path, index }: Bundle, name: string, identity: string, arch?: Arch): BootkeelError {
-  return new BootkeelError("bundle.incomplete", `the bundle has no ${name}${arch ? ` for ${arch}` : ""}`, {
+  return new BadInput("bundle.incomplete", `the bundle has no ${name}${arch ? ` for ${arch}` : ""}`, {
     where: path,
     evidence: [`needed: ${identity}`, `made by Bootkeel ${index.bootkeel}; this is ${BOOTKEEL_VERSION}`],
     fix: `Make it again from this cluster file and lock file: \`bootkeel bundle${arch ? ` --arch ${arch}` : ""}\`.`,
-    badInput: true,
   });
 }

@@ -3,8 +3,8 @@ import * as z from "zod";
 import { BootkeelError } from "../../base/errors.ts";
 import { jsonObjectIn } from "../../base/json.ts";
 import { CHANNEL_KEY_PREFIX } from "../../config/scalars.ts";
-import type { Blob, Release } from "../release.ts";
-import { byName, IMAGE_NAMES, PROGRAM_NAMES } from "../source.ts";
+import { type Blob, IMAGE_NAMES, PROGRAM_NAMES, type Release } from "../release.ts";
+import { byName } from "../source.ts";
 
 const FORMAT = 1;
 /** So that nothing else that the same key has signed can pass for a feed. */

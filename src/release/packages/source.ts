@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { sha256 } from "../../base/digest.ts";
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput, type BootkeelError } from "../../base/errors.ts";
 import { type Task, tracked } from "../../base/events.ts";
 import { COMPONENT_NAMES, PACKAGED } from "../../config/versions.ts";
 import {
@@ -15,8 +15,16 @@ import {
 import { cachedBlob } from "../cache.ts";
 import { Lock } from "../lock.ts";
 import { noPins } from "../lock-format.ts";
-import type { Arch, ArtifactSource, Blob, Image, Release } from "../release.ts";
-import { byName, IMAGE_NAMES, PROGRAM_NAMES, type Source } from "../source.ts";
+import {
+  type Arch,
+  type ArtifactSource,
+  type Blob,
+  IMAGE_NAMES,
+  type Image,
+  PROGRAM_NAMES,
+  type Release,
+} from "../release.ts";
+import { byName, type Source } from "../source.ts";
 import { capabilitiesOf, isExact, seriesOf } from "../table.ts";
 import { architectureOf, condaKey, type Pinning, pinPackages, versionInPin } from "./pins.ts";
 
@@ -137,9 +145,8 @@ async function assemble(
 
 function otherArchitecture(lock: Lock, arch: Arch): BootkeelError {
   const message = `the packages source is pinned for ${architectureOf(lock)}, so it has nothing for ${arch}`;
-  return new BootkeelError("release.architecture", message, {
+  return new BadInput("release.architecture", message, {
     where: lock.path,
     fix: `Use \`source: upstream\`, which has both, or run \`bootkeel lock --update\` on an ${arch} computer.`,
-    badInput: true,
   });
 }

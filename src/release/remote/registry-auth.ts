@@ -1,4 +1,4 @@
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput } from "../../base/errors.ts";
 import { isJsonObject, jsonObjectIn } from "../../base/json.ts";
 import type { Secret } from "../../base/secret.ts";
 import { basicAuthorization } from "./http.ts";
@@ -26,14 +26,9 @@ export function parseChallenge(header: string): Challenge {
 export function authorizationFor(host: string, pullSecret: Secret): string | undefined {
   const auths = jsonObjectIn(pullSecret.reveal())?.auths;
   if (!isJsonObject(auths)) {
-    throw new BootkeelError(
-      "release.bad-pull-secret",
-      "pullSecret is not a Docker config.json with an `auths` section",
-      {
-        fix: 'It should look like {"auths": {"registry.example.test": {"auth": "BASE64 OF user:password"}}}.',
-        badInput: true,
-      },
-    );
+    throw new BadInput("release.bad-pull-secret", "pullSecret is not a Docker config.json with an `auths` section", {
+      fix: 'It should look like {"auths": {"registry.example.test": {"auth": "BASE64 OF user:password"}}}.',
+    });
   }
   const names = DOCKER_HUB.includes(host) ? DOCKER_HUB : [host];
   const [, entry] = Object.entries(auths).find(([key]) => names.includes(key.replace(/^\w+:\/\/|\/.*/g, ""))) ?? [];

@@ -1,5 +1,5 @@
 import { isIP } from "node:net";
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput } from "../../base/errors.ts";
 import type { Cluster } from "../../config/cluster.ts";
 import type { UserValues } from "../../config/loaded.ts";
 import { splitHostPort } from "../../net/address.ts";
@@ -43,9 +43,8 @@ export function proxyFor(url: URL, proxies: Proxies): URL | undefined {
   const written = proxy.includes("://") ? proxy : `http://${proxy}`;
   if (/^https?:/i.test(written) && URL.canParse(written)) return new URL(written);
   // The value is not shown, since it may hold a password.
-  throw new BootkeelError("release.bad-proxy", `the proxy for ${url.protocol}// addresses is not an HTTP(S) URL`, {
+  throw new BadInput("release.bad-proxy", `the proxy for ${url.protocol}// addresses is not an HTTP(S) URL`, {
     fix: "Write it like http://proxy.example.test:3128, in the cluster file's `proxy` or in HTTPS_PROXY and HTTP_PROXY.",
-    badInput: true,
   });
 }
 

@@ -75,46 +75,33 @@ export interface OfficialImage {
   readonly component: keyof Versions;
   /** With its registry. */
   readonly name: string;
-  tag(version: string): string;
+  /** `*` stands for the component's version. */
+  readonly tag: string;
   readonly executable: string;
 }
 
-/** keepalived publishes no image. */
-export type OfficialImageName = Exclude<ImageName, "keepalived">;
-
-function kubernetesImage(name: string): OfficialImage {
-  const executable = `/usr/local/bin/${name}`;
-  return { component: "kubernetes", name: `registry.k8s.io/${name}`, tag: (version) => `v${version}`, executable };
+function image(component: keyof Versions, tagged: `${string}:${string}`, executable: string): OfficialImage {
+  const [name = "", tag = ""] = tagged.split(":");
+  return { component, name, tag, executable };
 }
 
-export const OFFICIAL_IMAGES: Readonly<Record<OfficialImageName, OfficialImage>> = {
-  etcd: {
-    component: "etcd",
-    name: "registry.k8s.io/etcd",
-    tag: (version) => `${version}-0`,
-    executable: "/usr/local/bin/etcd",
-  },
+function kubernetesImage(name: string): OfficialImage {
+  return image("kubernetes", `registry.k8s.io/${name}:v*`, `/usr/local/bin/${name}`);
+}
+
+/** keepalived publishes no image. */
+export const OFFICIAL_IMAGES: Readonly<Record<Exclude<ImageName, "keepalived">, OfficialImage>> = {
+  etcd: image("etcd", "registry.k8s.io/etcd:*-0", "/usr/local/bin/etcd"),
   "kube-apiserver": kubernetesImage("kube-apiserver"),
   "kube-controller-manager": kubernetesImage("kube-controller-manager"),
   "kube-scheduler": kubernetesImage("kube-scheduler"),
   "kube-proxy": kubernetesImage("kube-proxy"),
-  coredns: {
-    component: "coredns",
-    name: "registry.k8s.io/coredns/coredns",
-    tag: (version) => `v${version}`,
-    executable: "/coredns",
-  },
-  pause: { component: "pause", name: "registry.k8s.io/pause", tag: (version) => version, executable: "/pause" },
-  haproxy: {
-    component: "haproxy",
-    name: "docker.io/library/haproxy",
-    tag: (version) => `${version}-alpine`,
-    executable: "/usr/local/sbin/haproxy",
-  },
-  probe: {
-    component: "busybox",
-    name: "docker.io/library/busybox",
-    tag: (version) => version,
-    executable: "/bin/busybox",
-  },
+  coredns: image("coredns", "registry.k8s.io/coredns/coredns:v*", "/coredns"),
+  pause: image("pause", "registry.k8s.io/pause:*", "/pause"),
+  haproxy: image("haproxy", "docker.io/library/haproxy:*-alpine", "/usr/local/sbin/haproxy"),
+  probe: image("busybox", "docker.io/library/busybox:*", "/bin/busybox"),
 };
+
+export function tagOf({ tag, component }: OfficialImage, versions: Versions): string {
+  return tag.replace("*", versions[component]);
+}

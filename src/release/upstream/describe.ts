@@ -2,10 +2,10 @@ import { sha256 } from "../../base/digest.ts";
 import { COMPONENT_NAMES } from "../../config/versions.ts";
 import { RECIPE_REVISION } from "../assemble/recipes.ts";
 import type { Lock } from "../lock.ts";
-import type { Image, Release } from "../release.ts";
-import { byName, IMAGE_NAMES, PROGRAM_NAMES } from "../source.ts";
+import { IMAGE_NAMES, type Image, PROGRAM_NAMES, type Release } from "../release.ts";
+import { byName } from "../source.ts";
 import { capabilitiesOf, isExact, seriesOf } from "../table.ts";
-import { OFFICIAL_IMAGES, OFFICIAL_PROGRAMS, type OfficialImage, type Versions } from "./catalogue.ts";
+import { OFFICIAL_IMAGES, OFFICIAL_PROGRAMS, type OfficialImage, tagOf, type Versions } from "./catalogue.ts";
 import { keepalivedImage } from "./keepalived.ts";
 
 /** The lock file's versions where it has them, so that a newer Bootkeel's table changes no cluster by itself. */
@@ -20,7 +20,7 @@ export function versionsOf(lock: Lock, version: string): Versions {
 }
 
 export function taggedName(image: OfficialImage, versions: Versions): string {
-  return `${image.name}:${image.tag(versions[image.component])}`;
+  return `${image.name}:${tagOf(image, versions)}`;
 }
 
 export function describeUpstream(lock: Lock, version: string): Release {

@@ -9,7 +9,7 @@ import type { Lock } from "../lock.ts";
 import type { Arch, Image } from "../release.ts";
 import { unexpectedAnswer } from "../remote/http.ts";
 import { isExact, minorOf, seriesOf } from "../table.ts";
-import { KUBERNETES_DOWNLOADS, OFFICIAL_IMAGES, OFFICIAL_PROGRAMS, type Versions } from "./catalogue.ts";
+import { KUBERNETES_DOWNLOADS, OFFICIAL_IMAGES, OFFICIAL_PROGRAMS, tagOf, type Versions } from "./catalogue.ts";
 import { fetchPinned, publishedDigest } from "./files.ts";
 import { findImageDigest } from "./images.ts";
 import { keepalivedPackages } from "./keepalived.ts";
@@ -49,7 +49,7 @@ export async function upstreamProblem(
     return Promise.all(files.map((file) => publishedDigest(remote, file, signal)));
   };
   try {
-    await Promise.all([downloads(), findImageDigest(remote, pause.name, pause.tag(versions.pause), signal)]);
+    await Promise.all([downloads(), findImageDigest(remote, pause.name, tagOf(pause, versions), signal)]);
     return undefined;
   } catch (error) {
     task.signal.throwIfAborted();

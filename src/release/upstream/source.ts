@@ -6,10 +6,17 @@ import type { UserValues } from "../../config/loaded.ts";
 import { COMPONENT_NAMES } from "../../config/versions.ts";
 import { cachedBlob } from "../cache.ts";
 import type { Lock } from "../lock.ts";
-import type { ArtifactSource, Release } from "../release.ts";
-import { ARCHITECTURES, imagesNeededBy, type Source } from "../source.ts";
+import { ARCHITECTURES, type ArtifactSource, type Release } from "../release.ts";
+import { imagesNeededBy, type Source } from "../source.ts";
 import { isExact } from "../table.ts";
-import { type Download, OFFICIAL_IMAGES, OFFICIAL_PROGRAMS, type OfficialProgram, type Versions } from "./catalogue.ts";
+import {
+  type Download,
+  OFFICIAL_IMAGES,
+  OFFICIAL_PROGRAMS,
+  type OfficialProgram,
+  tagOf,
+  type Versions,
+} from "./catalogue.ts";
 import { describeUpstream, taggedName, versionsOf } from "./describe.ts";
 import { keepalivedPackages } from "./keepalived.ts";
 import type { Remote } from "./remote.ts";
@@ -67,7 +74,7 @@ async function pinRelease(context: Context, cluster: Cluster, versions: Versions
       allOf([
         ...programs.map((program) => pinProgram(context, program, versions, task)),
         ...images.map(async (image) => {
-          const digest = await findImageDigest(remote, image.name, image.tag(versions[image.component]), task.signal);
+          const digest = await findImageDigest(remote, image.name, tagOf(image, versions), task.signal);
           lock.pin("images", taggedName(image, versions), digest);
         }),
       ]),
