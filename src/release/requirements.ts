@@ -1,20 +1,16 @@
 import type { Release } from "./release.ts";
 
 /** What a release's programs need of a machine. They bring every other library along. */
-export interface HostRequirements {
+interface HostRequirements {
   /** The lowest version of glibc. */
   readonly glibc: string;
   /** Shared libraries, by file name. */
   readonly libraries: readonly string[];
 }
 
-const REQUIREMENTS: Readonly<Record<Release["origin"], HostRequirements>> = {
+export const HOST_REQUIREMENTS: Readonly<Record<Release["origin"], HostRequirements>> = {
   // Debian 13's runc sets both.
   packages: { glibc: "2.38", libraries: ["libseccomp.so.2"] },
   // Node.js sets both: runc, the CNI plugins and the chosen build of containerd are static.
   upstream: { glibc: "2.28", libraries: ["libstdc++.so.6"] },
 };
-
-export function hostRequirements(release: Release): HostRequirements {
-  return REQUIREMENTS[release.origin];
-}

@@ -4,7 +4,7 @@ import type { Machine } from "../../config/machine.ts";
 import { runChecked } from "../../host/checked.ts";
 import type { Host } from "../../host/host.ts";
 import { canonicalAddress } from "../../net/address.ts";
-import { hostRequirements } from "../../release/requirements.ts";
+import { HOST_REQUIREMENTS } from "../../release/requirements.ts";
 import { USABLE_RESOLVER } from "../../render/components/resolver.ts";
 import { kernelModules } from "../../render/host/index.ts";
 import { PATHS } from "../../render/paths.ts";
@@ -78,7 +78,7 @@ export function factsScript(expected: Expectations, machine: Machine): string {
   const peer = expected.machines.find((other) => other.name !== machine.name);
   const parameters = assignments({
     tools: [...TOOLS, ...(sharesKernel ? [] : ["swapoff"])].join(" "),
-    libraries: hostRequirements(expected.release).libraries.join(" "),
+    libraries: HOST_REQUIREMENTS[expected.release.origin].libraries.join(" "),
     modules: kernelModules(expected).join(" "),
     etcd_data: runsEtcd ? cluster.etcd.dataDir : "",
     etcd_mount: (runsEtcd && cluster.etcd.mount) || "",

@@ -1,4 +1,4 @@
-import { hostRequirements } from "../../release/requirements.ts";
+import { HOST_REQUIREMENTS } from "../../release/requirements.ts";
 import { compareVersions } from "../../release/table.ts";
 import { type Facts, firstOf, linesOf } from "./facts.ts";
 import type { Expectations, Finding } from "./finding.ts";
@@ -56,7 +56,7 @@ const tools: Check = function* (facts) {
 };
 
 const libraries: Check = function* (facts, { release }) {
-  const [has, needs] = [firstOf(facts, "glibc").split(" ")[1], hostRequirements(release).glibc];
+  const [has, needs] = [firstOf(facts, "glibc").split(" ")[1], HOST_REQUIREMENTS[release.origin].glibc];
   if (has && compareVersions(has, needs) < 0) {
     const problem = `it has glibc ${has}, and the programs from ${release.origin} need ${needs} or later`;
     const fix = `Use a newer release of its distribution${release.origin === "packages" ? ", or `source: upstream`" : ""}.`;

@@ -13,7 +13,7 @@ const LIBRARY_DIRECTORY: Readonly<Record<Arch, string>> = {
   arm64: "usr/lib/aarch64-linux-gnu",
 };
 
-/** What programs take from the machine: see `hostRequirements`. */
+/** What programs take from the machine: see `HOST_REQUIREMENTS`. */
 const HOST_LIBRARY = /^(?:\/.*|ld-linux-.*|lib(?:c|m|dl|rt|util|resolv|pthread|seccomp)\.so\.\d+)$/;
 
 const IMAGE_BASE: readonly Entry[] = [
