@@ -4,8 +4,19 @@ import type { Session } from "./session.ts";
 
 export const EXIT = { done: 0, failed: 1, badInput: 2, changesPending: 3 } as const;
 
+type Flags = Readonly<Record<string, string>>;
+
+type CamelCase<Text> = Text extends `${infer Head}-${infer Rest}` ? `${Head}${Capitalize<CamelCase<Rest>>}` : Text;
+
+/** What commander makes of each flag: `--allow-remove <machine>...` gives the list `allowRemove`. */
+type OptionsOf<Given extends Flags> = {
+  [Flag in keyof Given as `${Flag & string} ` extends `--${infer Name} ${string}` ? CamelCase<Name> : never]:
+    | (Flag extends `${string}...` ? string[] : Flag extends `${string}>` ? string : boolean)
+    | (Given[Flag] extends `${string}(required)` ? never : undefined);
+};
+
 /** A command that does something. `run` imports its work when it runs, so that `--help` stays quick. */
-export interface Action<Options = OptionValues> {
+export interface Action<Given extends Flags = Flags, Options = OptionValues> {
   /** With its arguments: `ssh <machine> [command...]`. */
   readonly usage: string;
   readonly summary: string;
@@ -15,11 +26,16 @@ export interface Action<Options = OptionValues> {
    * Flags as commander takes them, and their help. One that ends in `...` may be given again (`--to <name>...`),
    * and one whose help ends in `(required)` must be given.
    */
-  readonly options?: Readonly<Record<string, string>>;
+  readonly options?: Given;
   /** Each a command line and what it does. */
   readonly examples: readonly (readonly [line: string, effect: string])[];
   /** Resolves to the exit status, or to nothing for 0. */
   run(session: Session, options: Options, args: readonly string[]): Promise<number | undefined> | Promise<void>;
+}
+
+/** Gives `run` the type of the command's own flags. */
+export function action<const Given extends Flags>(definition: Action<Given, OptionsOf<Given>>): Action {
+  return definition as Action;
 }
 
 /** Such as `backup`, which holds `create` and `restore`. */
@@ -44,7 +60,7 @@ export function register(parent: Command, definition: Action | Group, runner: Ru
   if ("commands" in definition) {
     command.description(definition.summary);
     command.addHelpText("after", examplesText(definition.commands.flatMap(({ examples }) => examples.slice(0, 1))));
-    for (const action of definition.commands) register(command, action, runner);
+    for (const each of definition.commands) register(command, each, runner);
     return;
   }
   command.description(`${definition.summary}.${definition.details ? ` ${definition.details}` : ""}`);

@@ -8,6 +8,7 @@ import { BootkeelError, hasCode, tried } from "../base/errors.ts";
 import { replaceFile } from "../base/files.ts";
 import { keepOutOfGit } from "../base/git.ts";
 import type { JsonObject } from "../base/json.ts";
+import type { Named } from "../base/named.ts";
 import { readTextIfPresent } from "../base/text.ts";
 
 const SECTIONS = ["clusters", "users", "contexts"] as const;
@@ -102,10 +103,6 @@ function put(document: Document, section: string, ours: readonly Named[], existi
     if (index < 0) document.addIn([section], document.createNode(entry));
     else document.setIn([section, index], document.createNode(entry));
   }
-}
-
-interface Named {
-  readonly name: string;
 }
 
 function refuseClashes(ours: Kubeconfig, owner: string, files: readonly Kubeconfig[], where: string): void {

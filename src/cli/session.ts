@@ -38,6 +38,8 @@ export interface Session {
   show(text: (paint: Paint) => string): void;
   /** Returns only if the user agrees, as with `--yes`, so that no caller can overlook a no. `unchanged` is what a no is told. */
   confirm(question: string, unchanged?: string): Promise<true>;
+  /** An operation's `confirm`, which shows what it is given as `text`, and asks. */
+  asking<T>(question: string, text: (shown: T) => string, unchanged?: string): (shown: T) => Promise<true>;
   /** Shows a plan and asks whether to run it: an operation's `confirm`. */
   confirmPlan(plan: Plan): Promise<boolean>;
   /** Throws if `confirm` would have no terminal to ask on, so that a command can fail before any slow work. */
@@ -88,6 +90,10 @@ export function openSession(program: Command, progress: Progress, signal: AbortS
       progress.pause();
       if (yes || /^y(es)?$/i.test(await ask(`${question} [y/N]`, signal))) return true;
       throw new BootkeelError("declined", unchanged);
+    },
+    asking: (question, text, unchanged) => (shown) => {
+      session.show(() => text(shown));
+      return session.confirm(question, unchanged);
     },
     async confirmPlan(plan) {
       const { planText } = await import("./display/plan.ts");

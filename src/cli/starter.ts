@@ -16,6 +16,7 @@ import { choice } from "../config/schema/scalars.ts";
 import { SCHEMA_FILE, type Starter, starterText, usualStarter } from "../config/starter.ts";
 import { localPlatform } from "../platforms/choice.ts";
 import { CONTRACT, EXAMPLES, type Example } from "../platforms/tofu/examples/index.ts";
+import { usageError } from "./command.ts";
 import { errorText } from "./display/errors.ts";
 import { ask } from "./prompt.ts";
 import { ignoreUsualSecrets } from "./secret-output.ts";
@@ -73,9 +74,7 @@ function moduleFor({ platform }: Starter, { example }: InitOptions): Example | u
   if (example === undefined) return takesModule ? CONTRACT : undefined;
   const names = Object.keys(EXAMPLES) as [keyof typeof EXAMPLES];
   if (takesModule) return EXAMPLES[read("--example", choice(names), example)];
-  throw new BadInput("usage.invalid", `--example has no effect on ${platform}`, {
-    fix: "Use it with --platform tofu.",
-  });
+  throw usageError(`--example has no effect on ${platform}`, "Use it with --platform tofu.");
 }
 
 async function usualPlatform({ task }: Session): Promise<string> {

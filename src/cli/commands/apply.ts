@@ -1,22 +1,12 @@
 import type { Timing } from "../../engine/run/runner.ts";
-import type { Action } from "../command.ts";
+import { action } from "../command.ts";
 import { elapsedText, table } from "../display/style.ts";
-
-interface Options {
-  readonly plan?: string;
-  readonly only?: string;
-  readonly allowRemove?: readonly string[];
-  readonly allowVolumeLoss?: readonly string[];
-  readonly prepareOnly?: boolean;
-  readonly trace?: string;
-  readonly criticalPath?: boolean;
-}
 
 export const VOLUME_LOSS = {
   "--allow-volume-loss <claim>...": "let the claim NAMESPACE/NAME lose its local volume, and start again empty",
 };
 
-export const apply: Action<Options> = {
+export const apply = action({
   usage: "apply",
   summary: "Bring the cluster to the file",
   details: "It installs, scales, reconfigures, upgrades and repairs. If it is stopped, run it again.",
@@ -64,7 +54,7 @@ export const apply: Action<Options> = {
       return `${verb} ${cluster} in ${elapsedText(performance.now())}.${next}`;
     });
   },
-};
+});
 
 function timingsText(timings: readonly Timing[]): string {
   const rows = timings.map(({ start, end, machine = "", summary }) => [

@@ -2,15 +2,17 @@ import { existsSync } from "node:fs";
 import type { LoadedCluster } from "../../config/loaded.ts";
 import { inMiB } from "../../etcd/space.ts";
 import type { ListedBackup } from "../../operations/backup/list.ts";
-import type { RestorePlan } from "../../operations/backup/restore.ts";
-import type { Action, Group } from "../command.ts";
-import { counted, harmless, table } from "../display/style.ts";
+import type { RestoreOptions, RestorePlan } from "../../operations/backup/restore.ts";
+import type { Group } from "../command.ts";
+import { action } from "../command.ts";
+import { counted, titled } from "../display/style.ts";
 import type { Session } from "../session.ts";
 import { VOLUME_LOSS } from "./apply.ts";
 
+const NO_BACKUP = "There is no backup yet. `bootkeel backup create` makes one.";
 const OUT = { "--out <path>": "a new file, or a folder (default: the working folder)" };
 
-const create: Action<{ out?: string }> = {
+const create = action({
   usage: "create",
   summary: "Write one encrypted archive of etcd, the keys, the cluster file and the lock file",
   details: "It is encrypted to the state's recipients, and read back before it gets its name.",
@@ -22,9 +24,9 @@ const create: Action<{ out?: string }> = {
     const facts = `${inMiB(backup.bytes)}, verified, encrypted to ${counted(backup.recipients.length, "key")}`;
     session.result(backup, () => `Saved ${backup.path} (${facts}).`);
   },
-};
+});
 
-const list: Action<object> = {
+const list = action({
   usage: "list [address]",
   summary: "List the backups on the control-plane nodes, in the bucket and in the state folder",
   details: "With an s3:// address it lists that place alone, and needs no cluster file.",
@@ -37,16 +39,11 @@ const list: Action<object> = {
     const backups = address
       ? await listBucket(address, { ...session.common, loaded: await loadIfPresent(session) })
       : await listBackups(await session.load(), session.common);
-    const heading = ["NAME", "SIZE", "WHERE"];
-    session.result(backups, (paint) =>
-      backups.length > 0
-        ? table([heading.map((title) => paint("bold", title)), ...backups.map((each) => rowOf(each).map(harmless))])
-        : "There is no backup yet. `bootkeel backup create` makes one.",
-    );
+    session.result(backups, (paint) => titled(["NAME", "SIZE", "WHERE"], backups.map(rowOf), paint) || NO_BACKUP);
   },
-};
+});
 
-const fetch: Action<{ out?: string }> = {
+const fetch = action({
   usage: "fetch [name]",
   summary: "Copy a backup to this computer",
   details: "Give a name from `backup list`, or an s3:// address. Without one, it fetches the newest.",
@@ -60,15 +57,9 @@ const fetch: Action<{ out?: string }> = {
     const verdict = fetched.verified ? "verified" : "not verified: no key on this computer opens it";
     session.result(fetched, () => `Saved ${fetched.path} (${inMiB(fetched.bytes)}, ${verdict}).`);
   },
-};
+});
 
-interface RestoreFlags {
-  readonly unpack?: boolean;
-  readonly allowRemove?: string[];
-  readonly allowVolumeLoss?: string[];
-}
-
-export const restore: Action<RestoreFlags> = {
+export const restore = action({
   usage: "restore <archive>",
   summary: "Bring a backup back, onto the same machines or blank ones",
   details: "The archive is a file or an s3:// address. With no cluster file, it writes and uses the archive's own.",
@@ -81,15 +72,15 @@ export const restore: Action<RestoreFlags> = {
     ["bootkeel backup restore prod.backup", "Put the cluster back as it was"],
     ["bootkeel backup restore prod.backup --unpack", "Get the cluster file, to give it new addresses"],
   ],
-  async run(session, flags, [archive = ""]) {
-    if (!flags.unpack) session.requireConfirmable();
+  async run(session, { unpack = false, ...allowed }, [archive = ""]) {
+    if (!unpack) session.requireConfirmable();
     const { withArchive } = await import("../../operations/backup/archive-at.ts");
     const loaded = archive.startsWith("s3://") ? await loadIfPresent(session) : undefined;
-    await withArchive(loaded, archive, session.task, (path) => restoreFrom(session, path, flags));
+    await withArchive(loaded, archive, session.task, (path) => restoreFrom(session, path, unpack, allowed));
   },
-};
+});
 
-async function restoreFrom(session: Session, archive: string, { unpack, ...allowed }: RestoreFlags): Promise<void> {
+async function restoreFrom(session: Session, archive: string, unpack: boolean, allowed: RestoreOptions): Promise<void> {
   const { files, task } = session;
   if (unpack || !existsSync(files[0])) {
     const { unpackBackup } = await import("../../operations/backup/unpack.ts");
@@ -103,10 +94,7 @@ async function restoreFrom(session: Session, archive: string, { unpack, ...allow
     task.emit({ type: "notice", message });
   }
   const [loaded, { restoreBackup }] = await Promise.all([session.load(), import("../../operations/backup/restore.ts")]);
-  const confirm = (plan: RestorePlan): Promise<boolean> => {
-    session.show(() => planText(plan));
-    return session.confirm("Restore it?", "no machine was changed");
-  };
+  const confirm = session.asking("Restore it?", planText, "no machine was changed");
   const done = await restoreBackup(loaded, archive, { confirm, ...allowed, ...session.common });
   session.result(done, () =>
     done.lostClaims.length > 0

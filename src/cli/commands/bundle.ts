@@ -1,19 +1,10 @@
 import { BadInput } from "../../base/errors.ts";
 import { inMiB } from "../../etcd/space.ts";
 import type { BundleSummary } from "../../operations/bundle.ts";
-import type { Action } from "../command.ts";
+import { action } from "../command.ts";
 import { counted, harmless, table } from "../display/style.ts";
 
-interface Options {
-  readonly out?: string;
-  readonly arch?: readonly string[];
-  readonly kubernetes?: readonly string[];
-  readonly source?: string;
-  readonly list?: boolean;
-  readonly push?: string;
-}
-
-export const bundle: Action<Options> = {
+export const bundle = action({
   usage: "bundle [archive]",
   summary: "Write, list or push one archive of everything that the cluster needs",
   details: "The archive defaults to the file's kubernetes.source if that is a path, and otherwise to NAME.bundle.tar.",
@@ -63,7 +54,7 @@ export const bundle: Action<Options> = {
     const summary = await createBundle(loaded, options, session.task);
     session.result(summary, () => `${headline(summary)}\nTo install from it, set kubernetes.source to its path.`);
   },
-};
+});
 
 function headline({ path, kubernetes, origin, parts }: BundleSummary): string {
   const architectures = [...new Set(parts.map(({ arch }) => arch))].join(" and ");

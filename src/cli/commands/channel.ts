@@ -1,6 +1,7 @@
-import type { Action, Group } from "../command.ts";
+import type { Group } from "../command.ts";
+import { action } from "../command.ts";
 
-const key: Action = {
+const key = action({
   usage: "key <file>",
   summary: "Make the key that signs a channel, and print its public half",
   details: "If the file exists, it only prints. Whoever holds the key chooses what the cluster's machines run as root.",
@@ -10,9 +11,9 @@ const key: Action = {
     if (made) session.task.emit({ type: "notice", message: `Made ${file}. Keep it private: git will not take it.` });
     session.result({ publicKey }, () => publicKey);
   },
-};
+});
 
-const write: Action<{ readonly out: string; readonly key: string; readonly arch?: readonly string[] }> = {
+const write = action({
   usage: "write <version...>",
   summary: "Write a signed feed of these Kubernetes versions, with their programs and images",
   details: "The feed replaces the folder's earlier one. Any web server can serve the folder.",
@@ -31,7 +32,7 @@ const write: Action<{ readonly out: string; readonly key: string; readonly arch?
     const written = await writeChannel(loaded, options, session.task);
     session.result(written, () => `${written.directory} offers Kubernetes ${written.kubernetes.join(", ")}.`);
   },
-};
+});
 
 export const channel: Group = {
   usage: "channel",

@@ -1,10 +1,10 @@
 import type { Finding } from "../../operations/check/index.ts";
-import { type Action, EXIT } from "../command.ts";
+import { action, EXIT } from "../command.ts";
 import { harmless, indent, type Paint } from "../display/style.ts";
 
 const COLOURS = { passed: "green", failed: "red", skipped: "dim" } as const;
 
-export const check: Action = {
+export const check = action({
   usage: "check",
   summary: "Test pods, Services, DNS, policy, logs and exec on the running cluster",
   details:
@@ -16,7 +16,7 @@ export const check: Action = {
     session.result(result, (paint) => result.findings.map((finding) => findingText(finding, paint)).join("\n"));
     return result.passed ? EXIT.done : EXIT.failed;
   },
-};
+});
 
 function findingText({ layer, summary, result, evidence, fix }: Finding, paint: Paint): string {
   const details = [...evidence, ...(fix ? [fix] : [])].map((line) => indent(harmless(line), 9));

@@ -1,7 +1,7 @@
-import { type Action, usageError } from "../command.ts";
+import { action, usageError } from "../command.ts";
 import { COMPLETION_SCRIPTS } from "../completion.ts";
 
-export const completion: Action = {
+export const completion = action({
   usage: "completion <shell>",
   summary: "Print the completion script for bash, zsh or fish",
   examples: [
@@ -14,4 +14,4 @@ export const completion: Action = {
     const script = write(session.program);
     session.result({ shell, script }, () => script);
   },
-};
+});

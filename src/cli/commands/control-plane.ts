@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import type { Step } from "../../engine/step.ts";
 import type { Recovery } from "../../operations/self-hosting/recover.ts";
-import { type Action, type Group, usageError } from "../command.ts";
+import { action, type Group, usageError } from "../command.ts";
 import { stepsUnder } from "../display/steps.ts";
 import { restore } from "./backup.ts";
 
@@ -11,7 +11,7 @@ const EFFECTS: Readonly<Record<Recovery["from"], string>> = {
     "the control plane starts again as the cluster file has it. Edits made with kubectl are undone, and the file's other pending settings are applied, addons aside",
 };
 
-const recover: Action<{ from?: string; allowRemove?: string[] }> = {
+const recover = action({
   usage: "recover",
   summary: "Bring the control plane back when no API server answers",
   details: "From checkpoints it needs no key. Only a backup replaces etcd's data, as `backup restore` does.",
@@ -40,7 +40,7 @@ const recover: Action<{ from?: string; allowRemove?: string[] }> = {
     const next = done.from === "checkpoints" ? " `bootkeel apply` puts its workloads back as the file has them." : "";
     session.result(done, () => `The control plane serves on ${done.controllers.join(", ")}.${next}`);
   },
-};
+});
 
 export const controlPlane: Group = {
   usage: "control-plane",

@@ -1,7 +1,7 @@
-import type { Action } from "../command.ts";
+import { action } from "../command.ts";
 import { counted, harmless } from "../display/style.ts";
 
-export const destroy: Action = {
+export const destroy = action({
   usage: "destroy",
   summary: "Remove the cluster and its data",
   details:
@@ -30,4 +30,4 @@ export const destroy: Action = {
       length === 0 ? `No machine held cluster ${name}.` : `Removed cluster ${name} from ${counted(length, "machine")}.`,
     );
   },
-};
+});

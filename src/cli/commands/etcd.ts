@@ -1,10 +1,11 @@
 import type { MemberStatus } from "../../etcd/members.ts";
 import { inMiB } from "../../etcd/space.ts";
 import type { EtcdReport } from "../../operations/etcd.ts";
-import type { Action, Group } from "../command.ts";
-import { harmless, type Paint, table } from "../display/style.ts";
+import type { Group } from "../command.ts";
+import { action } from "../command.ts";
+import { harmless, type Paint, titled } from "../display/style.ts";
 
-const status: Action<object> = {
+const status = action({
   usage: "status",
   summary: "Show etcd's members, their sizes and alarms, and whether it takes writes",
   details: "It works with the API down and with no key to the state. An unhealthy etcd does not fail the command.",
@@ -14,9 +15,9 @@ const status: Action<object> = {
     const report = await etcdStatus(loaded, session.common);
     session.result(report, (paint) => reportText(report, paint));
   },
-};
+});
 
-const defragment: Action<object> = {
+const defragment = action({
   usage: "defragment",
   summary: "Give etcd's free pages back, one member at a time, and lift its alarm",
   details: "Control-plane nodes do this by themselves when it pays. A member answers nothing while it is defragmented.",
@@ -27,7 +28,7 @@ const defragment: Action<object> = {
     const done = await defragmentEtcd(loaded, { ...session.common, confirm: session.confirmPlan });
     session.result(done, (paint) => `${reportText(done, paint)}\nFreed ${inMiB(done.freedBytes)}.`);
   },
-};
+});
 
 export const etcd: Group = {
   usage: "etcd",
@@ -36,11 +37,9 @@ export const etcd: Group = {
 };
 
 function reportText({ healthy, members, problems }: EtcdReport, paint: Paint): string {
-  const heading = ["MEMBER", "ROLE", "HEALTH", "VERSION", "SIZE", "IN USE", "QUOTA"].map((title) =>
-    paint("bold", title),
-  );
+  const titles = ["MEMBER", "ROLE", "HEALTH", "VERSION", "SIZE", "IN USE", "QUOTA"];
   return [
-    ...(members.length > 0 ? [table([heading, ...members.map((member) => rowOf(member).map(harmless))]), ""] : []),
+    ...(members.length > 0 ? [titled(titles, members.map(rowOf), paint), ""] : []),
     healthy ? `etcd ${paint("green", "is healthy")}, and takes writes.` : `etcd ${paint("red", "is not healthy")}.`,
     ...problems.map(({ machine, cause, fix }) => harmless(`  ${machine ? `${machine}: ` : ""}${cause}. ${fix}`)),
   ].join("\n");

@@ -1,8 +1,8 @@
 import type { Explanation } from "../../config/explain.ts";
-import type { Action } from "../command.ts";
+import { action } from "../command.ts";
 import { indent, type Paint } from "../display/style.ts";
 
-export const explain: Action = {
+export const explain = action({
   usage: "explain [key]",
   summary: "Describe a key of the cluster file",
   examples: [
@@ -18,7 +18,7 @@ export const explain: Action = {
       return [entryText(explanation, paint), ...keys].join("\n\n");
     });
   },
-};
+});
 
 function entryText(entry: Omit<Explanation, "keys">, paint: Paint): string {
   const fallback = entry.default === undefined ? "" : `, default ${JSON.stringify(entry.default)}`;

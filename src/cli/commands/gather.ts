@@ -1,6 +1,6 @@
-import type { Action } from "../command.ts";
+import { action } from "../command.ts";
 
-export const gather: Action<{ readonly out?: string }> = {
+export const gather = action({
   usage: "gather",
   summary: "Collect logs, configuration and events in one archive, without secrets",
   details: "A machine that does not answer is named and left out.",
@@ -15,4 +15,4 @@ export const gather: Action<{ readonly out?: string }> = {
     }
     session.result(result, () => `Wrote ${result.archive}`);
   },
-};
+});

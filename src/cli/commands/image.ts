@@ -1,6 +1,7 @@
-import type { Action, Group } from "../command.ts";
+import type { Group } from "../command.ts";
+import { action } from "../command.ts";
 
-const load: Action<{ readonly machine?: readonly string[] }> = {
+const load = action({
   usage: "load <image...>",
   summary: "Put local images on the machines, with no registry",
   details: "Each is an archive from `docker save`, or the name of an image that your docker has.",
@@ -18,6 +19,6 @@ const load: Action<{ readonly machine?: readonly string[] }> = {
     }
     session.result(result, () => `Loaded ${result.images.join(", ")} on ${result.machines.join(", ")}.`);
   },
-};
+});
 
 export const image: Group = { usage: "image", summary: "Put local images on the machines", commands: [load] };

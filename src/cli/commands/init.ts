@@ -1,8 +1,7 @@
 import { platformTraits } from "../../config/platforms/index.ts";
-import type { Action } from "../command.ts";
-import type { InitOptions } from "../starter.ts";
+import { action } from "../command.ts";
 
-export const init: Action<InitOptions> = {
+export const init = action({
   usage: "init",
   summary: "Write a commented cluster file to start from",
   details: "On a terminal it asks a few questions. It never overwrites a file.",
@@ -27,4 +26,4 @@ export const init: Action<InitOptions> = {
     const serve = netboots ? ` and start \`bootkeel serve${flag}\`` : "";
     session.result(written, () => `Wrote ${written.file}. ${first}${serve}, then run: bootkeel apply${flag}`);
   },
-};
+});

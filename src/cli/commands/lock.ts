@@ -1,9 +1,9 @@
 import { basename } from "node:path";
 import type { PinChange } from "../../operations/lock.ts";
-import type { Action } from "../command.ts";
+import { action } from "../command.ts";
 import { counted } from "../display/style.ts";
 
-export const lock: Action<{ readonly update?: boolean }> = {
+export const lock = action({
   usage: "lock",
   summary: "Pin the versions and digests that the cluster file needs",
   details: "It writes NAME.lock beside the file and touches no machine: the next apply rolls out what changed.",
@@ -20,7 +20,7 @@ export const lock: Action<{ readonly update?: boolean }> = {
     const summary = `${basename(path)} pins Kubernetes ${release.kubernetes} from ${release.origin}: ${outcome}.`;
     session.result(result, () => [...changes.flatMap(replacementLine), summary].join("\n"));
   },
-};
+});
 
 /** Only pins that were replaced are worth a line each. */
 function replacementLine({ key, before, after }: PinChange): string[] {

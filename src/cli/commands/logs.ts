@@ -1,7 +1,7 @@
-import { type Action, usageError } from "../command.ts";
+import { action, usageError } from "../command.ts";
 import { harmless } from "../display/style.ts";
 
-export const logs: Action<{ readonly follow?: boolean; readonly lines?: string }> = {
+export const logs = action({
   usage: "logs <component> [machine]",
   summary: "Show a component's log, even while the API is down",
   details:
@@ -31,4 +31,4 @@ export const logs: Action<{ readonly follow?: boolean; readonly lines?: string }
       if (!unread.signal.aborted && !(follow && signal.aborted)) throw error;
     });
   },
-};
+});

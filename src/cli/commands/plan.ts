@@ -1,15 +1,8 @@
 import { shownPlan } from "../../operations/session/shown-plan.ts";
-import { type Action, EXIT } from "../command.ts";
+import { action, EXIT } from "../command.ts";
 import { columnsOf } from "../display/style.ts";
 
-interface Options {
-  readonly out?: string;
-  readonly only?: string;
-  readonly graph?: boolean;
-  readonly exitCode?: boolean;
-}
-
-export const plan: Action<Options> = {
+export const plan = action({
   usage: "plan",
   summary: "Show what apply would change",
   details: "It looks at the machines and changes nothing.",
@@ -42,4 +35,4 @@ export const plan: Action<Options> = {
     // A machine that did not answer is not known to match.
     return planned.unreachable.length > 0 ? EXIT.failed : EXIT.done;
   },
-};
+});

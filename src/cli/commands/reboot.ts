@@ -1,12 +1,6 @@
-import type { Action } from "../command.ts";
+import { action } from "../command.ts";
 
-interface Options {
-  readonly group?: string;
-  readonly command?: string;
-  readonly ifRequired?: boolean;
-}
-
-export const reboot: Action<Options> = {
+export const reboot = action({
   usage: "reboot [machine...]",
   summary: "Reboot machines in turn, with the cluster in service",
   details: "Each is drained, rebooted and uncordoned: the control plane singly, workers by rollout.maxUnavailable.",
@@ -34,4 +28,4 @@ export const reboot: Action<Options> = {
       rebooted.length > 0 ? `Rebooted ${rebooted.join(", ")}.` : "No machine needs a reboot.",
     );
   },
-};
+});

@@ -1,4 +1,4 @@
-import type { Action } from "../command.ts";
+import { action } from "../command.ts";
 import { counted } from "../display/style.ts";
 
 const SECRETS = {
@@ -7,7 +7,7 @@ const SECRETS = {
   keys: "with keys and credentials, which git will ignore: keep it private",
 } as const;
 
-export const render: Action<{ readonly out: string; readonly includeSecrets?: boolean }> = {
+export const render = action({
   usage: "render",
   summary: "Write every machine's files and the manifests to a folder",
   details: "It works offline and without root, and makes or reuses the state folder's secrets.",
@@ -22,4 +22,4 @@ export const render: Action<{ readonly out: string; readonly includeSecrets?: bo
     const secrets = SECRETS[result.secrets];
     session.result(result, () => `Wrote ${counted(result.files, "file")} to ${result.directory}, ${secrets}.`);
   },
-};
+});

@@ -3,11 +3,11 @@ import type { LoadedCluster } from "../../config/loaded.ts";
 import type { RotateResult, RotationPlan } from "../../operations/rotate/index.ts";
 import type { StageOptions } from "../../operations/rotate/stages.ts";
 import { type RotateTarget, TARGETS, targetOf } from "../../operations/rotate/target.ts";
-import type { Action } from "../command.ts";
+import { action } from "../command.ts";
 import { stepsUnder } from "../display/steps.ts";
 import type { Session } from "../session.ts";
 
-export const rotate: Action<StageOptions> = {
+export const rotate = action({
   usage: "rotate [what] [ca...]",
   summary: "Replace certificates, CAs or keys",
   details: `WHAT is one of ${TARGETS.join(", ")}; the default is certificates. The CAs are ${CA_NAMES.join(", ")}.`,
@@ -27,20 +27,16 @@ export const rotate: Action<StageOptions> = {
     const result = await rotateWithConsent(session, await session.load(), target, options);
     session.result(result, () => rotatedText(result));
   },
-};
+});
 
 export async function rotateWithConsent(
   session: Session,
   loaded: LoadedCluster,
   target: RotateTarget,
-  { oneStage, leavePods }: StageOptions = {},
+  options: StageOptions = {},
 ): Promise<RotateResult> {
   const { rotate } = await import("../../operations/rotate/index.ts");
-  const confirm = (plan: RotationPlan): Promise<boolean> => {
-    session.show(() => planText(plan));
-    return session.confirm("Rotate?");
-  };
-  return rotate(loaded, target, { ...session.common, oneStage, leavePods, confirm });
+  return rotate(loaded, target, { ...session.common, ...options, confirm: session.asking("Rotate?", planText) });
 }
 
 export function rotatedText({ pausedAfter, kubeconfigChanged }: RotateResult): string {

@@ -1,6 +1,6 @@
-import type { Action } from "../command.ts";
+import { action } from "../command.ts";
 
-export const schema: Action = {
+export const schema = action({
   usage: "schema",
   summary: "Print the cluster file's JSON Schema",
   details: "Editors use it to complete and check keys.",
@@ -9,4 +9,4 @@ export const schema: Action = {
     const { jsonSchema } = await import("../../config/fields.ts");
     session.result(jsonSchema(), () => JSON.stringify(jsonSchema(), null, 2));
   },
-};
+});

@@ -1,7 +1,7 @@
 import { durationMs } from "../../base/duration.ts";
-import type { Action } from "../command.ts";
+import { action } from "../command.ts";
 
-export const serve: Action<{ readonly listen?: string; readonly tokenWindow?: string }> = {
+export const serve = action({
   usage: "serve",
   summary: "Serve machines that install themselves, until interrupted",
   details:
@@ -18,4 +18,4 @@ export const serve: Action<{ readonly listen?: string; readonly tokenWindow?: st
     const onListening = (listening: string): void => session.result({ listening }, () => `Listening on ${listening}.`);
     await operation.serve(loaded, { ...session.common, listen, tokenWindowMs, onListening });
   },
-};
+});

@@ -1,6 +1,6 @@
-import { type Action, usageError } from "../command.ts";
+import { action, usageError } from "../command.ts";
 
-export const ssh: Action = {
+export const ssh = action({
   usage: "ssh <machine> [command...]",
   summary: "Open a shell or run a command on a machine",
   details: "The exit status is the command's own.",
@@ -16,4 +16,4 @@ export const ssh: Action = {
     const [loaded, operation] = await Promise.all([session.load(), import("../../operations/ssh.ts")]);
     return operation.ssh(loaded, machine, command, session.common);
   },
-};
+});

@@ -1,11 +1,12 @@
 import { BadInput, hasCode } from "../../base/errors.ts";
 import type { RebuildResult } from "../../operations/state/rebuild.ts";
-import type { Action, Group } from "../command.ts";
+import type { Group } from "../command.ts";
+import { action } from "../command.ts";
 import { table } from "../display/style.ts";
 import type { Session } from "../session.ts";
 import { rotatedText, rotateWithConsent } from "./rotate.ts";
 
-const rebuild: Action<{ newKey?: boolean }> = {
+const rebuild = action({
   usage: "rebuild",
   summary: "Bring a lost or stale state folder back from the control-plane nodes",
   details: "It needs only the cluster file and SSH, and changes no machine.",
@@ -21,7 +22,7 @@ const rebuild: Action<{ newKey?: boolean }> = {
     const result = await rebuildState(loaded, { ...session.common, newKey });
     session.result(result, () => rebuiltText(result));
   },
-};
+});
 
 function rebuiltText({ directory, from, generation, unlocked, lost }: RebuildResult): string {
   const lines = [
@@ -32,7 +33,7 @@ function rebuiltText({ directory, from, generation, unlocked, lost }: RebuildRes
   return lines.filter(Boolean).join("\n");
 }
 
-const recipients: Action<{ readonly name?: string }> = {
+const recipients = action({
   usage: "recipients [action] [key]",
   summary: "Show or change who can read the state's secrets",
   details: "ACTION is list (the default), self, add KEY, remove KEY or recovery FILE. `remove` also takes a name.",
@@ -68,7 +69,7 @@ const recipients: Action<{ readonly name?: string }> = {
       });
     }
   },
-};
+});
 
 async function remove(session: Session, removed: string): Promise<void> {
   const { removeRecipient } = await import("../../operations/state/recipients.ts");

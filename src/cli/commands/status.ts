@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { inMiB } from "../../etcd/space.ts";
 import type { ClusterStatus, MachineStatus, MemberStatus } from "../../operations/status/index.ts";
-import type { Action } from "../command.ts";
-import { counted, harmless, isTerminal, type Paint, paintFor, table } from "../display/style.ts";
+import { action } from "../command.ts";
+import { counted, harmless, isTerminal, type Paint, paintFor, titled } from "../display/style.ts";
 import type { Session } from "../session.ts";
 
-export const status: Action<{ readonly watch?: boolean }> = {
+export const status = action({
   usage: "status",
   summary: "Show health, versions, etcd members, certificate expiry and backups",
   details: "It works with machines down and with no key to the state. An unhealthy cluster does not fail the command.",
@@ -18,11 +18,22 @@ export const status: Action<{ readonly watch?: boolean }> = {
   async run(session, options) {
     const [loaded, operation] = await Promise.all([session.load(), import("../../operations/status/index.ts")]);
     const look = (): Promise<ClusterStatus> => operation.status(loaded, session.common);
-    if (options.watch) return watch(session, look, statusText);
+    if (options.watch) return watch(session, look);
     const result = await look();
     session.result(result, (paint) => statusText(result, paint));
   },
-};
+});
+
+const MACHINE_TITLES = [
+  "MACHINE",
+  "ROLE",
+  "ADDRESS",
+  "NODE",
+  "KUBELET",
+  "API SERVER",
+  "COMPONENTS",
+  "CERTIFICATES UNTIL",
+];
 const EVERY_MS = 3000;
 const CLEAR_SCREEN = "\u001b[H\u001b[J";
 
@@ -30,14 +41,10 @@ function statusText(
   { cluster, healthy, machines, etcd, lastBackup, problems, warnings }: ClusterStatus,
   paint: Paint,
 ): string {
-  const section = (heading: string, rows: readonly string[][]): string =>
-    rows.length > 0
-      ? table([heading.split(",").map((title) => paint("bold", title)), ...rows.map((row) => row.map(harmless))])
-      : "";
   const verdict = healthy ? paint("green", "is healthy") : paint("red", `has ${counted(problems.length, "problem")}`);
   return [
-    section("MACHINE,ROLE,ADDRESS,NODE,KUBELET,API SERVER,COMPONENTS,CERTIFICATES UNTIL", machines.map(machineRow)),
-    section("ETCD MEMBER,ID,ROLE,HEALTH,VERSION,SIZE", etcd.map(memberRow)),
+    titled(MACHINE_TITLES, machines.map(machineRow), paint),
+    titled(["ETCD MEMBER", "ID", "ROLE", "HEALTH", "VERSION", "SIZE"], etcd.map(memberRow), paint),
     lastBackup && `Last scheduled backup: ${lastBackup}`,
     [
       `Cluster ${cluster} ${verdict}${healthy ? "." : ":"}`,
@@ -68,17 +75,13 @@ function memberRow({ name, id, role, healthy, version = "-", dbBytes }: MemberSt
 }
 
 /** Looks until interrupted, and prints what has changed: in place on a terminal, and one line each with `--json`. */
-export async function watch<T>(
-  { task: { signal }, json }: Session,
-  look: () => Promise<T>,
-  text: (value: T, paint: Paint) => string,
-): Promise<void> {
+async function watch({ task: { signal }, json }: Session, look: () => Promise<ClusterStatus>): Promise<void> {
   const [before, after] = json ? ["", "\n"] : isTerminal(process.stdout) ? [CLEAR_SCREEN, "\n"] : ["", "\n\n"];
   let shown: string | undefined;
   try {
     while (process.stdout.writable) {
       const value = await look();
-      const current = json ? JSON.stringify(value) : text(value, paintFor(process.stdout));
+      const current = json ? JSON.stringify(value) : statusText(value, paintFor(process.stdout));
       if (current !== shown) process.stdout.write(before + current + after);
       shown = current;
       await sleep(EVERY_MS, undefined, { signal });

@@ -1,7 +1,8 @@
 import { durationMs } from "../../base/duration.ts";
-import type { Action, Group } from "../command.ts";
+import type { Group } from "../command.ts";
+import { action } from "../command.ts";
 
-const create: Action<{ readonly ttl?: string; readonly server?: string }> = {
+const create = action({
   usage: "create <name>",
   summary: "Print the pointer config from which a machine, or a pool's instance, sets itself up",
   details: "It is an Ignition config with a URL, a CA and a token. Keep it private.",
@@ -20,9 +21,9 @@ const create: Action<{ readonly ttl?: string; readonly server?: string }> = {
     await (await import("../secret-output.ts")).guardStandardOutput(loaded.directory);
     session.result(pointer, () => JSON.stringify(pointer));
   },
-};
+});
 
-const revoke: Action = {
+const revoke = action({
   usage: "revoke <name>",
   summary: "End every token that a machine or a pool has been given",
   details: "Machines that have joined stay in the cluster.",
@@ -34,7 +35,7 @@ const revoke: Action = {
     const revoked = await operation.revokeToken(loaded, name, session.common);
     session.result({ revoked }, () => `Revoked. For a new token, run: bootkeel token create ${name}`);
   },
-};
+});
 
 export const token: Group = {
   usage: "token",

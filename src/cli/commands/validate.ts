@@ -1,7 +1,7 @@
-import type { Action } from "../command.ts";
+import { action } from "../command.ts";
 import { counted } from "../display/style.ts";
 
-export const validate: Action = {
+export const validate = action({
   usage: "validate",
   summary: "Check the cluster file, offline",
   details: "With --json, prints it with the defaults filled in and the spellings made canonical.",
@@ -15,4 +15,4 @@ export const validate: Action = {
     const facts = `${counted(machines, "machine")} on ${cluster.platform.type}, Kubernetes ${cluster.kubernetes.version}`;
     session.result(cluster, () => `Cluster ${cluster.name} is valid: ${facts}.`);
   },
-};
+});

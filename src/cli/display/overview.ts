@@ -1,7 +1,7 @@
 import { changesIn, traitsOf } from "../../engine/actions/traits.ts";
 import type { ComponentChange, Interruption, Plan, Step } from "../../engine/step.ts";
 import { areBackupCopies } from "../../render/backup.ts";
-import { counted, harmless, listed, type Paint } from "./style.ts";
+import { clipped, counted, harmless, listed, type Paint } from "./style.ts";
 
 const MOST_CHANGES = 4;
 const MOST_IMAGES = 4;
@@ -132,9 +132,7 @@ function interruptedBy(steps: readonly Step[]): string[] {
         ? `${servers.map((what) => INTERRUPTED[what]).join(" and ")} at a time; the API stays up`
         : lesser.map((what) => `${INTERRUPTED[what]}, for some seconds`).join("; ");
   const places = machinesOf(at("workloads"));
-  return [control, at("workloads").length > 0 && `workloads${places && ` on ${places}`}`].filter(
-    (line) => typeof line === "string" && line !== "",
-  ) as string[];
+  return [control, at("workloads").length > 0 ? `workloads${places && ` on ${places}`}` : ""].filter(Boolean);
 }
 
 function lossesOf({ removes, lostClaims = [], lostEmptyDirs = [] }: Plan): string[] {
@@ -147,8 +145,4 @@ function lossesOf({ removes, lostClaims = [], lostEmptyDirs = [] }: Plan): strin
 
 function machinesOf(steps: readonly Step[]): string {
   return listed(steps.flatMap(({ machine }) => machine ?? []));
-}
-
-function clipped(text: string, width: number): string {
-  return text.length > width ? `${text.slice(0, width - 1)}…` : text;
 }

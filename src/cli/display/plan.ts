@@ -2,7 +2,7 @@ import { traitsOf } from "../../engine/actions/traits.ts";
 import type { Difference, Plan, Step } from "../../engine/step.ts";
 import { alone, type Fold, folded } from "./fold.ts";
 import { INTERRUPTED, interruptionsOf, isBookkeeping, overview, shortened } from "./overview.ts";
-import { counted, harmless, indent, listed, type Paint, wrapped } from "./style.ts";
+import { clipped, counted, harmless, indent, listed, type Paint, wrapped } from "./style.ts";
 
 const MARKS = { add: ["+", "green"], change: ["~", "yellow"], remove: ["-", "red"] } as const;
 const MOST_LINES = 40;
@@ -76,14 +76,12 @@ function differenceText(
     ...(drift ? ["changed by hand"] : []),
     ...(secret ? ["secret, not shown"] : varies ? ["more differs by machine"] : []),
   ];
-  const shown = (secret ? [] : lines.slice(0, MOST_LINES)).map((line) => {
-    const text = harmless(line);
-    return paint(line.startsWith("+") ? "green" : "red", text.length > width ? `${text.slice(0, width - 1)}…` : text);
-  });
-  const cut =
-    !secret && lines.length > MOST_LINES ? [`and ${lines.length - MOST_LINES} more lines; --json has all`] : [];
+  const shown = lines
+    .slice(0, MOST_LINES)
+    .map((line) => paint(line.startsWith("+") ? "green" : "red", clipped(harmless(line), width)));
+  if (lines.length > MOST_LINES) shown.push(`and ${lines.length - MOST_LINES} more lines; --json has all`);
   const heading = paint(colour, `${mark} ${harmless(subject)}`) + (notes.length > 0 ? ` (${notes.join("; ")})` : "");
-  return [heading, ...[...shown, ...cut].map((line) => indent(line, 4))].join("\n");
+  return [heading, ...(secret ? [] : shown).map((line) => indent(line, 4))].join("\n");
 }
 
 function totals({ steps }: Plan, verbose: boolean): string {

@@ -32,6 +32,12 @@ export function table(rows: readonly (readonly string[])[]): string {
   return rows.map((row) => row.map(padded).join("  ").trimEnd()).join("\n");
 }
 
+/** A table of text from machines under bold titles, or nothing if it has no rows. */
+export function titled(titles: readonly string[], rows: readonly (readonly string[])[], paint: Paint): string {
+  if (rows.length === 0) return "";
+  return table([titles.map((title) => paint("bold", title)), ...rows.map((row) => row.map(harmless))]);
+}
+
 export function elapsedText(ms: number): string {
   const seconds = Math.round(ms / 1000);
   return seconds < 60 ? `${(ms / 1000).toFixed(1)} s` : `${Math.floor(seconds / 60)} min ${seconds % 60} s`;
@@ -71,4 +77,8 @@ export function wrapped(text: string, columns: number, hang = 2): string {
 
 export function columnsOf(stream: { readonly isTTY?: boolean; readonly columns?: number }): number | undefined {
   return isTerminal(stream) ? stream.columns || 80 : undefined;
+}
+
+export function clipped(text: string, width: number): string {
+  return text.length > width ? `${text.slice(0, width - 1)}…` : text;
 }
