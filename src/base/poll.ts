@@ -26,6 +26,16 @@ export async function poll<Reason>(look: () => Promise<Reason | undefined>, poll
   }
 }
 
+/** An `isProgress` for which progress is a count that is lower than it has been. */
+export function whenFewer<Reason>(count: (reason: Reason) => number): (reason: Reason) => boolean {
+  let fewest = Infinity;
+  return (reason) => {
+    const before = fewest;
+    fewest = Math.min(fewest, count(reason));
+    return fewest < before;
+  };
+}
+
 /** For a look whose lack is a list. */
 export function unlessEmpty<T>(list: readonly T[]): readonly T[] | undefined {
   return list.length > 0 ? list : undefined;

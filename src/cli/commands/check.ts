@@ -1,4 +1,4 @@
-import type { Finding } from "../../operations/check/index.ts";
+import type { Finding } from "../../operations/check/findings.ts";
 import { action, EXIT } from "../command.ts";
 import { harmless, indent, type Paint } from "../display/style.ts";
 

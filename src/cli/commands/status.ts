@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { MemberStatus } from "../../etcd/members.ts";
 import { inMiB } from "../../etcd/space.ts";
-import type { ClusterStatus, MachineStatus, MemberStatus } from "../../operations/status/index.ts";
+import type { ClusterStatus } from "../../operations/status/index.ts";
+import type { MachineStatus } from "../../operations/status/machine.ts";
 import { action } from "../command.ts";
 import { counted, harmless, isTerminal, type Paint, paintFor, titled } from "../display/style.ts";
 import type { Session } from "../session.ts";

@@ -2,7 +2,7 @@ import pLimit from "p-limit";
 import { BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import { isJsonObject, jsonObjectIn } from "../../base/json.ts";
-import { poll, unlessEmpty } from "../../base/poll.ts";
+import { poll, unlessEmpty, whenFewer } from "../../base/poll.ts";
 import type { KubeClient } from "../client.ts";
 import { collectionPath, objectPath } from "../paths.ts";
 import { conditionOf, isReady, type Node, type Pod } from "../types.ts";
@@ -49,15 +49,13 @@ export async function awaitEvicted(client: KubeClient, name: string, limits: Dra
     const node = await client.get<Node>(nodePath(name));
     return node && unlessEmpty(await settleEvicted(client, node, task));
   };
-  let fewest = Number.POSITIVE_INFINITY;
+  const isFewer = whenFewer((lacking: readonly Reason[]) => lacking.reduce((sum, each) => sum + each.missing, 0));
   await poll(look, {
     everyMs: POLL_MS,
     signal: task.signal,
     patienceMs,
     isProgress(lacking) {
-      const missing = lacking.reduce((sum, each) => sum + each.missing, 0);
-      if (missing >= fewest) return false;
-      fewest = missing;
+      if (!isFewer(lacking)) return false;
       task.emit({ type: "progress", id: `evicted:${name}`, detail: lacking[0]?.line ?? "" });
       return true;
     },

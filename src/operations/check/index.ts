@@ -5,8 +5,6 @@ import type { CommonOptions } from "../session/types.ts";
 import type { Finding } from "./findings.ts";
 import { runLiveTest } from "./live-test.ts";
 
-export type { Finding };
-
 export interface CheckResult {
   readonly passed: boolean;
   /** One for each layer, from the bottom up. */

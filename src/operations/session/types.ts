@@ -3,6 +3,7 @@ import type { LoadedCluster, UserValues } from "../../config/loaded.ts";
 import type { Machine } from "../../config/machine.ts";
 import type { WorkstationRun } from "../../engine/actions/context.ts";
 import type { Execute } from "../../engine/actions/index.ts";
+import type { Finding } from "../../engine/health/finding.ts";
 import type { preflight } from "../../engine/preflight/index.ts";
 import type { Connections, Transport } from "../../engine/run/connections.ts";
 import type { Plan } from "../../engine/step.ts";
@@ -52,5 +53,5 @@ export interface Drivers extends Transport {
   readonly preflight: typeof preflight;
   readonly tofu: Tofu;
   readonly execute: Execute<WorkstationRun>;
-  readonly awaitHealth: (session: Session) => Promise<void>;
+  readonly examine: (session: Session) => Promise<{ readonly findings: readonly Finding[] }>;
 }

@@ -5,13 +5,8 @@ import { recoveryPath } from "../../state/recovery.ts";
 import type { Session } from "../session/types.ts";
 import { isDisposable, PUT_AWAY } from "./recovery.ts";
 
-export interface KeyConcerns {
-  readonly problems: readonly string[];
-  readonly warnings: readonly string[];
-}
-
 /** What stands open about the cluster's keys and who holds them. It needs no key and no machine. */
-export function keyConcerns(session: Pick<Session, "loaded" | "state">): KeyConcerns {
+export function keyConcerns(session: Pick<Session, "loaded" | "state">): { problems: string[]; warnings: string[] } {
   const { record, recipients, pki } = session.state;
   if (!pki) return { problems: [], warnings: [] };
   const exposures = (record.formerRecipients ?? [])

@@ -1,8 +1,11 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { durationMs } from "../../base/duration.ts";
 import { BootkeelError } from "../../base/errors.ts";
+import { tracked } from "../../base/events.ts";
+import { namesOf } from "../../base/named.ts";
+import { poll, unlessEmpty, whenFewer } from "../../base/poll.ts";
 import { type Finding, findingText } from "../../engine/health/finding.ts";
 import { onCloud, refreshed } from "../cloud/session.ts";
+import { memberMachines } from "../session/open.ts";
 import type { Session } from "../session/types.ts";
 import { examine } from "./examine.ts";
 
@@ -21,41 +24,33 @@ export interface Outcome {
 
 /** Returns once `status` would find nothing wrong with what the run answers for. Anything else is a warning. */
 export async function awaitHealth(opened: Session, outcome: Outcome): Promise<void> {
-  if (opened.drivers) return opened.drivers.awaitHealth(opened);
   const { changed, only, unreachable, lostClaims = [] } = outcome;
   const cloud = onCloud(opened);
   const session = cloud ? refreshed(cloud) : opened;
-  const { loaded, state, task } = session;
-  const recorded = new Set(state.record.machines.map(({ name }) => name));
-  const machines = session.machines.filter(({ name }) => recorded.has(name));
+  const { loaded, state, drivers, task } = session;
+  const recorded = new Set(namesOf(state.record.machines));
   // A pool's instances come and go by themselves.
   const counts = ({ machine, tolerated, awaitsUser }: Finding): boolean =>
     !tolerated && !awaitsUser && (only ? machine === only : !machine || recorded.has(machine));
-  const patienceMs = Math.min(durationMs(loaded.cluster.rollout.patience), changed ? Infinity : UNCHANGED_MS);
-  let fewest = Infinity;
-  let progressAt = 0;
-  const startedAt = performance.now();
-  const elapsed = (): number => Math.round(performance.now() - startedAt);
-  for (let look = 0; ; look++) {
-    const examined = await examine(session, machines, unreachable);
-    const findings = examined.findings.filter(({ lostClaim }) => !lostClaim || !lostClaims.includes(lostClaim));
-    const faults = findings.filter(counts);
-    const [first] = faults;
-    if (!first) {
-      if (look > 0) task.emit({ type: "finished", id: ID, ms: elapsed() });
-      for (const other of findings.filter((each) => !each.awaitsUser && !unreachable.includes(each.machine ?? ""))) {
-        task.emit({ type: "warning", message: findingText(other) });
-      }
-      return;
-    }
-    if (look === 0) task.emit({ type: "started", id: ID, summary: "wait until the cluster is healthy" });
-    task.emit({ type: "progress", id: ID, detail: findingText({ ...first, fix: undefined }) });
-    if (faults.length < fewest) [fewest, progressAt] = [faults.length, performance.now()];
-    if (performance.now() - progressAt > patienceMs) {
-      task.emit({ type: "failed", id: ID, ms: elapsed() });
-      throw unhealthy(faults, changed);
-    }
-    await sleep(Math.min(250 * (look + 1), 2000), undefined, { signal: task.signal });
+  let findings: readonly Finding[] = [];
+  const look = async (): Promise<readonly Finding[] | undefined> => {
+    const examined = await (drivers?.examine ?? examine)(session, memberMachines(session), unreachable);
+    findings = examined.findings.filter(({ lostClaim }) => !lostClaim || !lostClaims.includes(lostClaim));
+    return unlessEmpty(findings.filter(counts));
+  };
+  const wait = (): Promise<void> =>
+    poll(look, {
+      everyMs: (stalledMs) => Math.min(250 + stalledMs / 4, 2000),
+      signal: task.signal,
+      patienceMs: Math.min(durationMs(loaded.cluster.rollout.patience), changed ? Infinity : UNCHANGED_MS),
+      isProgress: whenFewer(({ length }) => length),
+      onLack: ([first]) =>
+        first && task.emit({ type: "progress", id: ID, detail: findingText({ ...first, fix: undefined }) }),
+      giveUp: (faults) => unhealthy(faults, changed),
+    });
+  if (await look()) await tracked(task, { id: ID, summary: "wait until the cluster is healthy" }, wait);
+  for (const other of findings.filter((each) => !each.awaitsUser && !unreachable.includes(each.machine ?? ""))) {
+    task.emit({ type: "warning", message: findingText(other) });
   }
 }
 

@@ -3,12 +3,14 @@ import type { Machine } from "../../config/machine.ts";
 import { clusterFindings } from "../../engine/health/cluster.ts";
 import type { Finding } from "../../engine/health/finding.ts";
 import { isHeld } from "../../engine/lock/lock.ts";
-import { FAN_OUT, observeMachines } from "../../engine/observe/index.ts";
-import { factsOf, type ObservedMachine } from "../../engine/observed.ts";
+import { FAN_OUT } from "../../engine/observe/index.ts";
+import { factsOf } from "../../engine/observed.ts";
 import { memberStatuses } from "../../etcd/members.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { conditionOf, isReady, type Node } from "../../kube/types.ts";
 import { bootStages, poolInstances } from "../join/status.ts";
+import type { ObservedMachines } from "../session/observe.ts";
+import { observeRunning } from "../session/observe.ts";
 import type { Session } from "../session/types.ts";
 import { problemsOf, type Seen } from "./concerns.ts";
 import { detailsOf, type MachineStatus } from "./machine.ts";
@@ -17,7 +19,7 @@ export interface Examination {
   readonly seen: Seen;
   /** The cluster is healthy if all of these are tolerated. */
   readonly findings: readonly Finding[];
-  readonly observed: Readonly<Record<string, ObservedMachine>>;
+  readonly observation: ObservedMachines;
   /** The machines that answer, and hold this cluster. */
   readonly ours: readonly Machine[];
 }
@@ -28,37 +30,23 @@ export async function examine(
   all: readonly Machine[],
   down: readonly string[] = [],
 ): Promise<Examination> {
-  const { loaded, state, platform, connections, task } = session;
+  const { loaded, state, connections, task } = session;
   const { cluster } = loaded;
-  const { missing, stopped } = await platform.survey(all, task);
-  const absent = new Set([...missing, ...stopped, ...down]);
-  const present = all.filter(({ name }) => !absent.has(name));
-  const observation = { machines: await observeMachines(connections, present, cluster.etcd.dataDir, task) };
-  task.signal.throwIfAborted();
+  const present = all.filter(({ name }) => !down.includes(name));
+  const observation = await observeRunning(session, present);
   const ours = present.filter(({ name }) => factsOf(observation, name)?.record?.cluster === state.name);
   const running = (component: string): Machine[] =>
     ours.filter(({ name }) => factsOf(observation, name)?.running[component]);
   const isLocked = ours.some(({ name }) => isHeld(factsOf(observation, name)?.lock));
+  const situation = { cluster, connections, machines: ours, observed: observation, isLocked };
 
   const asked = askApiServers(session, running("kube-apiserver"));
   const [described, etcd, { api, versions }, stages, functional] = await Promise.all([
-    pLimit(FAN_OUT).map(all, (machine) => describe(session, machine, observation.machines[machine.name], missing)),
+    pLimit(FAN_OUT).map(all, (machine) => describe(session, machine, observation)),
     memberStatuses(running("etcd").map((machine) => connections.etcdAt(machine))),
     asked,
     bootStages(session, all, observation),
-    asked.then(({ api }) =>
-      api
-        ? clusterFindings({
-            ...api,
-            cluster,
-            connections,
-            machines: ours,
-            observed: observation,
-            isLocked,
-            signal: task.signal,
-          })
-        : [],
-    ),
+    asked.then(({ api }) => (api ? clusterFindings({ ...api, ...situation, signal: task.signal }) : [])),
   ]);
   task.signal.throwIfAborted();
   const nodes = new Map(api?.nodes.map((node) => [node.metadata.name, nodeStatus(node)]));
@@ -69,23 +57,14 @@ export async function examine(
     bootstrap: stages.get(machine.name),
   }));
   const seen = { machines, etcd, apiAnswers: api !== undefined };
-  return {
-    seen,
-    findings: [...problemsOf(cluster, seen, new Date()), ...functional],
-    observed: observation.machines,
-    ours,
-  };
+  return { seen, findings: [...problemsOf(cluster, seen, new Date()), ...functional], observation, ours };
 }
 
-async function describe(
-  session: Session,
-  machine: Machine,
-  found: ObservedMachine | undefined,
-  missing: readonly string[],
-): Promise<MachineStatus> {
+async function describe(session: Session, machine: Machine, observation: ObservedMachines): Promise<MachineStatus> {
   const { name, role, address } = machine;
+  const found = observation.machines[name];
   const only = (problem: string): MachineStatus => ({ name, role, address, problem });
-  if (!found) return only(missing.includes(name) ? "it has not been made" : "it is not running");
+  if (!found) return only(observation.missing.includes(name) ? "it has not been made" : "it is not running");
   if (!found.reachable) return { ...only(found.error.message), fix: found.error.fix };
   const { record } = found.facts;
   if (!record) return only("it has not been set up");

@@ -3,20 +3,19 @@ import type { LoadedCluster } from "../../config/loaded.ts";
 import type { Machine } from "../../config/machine.ts";
 import { findingText } from "../../engine/health/finding.ts";
 import { describeHolder, isHeld } from "../../engine/lock/lock.ts";
-import { factsOf, type ObservedMachine } from "../../engine/observed.ts";
+import { BLANK_FACTS, factsOf } from "../../engine/observed.ts";
 import { withUpdates } from "../../engine/operator/updates.ts";
 import type { MemberStatus } from "../../etcd/members.ts";
 import { CHECKPOINT_REVISION } from "../../render/self-hosting/names.ts";
 import { warnOfEndOfLife } from "../session/end-of-life.ts";
 import { identityProblem } from "../session/guards.ts";
+import type { ObservedMachines } from "../session/observe.ts";
 import { knownMachines, withSession } from "../session/open.ts";
 import type { CommonOptions, Session } from "../session/types.ts";
 import { keyConcerns } from "../state/concerns.ts";
 import { lastBackupOf, warningsOf } from "./concerns.ts";
 import { examine } from "./examine.ts";
 import type { MachineStatus } from "./machine.ts";
-
-export type { MachineStatus, MemberStatus };
 
 export interface ClusterStatus {
   readonly cluster: string;
@@ -36,8 +35,16 @@ export function status(loaded: LoadedCluster, options: CommonOptions = {}): Prom
     const { state, connections } = session;
     // The machines' own certificates fit even where the state folder is locked, stale or gone.
     connections.credentials = undefined;
-    const { seen, findings, observed, ours } = await examine(session, knownMachines(session));
-    if (state.generation === 0 && ours.length === 0) throw noCluster(session, Object.values(observed));
+    const { seen, findings, observation, ours } = await examine(session, knownMachines(session));
+    if (state.generation === 0 && ours.length === 0) {
+      const message = `there is no state for ${state.name}, and no machine that answers holds it`;
+      const errors = Object.values(observation.machines).flatMap((found) => (found.reachable ? [] : found.error));
+      throw new BootkeelError("state.missing", message, {
+        where: state.directory,
+        evidence: errors.map(({ where, message }) => `${where}: ${message}`),
+        fix: "Make the cluster with `bootkeel apply`, or name its state folder with --state.",
+      });
+    }
     const { machines, etcd } = seen;
     warnOfEndOfLife(
       session.task,
@@ -50,7 +57,7 @@ export function status(loaded: LoadedCluster, options: CommonOptions = {}): Prom
       ...findings.filter(({ tolerated }) => tolerated).map(findingText),
       ...warningsOf(loaded.cluster, seen, new Date()),
       ...keys.warnings,
-      ...aboutState(session, ours, observed),
+      ...aboutState(session, ours, observation),
     ];
     return {
       cluster: state.name,
@@ -64,24 +71,19 @@ export function status(loaded: LoadedCluster, options: CommonOptions = {}): Prom
   });
 }
 
-function aboutState(
-  session: Session,
-  ours: readonly Machine[],
-  machines: Readonly<Record<string, ObservedMachine>>,
-): string[] {
-  const { rotation } = session.state.pki ?? {};
+function aboutState(session: Session, ours: readonly Machine[], observation: ObservedMachines): string[] {
+  const { record, pki } = session.state;
+  const rotation = pki?.rotation;
+  const seen = ours.map((machine) => ({ machine, facts: factsOf(observation, machine.name) ?? BLANK_FACTS }));
   const { upgradingTo } = withUpdates(
-    session.state.record,
-    ours.map(({ name }) => factsOf({ machines }, name)?.update),
+    record,
+    seen.map(({ facts }) => facts.update),
   );
-  const lock = ours.map(({ name }) => factsOf({ machines }, name)?.lock).find(isHeld);
-  const [mismatch] = ours.flatMap((machine) => {
-    const facts = factsOf({ machines }, machine.name);
-    return (facts && identityProblem(session, machine, facts)) ?? [];
-  });
+  const lock = seen.map(({ facts }) => facts.lock).find(isHeld);
+  const [mismatch] = seen.flatMap(({ machine, facts }) => identityProblem(session, machine, facts) ?? []);
   return [
-    ...ours.flatMap(({ name }) =>
-      Object.entries(factsOf({ machines }, name)?.running ?? {})
+    ...seen.flatMap(({ machine: { name }, facts }) =>
+      Object.entries(facts.running)
         .filter(([, revision]) => revision === CHECKPOINT_REVISION)
         .map(([part]) => `${name}: ${part} runs from its checkpoint; \`bootkeel apply\` repairs its DaemonSet.`),
     ),
@@ -90,18 +92,4 @@ function aboutState(
     upgradingTo && `The upgrade to ${upgradingTo} has not finished; \`bootkeel apply\` resumes it.`,
     rotation && `The rotation of ${rotation.keys.join(", ")} has not finished; \`bootkeel rotate resume\` finishes it.`,
   ].flatMap((text) => text || []);
-}
-
-function noCluster({ state }: Session, machines: readonly ObservedMachine[]): BootkeelError {
-  return new BootkeelError(
-    "state.missing",
-    `there is no state for ${state.name}, and no machine that answers holds it`,
-    {
-      where: state.directory,
-      evidence: machines.flatMap((machine) =>
-        machine.reachable ? [] : [`${machine.error.where}: ${machine.error.message}`],
-      ),
-      fix: "Make the cluster with `bootkeel apply`, or name its state folder with --state.",
-    },
-  );
 }

@@ -11,7 +11,6 @@ import { lastWords, withLastWords } from "../../engine/health/last-words.ts";
 import { probe } from "../../engine/health/probes.ts";
 import type { MachineFacts } from "../../engine/observed.ts";
 import { ANSWER_MS } from "../../host/deadline.ts";
-import type { Host } from "../../host/host.ts";
 import { AGENT_STATE_DIRECTORY } from "../../render/agent-config.ts";
 import type { ComponentName } from "../../render/machine-config.ts";
 import { PATHS, UNITS } from "../../render/paths.ts";
@@ -51,12 +50,13 @@ export async function detailsOf(
   machine: Machine,
   facts: MachineFacts,
 ): Promise<MachineDetails> {
+  const host = connections.host(machine);
   const runsEtcd = facts.running.etcd !== undefined || etcdMachinesOf(cluster, machines).includes(machine);
   const components = expectedOn(cluster, machine, runsEtcd).map(async (name): Promise<ComponentStatus> => {
     const lost = name === "etcd" && etcdDataProblem(facts);
     if (lost) return { name, ...lost };
     if (facts.running[name] === undefined) {
-      const words = await lastWords(connections.host(machine), name);
+      const words = await lastWords(host, name);
       return { name, problem: withLastWords("it is not running", words), fix: words ? ONCE_MENDED : BY_APPLY };
     }
     if (name === "containerd")
@@ -68,7 +68,9 @@ export async function detailsOf(
     const fix = "It is the machine's own: see its journal, and restart it.";
     components.push(Promise.resolve({ name: "containerd", problem: facts.runtimeProblem, fix }));
   }
-  const [report = "", ...files] = (await readFiles(connections.host(machine))).split("\n@");
+  // A machine that has just gone down shows in its components' probes.
+  const read = await host.run(READ_FILES, { timeoutMs: ANSWER_MS }).catch(() => undefined);
+  const [report = "", ...files] = (read?.stdout ?? "").split("\n@");
   return {
     components: await Promise.all(components),
     certificate: files.flatMap(expiryOf).sort((a, b) => a.notAfter.localeCompare(b.notAfter))[0],
@@ -80,14 +82,6 @@ export async function detailsOf(
 function fixFor(name: ComponentName, machine: string): string {
   const restart = `, and restart it with \`bootkeel ssh ${machine} -- sudo systemctl restart ${UNITS.kubelet}\``;
   return `See \`bootkeel logs ${name} ${machine}\`${name === "kubelet" ? restart : ""}.`;
-}
-
-function readFiles(host: Host): Promise<string> {
-  // A machine that has just gone down shows in its components' probes.
-  return host.run(READ_FILES, { timeoutMs: ANSWER_MS }).then(
-    ({ stdout }) => stdout,
-    () => "",
-  );
 }
 
 function expectedOn({ controlPlane }: Cluster, { role, settings }: Machine, runsEtcd: boolean): ComponentName[] {

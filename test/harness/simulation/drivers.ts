@@ -23,7 +23,7 @@ export function simulatedDrivers(stateDirectory: string): Drivers {
     gatherFacts,
     tofu: simulatedTofu,
     preflight: async () => ({ linkMtu: 1500 }),
-    awaitHealth: async () => {},
+    examine: async () => ({ findings: [] }),
     async openReleases(options) {
       const releases = await openReleases(options);
       return { ...releases, resolve: async (version) => releases.describe(version) };
