@@ -47,17 +47,13 @@ export async function ownRecipient(): Promise<{ recipient: string; created: bool
       if (!hasCode(error, "EEXIST")) throw error;
     }
   }
-  const [recipient] = await heldRecipients();
+  const [recipient] = await recipientsIn();
   if (!recipient) throw badIdentityFile();
   return { recipient, created: false };
 }
 
-/** The public keys of this user's identities. */
-export function heldRecipients(): Promise<string[]> {
-  return recipientsIn(identityPath());
-}
-
-export async function recipientsIn(path: string): Promise<string[]> {
+/** The public keys of a file's identities, by default this user's. */
+export async function recipientsIn(path = identityPath()): Promise<string[]> {
   const [identities, age] = await Promise.all([readIdentities(path), import("age-encryption")]);
   try {
     return await Promise.all(identities.map((identity) => age.identityToRecipient(identity)));

@@ -74,7 +74,7 @@ export const restore = action({
   ],
   async run(session, { unpack = false, ...allowed }, [archive = ""]) {
     if (!unpack) session.requireConfirmable();
-    const { withArchive } = await import("../../operations/backup/archive-at.ts");
+    const { withArchive } = await import("../../operations/backup/bucket.ts");
     const loaded = archive.startsWith("s3://") ? await loadIfPresent(session) : undefined;
     await withArchive(loaded, archive, session.task, (path) => restoreFrom(session, path, unpack, allowed));
   },

@@ -53,7 +53,7 @@ const recipients = action({
         table(list.map(({ recipient, name = "", yours }) => [recipient, name, yours ? "yours" : ""])),
       );
     } else if (action === "self" && !key) {
-      const recipient = await operations.myRecipient();
+      const { recipient } = await (await import("../../state/identity.ts")).ownRecipient();
       session.result({ recipient }, () => recipient);
     } else if (action === "add" && key) {
       await operations.addRecipient(await session.load(), key, common);

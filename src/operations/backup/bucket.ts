@@ -1,10 +1,12 @@
 import { Bucket, type BucketSettings } from "../../backup/s3.ts";
-import { BadInput, type BootkeelError } from "../../base/errors.ts";
+import { BadInput, BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
+import { tracked } from "../../base/events.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
 import { readUserValues } from "../../config/values.ts";
 import { environmentProxies, proxiesOf } from "../../release/remote/route.ts";
 import { bucketSettingsOf } from "../../render/backup.ts";
+import { withSnapshotPath } from "./snapshot.ts";
 
 export function isBucketAddress(text: string): boolean {
   return text.startsWith("s3://");
@@ -61,4 +63,22 @@ function fromEnvironment(address: string | undefined): Omit<BucketSettings, "buc
 
 function badAddress(where: string | undefined, message: string, fix: string): BootkeelError {
   return new BadInput("backup.bad-address", message, { where, fix });
+}
+
+/** Lends a path on this computer for an archive that is given as a path or as an `s3://` address. */
+export function withArchive<T>(
+  loaded: LoadedCluster | undefined,
+  archive: string,
+  task: Task,
+  work: (path: string) => Promise<T>,
+): Promise<T> {
+  if (!isBucketAddress(archive)) return work(archive);
+  return withSnapshotPath(async (path) => {
+    await tracked(task, { id: "fetch", summary: `fetch ${archive}` }, () => download(loaded, archive, path, task));
+    return work(path).catch((error: unknown) => {
+      if (!(error instanceof BootkeelError) || error.where !== path) throw error;
+      const { code, message, evidence, fix, badInput } = error;
+      throw new BootkeelError(code, message, { where: archive, evidence, fix, badInput });
+    });
+  });
 }

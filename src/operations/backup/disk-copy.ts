@@ -34,11 +34,8 @@ export async function copyFromDisk(
 /** A snapshot is the database, followed by its digest. */
 async function fetchDatabase(host: Host, dataDir: string, path: string, signal: AbortSignal): Promise<void> {
   const stdout = createWriteStream(path);
-  try {
-    await runChecked(host, checkedCopy(dataDir, 'cat "$copy"'), "copy etcd's database", { signal, stdout });
-  } finally {
-    await finished(stdout.end());
-  }
+  const copied = runChecked(host, checkedCopy(dataDir, 'cat "$copy"'), "copy etcd's database", { signal, stdout });
+  await copied.finally(() => finished(stdout.end()));
   await appendFile(path, await digestOfFile(path), "hex");
 }
 

@@ -83,11 +83,8 @@ async function copyTo(session: Session, { machine, path }: BackupCopy, draft: st
   const { loaded, connections, task } = session;
   if (isBucketAddress(path)) return download(loaded, path, draft, task);
   if (machine === undefined) return copyFile(path, draft);
+  const host = connections.host(machineNamed(session, machine));
   const stdout = createWriteStream(draft, { mode: 0o600, flush: true });
-  try {
-    const host = connections.host(machineNamed(session, machine));
-    await runChecked(host, `cat ${quote(path)}`, "read the backup", { signal: task.signal, stdout });
-  } finally {
-    await finished(stdout.end());
-  }
+  const copied = runChecked(host, `cat ${quote(path)}`, "read the backup", { signal: task.signal, stdout });
+  await copied.finally(() => finished(stdout.end()));
 }

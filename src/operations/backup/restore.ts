@@ -22,13 +22,13 @@ import { retireBackupKeys } from "../rotate/stages.ts";
 import { converge } from "../session/converge.ts";
 import { fixedSettings, refuseRemovals, throwAll } from "../session/guards.ts";
 import { withLock } from "../session/locking.ts";
-import { measuredMtu } from "../session/newcomers.ts";
-import { type ObservedMachines, observeOwnMachines } from "../session/observe.ts";
+import { checkNewcomers } from "../session/newcomers.ts";
+import { observeOwnMachines } from "../session/observe.ts";
 import { pkiOf, stateDirectoryOf, taskOf, withSession } from "../session/open.ts";
 import type { ConfirmOptions, Session } from "../session/types.ts";
 import { awaitHealth } from "../status/await-health.ts";
 import { guardRestore, reportLostVolumes } from "../volumes/restore.ts";
-import { withArchive } from "./archive-at.ts";
+import { withArchive } from "./bucket.ts";
 import { withSnapshotPath } from "./snapshot.ts";
 import { refuseMisfit, restoreLock, restoreState } from "./unpack.ts";
 
@@ -171,7 +171,11 @@ async function observeFor(
     "machines do not answer",
     silent.filter(({ role }) => role !== "worker").map(refusal),
   );
-  if (wipes.length > 0) await checkBlanks(session, observed, observation);
+  if (wipes.length > 0) {
+    // The install would run preflight too, but only once the old machines were wiped.
+    const release = await session.releases.resolve(undefined, session.task);
+    await checkNewcomers(session, observed, observation, { release });
+  }
   const rewinds = observed.filter(
     ({ name }) => factsOf(observation, name)?.record || observation.stopped.includes(name),
   );
@@ -182,25 +186,6 @@ async function observeFor(
     forgets: namesOf(retired.filter((machine) => !wipes.includes(machine))),
     unreachable: namesOf(silent),
   };
-}
-
-/** The install would run preflight too, but only once the old machines were wiped. */
-async function checkBlanks(
-  session: Session,
-  machines: readonly Machine[],
-  observation: ObservedMachines,
-): Promise<void> {
-  const { platform, releases, task } = session;
-  const present = machines.filter(({ name }) => factsOf(observation, name) && !observation.missing.includes(name));
-  const fresh = present.filter(({ name }) => !factsOf(observation, name)?.record);
-  const sharesKernel = platform.sharesKernel || present.every(({ name }) => factsOf(observation, name)?.sharesKernel);
-  await measuredMtu(session, {
-    machines,
-    survey: observation,
-    fresh,
-    release: await releases.resolve(undefined, task),
-    sharesKernel,
-  });
 }
 
 async function retire(session: Session, retired: readonly Machine[], wipes: readonly string[]): Promise<void> {

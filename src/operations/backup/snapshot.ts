@@ -10,8 +10,7 @@ import { oddOnesOut } from "../../etcd/upkeep.ts";
 import { splitHostPort } from "../../net/address.ts";
 import type { ObservedMachines } from "../session/observe.ts";
 import type { Session } from "../session/types.ts";
-import type { Note } from "./disk-copy.ts";
-import { copyFromDisk } from "./disk-copy.ts";
+import { copyFromDisk, type Note } from "./disk-copy.ts";
 
 interface Source {
   readonly name: string;

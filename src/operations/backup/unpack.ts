@@ -23,14 +23,16 @@ export async function unpackBackup(archive: string, clusterFile: string): Promis
   const path = resolve(clusterFile);
   await mkdir(dirname(path), { recursive: true });
   // The file may hold secrets as plain text.
-  const written = [...(await writeNew(path, backup.clusterFile, 0o600)), ...(await restoreLock(dirname(path), backup))];
+  const written = (await writeIfAbsent(path, backup.clusterFile, 0o600)) ? [path] : [];
+  written.push(...(await restoreLock(dirname(path), backup)));
   return { cluster: backup.cluster, takenAt: backup.takenAt, written };
 }
 
 export async function restoreLock(directory: string, { cluster, lock }: Backup): Promise<string[]> {
   // The name becomes a path, and anyone who knows a public key can make an archive.
   if (lock === "" || !/^[\w-][\w.-]*$/.test(cluster)) return [];
-  return writeNew(join(directory, `${cluster}.lock`), lock, 0o644);
+  const path = join(directory, `${cluster}.lock`);
+  return (await writeIfAbsent(path, lock, 0o644)) ? [path] : [];
 }
 
 /** A later state of the same cluster stays. */
@@ -70,8 +72,4 @@ export function refuseMisfit({ cluster, locate }: LoadedCluster, { name, record 
     errors.push(misfit("kubernetes.version", message, `Set it to ${version} for the restore, and upgrade afterwards.`));
   }
   throwAll("restore.misfit", "settings do not fit the backup", errors);
-}
-
-async function writeNew(path: string, text: string, mode: number): Promise<string[]> {
-  return (await writeIfAbsent(path, text, mode)) ? [path] : [];
 }

@@ -7,6 +7,7 @@ import { signForMember } from "../../boot/join/signer.ts";
 import type { Subject } from "../../boot/join/token.ts";
 import { joinPoolsOf } from "../../config/boot.ts";
 import { controllersOf, etcdMachinesOf, type Machine } from "../../config/machine.ts";
+import { installedOf } from "../../engine/operator/updates.ts";
 import { hostPort } from "../../net/address.ts";
 import { machineLifetimeMs } from "../../pki/lifetimes.ts";
 import { credentialsOf } from "../../pki/pki.ts";
@@ -80,8 +81,7 @@ export async function firstInstallSource(session: Session, serving: Serving): Pr
   let finishing: Promise<void> | undefined;
   async function finishInstall(): Promise<void> {
     if (!offers || !machines.every((machine) => machine.role === "worker" || isDone(machine))) return;
-    const { kubernetes, origin, images } = offers.input.release;
-    const installed = { kubernetes, origin, etcd: images.etcd.version };
+    const installed = installedOf(offers.input.release);
     finishing ??= state.save({ record: { ...state.record, installed } }).then(() => {
       const message = `The control plane is up. It serves new workers at ${joinEndpointOf(session)}, without \`serve\`.`;
       task.emit({ type: "notice", message });

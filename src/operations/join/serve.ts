@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { networkInterfaces } from "node:os";
 import { join } from "node:path";
-import { BadInput, type BootkeelError, messageOf } from "../../base/errors.ts";
+import { BadInput, messageOf } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import { whenChanged } from "../../base/when-changed.ts";
 import { type Listener, listen, type Services } from "../../boot/join/http.ts";
@@ -38,7 +38,12 @@ export interface ServeOptions extends CommonOptions {
 export async function serve(loaded: LoadedCluster, options: ServeOptions = {}): Promise<void> {
   const { address, secrets } = bootOf(loaded.cluster);
   const withTokens = secrets === "server";
-  if (!withTokens && !loaded.cluster.platform.metal) throw nothingToServe(loaded);
+  if (!withTokens && !loaded.cluster.platform.metal) {
+    throw new BadInput("boot.nothing-to-serve", "this cluster's machines fetch nothing from `serve`", {
+      where: loaded.locate(["boot"]),
+      fix: "Install it with `bootkeel apply`, or set boot.secrets to server.",
+    });
+  }
   const { host, port } = placeToListen(options.listen, loaded.cluster);
   const listener = await listen(host, port);
   try {
@@ -129,11 +134,4 @@ function logTo(task: Task): ServerLog {
     shown.add(message);
   };
   return { refused: (message) => warn(`Refused ${message}`), failed: (error) => warn(messageOf(error)) };
-}
-
-function nothingToServe(loaded: LoadedCluster): BootkeelError {
-  return new BadInput("boot.nothing-to-serve", "this cluster's machines fetch nothing from `serve`", {
-    where: loaded.locate(["boot"]),
-    fix: "Install it with `bootkeel apply`, or set boot.secrets to server.",
-  });
 }

@@ -1,3 +1,5 @@
+import { once } from "node:events";
+import { connect } from "node:net";
 import { BadInput, BootkeelError, messageOf } from "../../base/errors.ts";
 import type { JsonObject } from "../../base/json.ts";
 import { isPast } from "../../boot/join/bootstrap-config.ts";
@@ -5,13 +7,14 @@ import type { PointerOptions } from "../../boot/join/pointer.ts";
 import { type Subject, subjectKey } from "../../boot/join/token.ts";
 import { bootOf, joinPoolsOf } from "../../config/boot.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
-import { controllersOf } from "../../config/machine.ts";
+import { controllersOf, type Machine } from "../../config/machine.ts";
 import { readHostAndPort } from "../../config/schema/addresses.ts";
-import type { KubeClient } from "../../kube/client.ts";
+import { KubeClient } from "../../kube/client.ts";
+import { splitHostPort } from "../../net/address.ts";
+import { credentialsOf } from "../../pki/pki.ts";
 import { INVENTORY_PATH, revocationKey } from "../../render/join/names.ts";
 import { pkiOf, withSession } from "../session/open.ts";
 import type { CommonOptions, Session } from "../session/types.ts";
-import { withoutSsh } from "./direct.ts";
 import { pointerFor } from "./pointer.ts";
 import { prepareState } from "./prepare.ts";
 import { openProgress } from "./progress.ts";
@@ -64,7 +67,8 @@ async function tellControllers(session: Session, key: string, serial: number): P
   const patch = (client: KubeClient): Promise<unknown> =>
     client.mergePatch(INVENTORY_PATH, { data: { [revocationKey(key)]: String(serial) } });
   try {
-    await withoutSsh(session, patch).catch(() => connections.withApi(patch, task.signal));
+    const direct = controllersOf(session.machines).map((controller) => directly(session, controller, patch));
+    await Promise.any(direct).catch(() => connections.withApi(patch, task.signal));
   } catch (error) {
     throw new BootkeelError(
       "boot.not-revoked",
@@ -95,4 +99,32 @@ function subjectNamed({ loaded: { cluster }, machines }: Session, text: string):
 
 function badToken(message: string, fix: string): BootkeelError {
   return new BadInput("boot.bad-subject", message, { fix });
+}
+
+const CONNECT_MS = 5000;
+
+/** Runs `work` against one API server, from here and not through its machine. */
+export async function directly<T>(
+  session: Session,
+  controller: Machine,
+  work: (client: KubeClient) => Promise<T>,
+): Promise<T> {
+  const { host, port = 443 } = splitHostPort(await session.platform.apiAddress(controller));
+  const credentials = credentialsOf(pkiOf(session));
+  const { cert, key } = credentials.leaf("installer");
+  const client = new KubeClient({
+    async dial() {
+      const socket = connect({ host, port, timeout: CONNECT_MS });
+      await once(
+        socket.on("timeout", () => socket.destroy(new Error("no answer"))),
+        "connect",
+      );
+      return socket.setTimeout(0);
+    },
+    host: controller.address,
+    ca: credentials.authority("kubernetes").bundle,
+    cert,
+    key: key.reveal(),
+  });
+  return work(client).finally(() => client.close());
 }

@@ -1,14 +1,12 @@
-import { chmodSync, linkSync, mkdirSync, writeFileSync } from "node:fs";
-import { mkdir, readdir, rm, rmdir } from "node:fs/promises";
+import { chmodSync, linkSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { mkdir, readdir, rmdir } from "node:fs/promises";
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { BadInput, hasCode, messageOf } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import { ignoreInGit, patternFor, trackedByGit } from "../../base/git.ts";
-import { allOf } from "../../base/promises.ts";
 import { PARTS, readMarker, writeMarker } from "./marker.ts";
 
-const FILES_AT_ONCE = 4;
 /** A pause lets an interrupt be heard. */
 const FILES_BETWEEN_PAUSES = 16;
 const PATHS_SHOWN = 10;
@@ -52,7 +50,8 @@ export async function replaceOutput(
   await onDisk(out, async () => {
     await mkdir(out, { recursive: true });
     await ignoreInGit(out, secret.map(patternFor));
-    await forEach([...own], task, (path) => rm(join(out, path), { force: true }));
+    task.signal.throwIfAborted();
+    for (const path of own) rmSync(join(out, path), { force: true });
     const emptied = [...spare].filter((path) => !taken.has(path));
     for (const path of emptied.sort().reverse()) await rmdir(join(out, path));
     await writeMarker(out, paths);
@@ -119,16 +118,6 @@ async function observation(out: string, folders: ReadonlySet<string>): Promise<F
     if (found.size > 0 || !hasCode(error, "ENOENT")) throw error;
   });
   return found;
-}
-
-async function forEach<T>(items: readonly T[], { signal }: Task, work: (item: T) => Promise<void>): Promise<void> {
-  // One iterator for all, so that tens of thousands of files need no promise each while they wait.
-  const queue = items.values();
-  const worker = async (): Promise<void> => {
-    for (const item of queue) if (!signal.aborted) await work(item);
-  };
-  await allOf(Array.from({ length: FILES_AT_ONCE }, worker));
-  signal.throwIfAborted();
 }
 
 function shown(paths: readonly string[]): string {

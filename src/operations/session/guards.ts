@@ -55,15 +55,13 @@ export function fixedSettings(cluster: Cluster, machines: readonly Machine[]): J
 export function refuseFixedChanges({ loaded, state }: Session, machines: readonly Machine[]): void {
   const { fixed = {}, machines: recorded } = state.record;
   const settings = fixedSettings(loaded.cluster, machines);
-  const errors = Object.entries(fixed)
-    .filter(([key, was]) => key in settings && was !== settings[key])
-    .map(
-      ([key, was]) =>
-        new BadInput("change.fixed", `${key} cannot change from ${was} to ${settings[key]} in a cluster that exists`, {
-          where: loaded.locate(key.split(".")),
-          fix: "Put it back, or make a new cluster with the new value and move the workloads.",
-        }),
-    );
+  const errors: BootkeelError[] = [];
+  for (const [key, was] of Object.entries(fixed)) {
+    if (!(key in settings) || was === settings[key]) continue;
+    const message = `${key} cannot change from ${was} to ${settings[key]} in a cluster that exists`;
+    const fix = "Put it back, or make a new cluster with the new value and move the workloads.";
+    errors.push(new BadInput("change.fixed", message, { where: loaded.locate(key.split(".")), fix }));
+  }
   const before = new Map(recorded.map((machine) => [machine.name, machine]));
   const owners = new Map(recorded.map((machine) => [machine.address, machine.name]));
   for (const { name, role, address, addresses } of machines) {

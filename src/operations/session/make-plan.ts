@@ -1,4 +1,5 @@
 import { sha256 } from "../../base/digest.ts";
+import { notAmong } from "../../base/named.ts";
 import type { WorkstationRun } from "../../engine/actions/context.ts";
 import { addonWarnings } from "../../engine/addons/observe.ts";
 import type { Desired } from "../../engine/desired.ts";
@@ -23,7 +24,7 @@ import { checkEtcdClients, etcdKnownToApi } from "./etcd-clients.ts";
 import { fingerprintOf } from "./fingerprint.ts";
 import { fixedSettings, refuseFixedChanges } from "./guards.ts";
 import { type Intent, reachOf } from "./intent.ts";
-import { measuredMtu, refuseHalfInstall, withMachinesStarted } from "./newcomers.ts";
+import { checkNewcomers, refuseHalfInstall, withMachinesStarted } from "./newcomers.ts";
 import { type ObservedServers, observeOwnMachines, observeServers } from "./observe.ts";
 import { pkiFor, renderInputFor } from "./render-input.ts";
 import type { Session } from "./types.ts";
@@ -67,8 +68,7 @@ async function makePlanWith(session: Session, intent: Intent, preview: boolean):
   const recorded = new Set(state.record.machines.map(({ name }) => name));
   const isPending = (name: string): boolean => exists && asInstalled && name !== only && !recorded.has(name);
   const machines = session.machines.filter(({ name }) => name !== without && !isPending(name));
-  const names = new Set(machines.map(({ name }) => name));
-  const departed = state.record.machines.filter(({ name }) => !names.has(name));
+  const departed = notAmong(state.record.machines, machines);
   const leaving = departed.filter(({ name }) => (only ?? name) === name);
   if (exists) refuseFixedChanges(session, machines);
 
@@ -102,11 +102,7 @@ async function makePlanWith(session: Session, intent: Intent, preview: boolean):
     { ...observation, ...servers, all, settled, record: before },
     hold,
   );
-  const checked = fresh.filter(({ name }) => !observation.missing.includes(name) && (only ?? name) === name);
-  const sharesKernel =
-    session.platform.sharesKernel ||
-    machines.every(({ name }) => factsOf(observation, name)?.sharesKernel ?? state.record.sharesKernel);
-  const linkMtu = await measuredMtu(session, { machines, survey: observation, fresh: checked, release, sharesKernel });
+  const { linkMtu, sharesKernel } = await checkNewcomers(session, machines, observation, { release, only });
 
   const input = await renderInputFor(session, { machines, release, pki, linkMtu, sharesKernel });
   const upgrading = installed !== undefined && installed !== release.kubernetes;

@@ -23,26 +23,22 @@ export function refuseHalfInstall(
   if (machines.some(({ name }) => factsOf(observation, name)?.hasEtcdData)) refuseFixedChanges(session, machines);
 }
 
-/** Runs preflight for machines that are new to the cluster, which also measures the network. */
-export async function measuredMtu(
-  { loaded, connections, drivers, state, task }: Session,
-  parts: {
-    machines: readonly Machine[];
-    survey: ObservedMachines;
-    fresh: readonly Machine[];
-    release: Release;
-    sharesKernel: boolean;
-  },
-): Promise<number | undefined> {
-  const { survey: observation, fresh, release, sharesKernel } = parts;
-  if (fresh.length === 0) return state.record.linkMtu;
-  const machines = parts.machines.filter(
-    ({ name }) => factsOf(observation, name) && !observation.missing.includes(name),
-  );
+/** Runs preflight for machines that are new to the cluster, or just for `only`, and says what the record keeps of it. */
+export async function checkNewcomers(
+  { loaded, platform, connections, drivers, state: { record }, task }: Session,
+  all: readonly Machine[],
+  observation: ObservedMachines,
+  { release, only }: { readonly release: Release; readonly only?: string },
+): Promise<{ linkMtu?: number; sharesKernel: boolean }> {
+  const sharesKernel =
+    platform.sharesKernel || all.every(({ name }) => factsOf(observation, name)?.sharesKernel ?? record.sharesKernel);
+  const machines = all.filter(({ name }) => factsOf(observation, name) && !observation.missing.includes(name));
+  const fresh = machines.filter(({ name }) => !factsOf(observation, name)?.record && (only ?? name) === name);
+  if (fresh.length === 0) return { linkMtu: record.linkMtu, sharesKernel };
   const hostOf = (machine: Machine) => connections.host(machine);
   const check = drivers?.preflight ?? preflight;
   const { linkMtu } = await check({ loaded, machines, fresh, hostOf, release, sharesKernel }, task);
-  return Math.min(linkMtu, state.record.linkMtu ?? linkMtu);
+  return { linkMtu: Math.min(linkMtu, record.linkMtu ?? linkMtu), sharesKernel };
 }
 
 /** What a stopped machine holds is unknown, so nothing can be planned until it runs. */

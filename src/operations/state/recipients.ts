@@ -8,7 +8,7 @@ import { controllersOf } from "../../config/machine.ts";
 import { factsOf } from "../../engine/observed.ts";
 import { withRemoved } from "../../state/exposure.ts";
 import type { StateFolder } from "../../state/folder.ts";
-import { createIdentity, heldRecipients, ownRecipient, recipientsIn, writeIdentity } from "../../state/identity.ts";
+import { createIdentity, recipientsIn, writeIdentity } from "../../state/identity.ts";
 import type { ClusterRecord } from "../../state/record.ts";
 import { recoveryPath } from "../../state/recovery.ts";
 import { runPlan, stateCopyStep } from "../session/converge.ts";
@@ -28,18 +28,13 @@ export interface Recipient {
 /** Who can read the state's secrets. It needs no key. */
 export function listRecipients(loaded: LoadedCluster, options: CommonOptions = {}): Promise<Recipient[]> {
   return withSession(loaded, options, { state: true }, async ({ state }) => {
-    const held = await heldRecipients();
+    const held = await recipientsIn();
     return state.recipients.map((recipient) => ({
       recipient,
       name: nameOf(state, recipient),
       yours: held.includes(recipient),
     }));
   });
-}
-
-/** This user's public key, to give to someone who can add it. The identity is made on first use. */
-export async function myRecipient(): Promise<string> {
-  return (await ownRecipient()).recipient;
 }
 
 /** Adding one that is there only gives it the name. */
@@ -115,7 +110,7 @@ export function removeRecipient(
         fix: "See them with `bootkeel state recipients`.",
       });
     }
-    if (!(await heldRecipients()).some((held) => others.includes(held))) {
+    if (!(await recipientsIn()).some((held) => others.includes(held))) {
       throw new BadInput("state.own-recipient", "that is your own key, and you would be locked out", {
         fix: "Run this with another recipient's key, which shows that one still works.",
       });

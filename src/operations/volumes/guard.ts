@@ -35,11 +35,7 @@ export async function guardVolumes(session: Session, nodes: readonly string[]): 
 }
 
 export function refuseToLose(session: Session, volumes: readonly LocalVolume[]): void {
-  refuse(
-    session,
-    volumes.map(({ claim }) => claim),
-    volumes.map(volumeLabel),
-  );
+  refuseVolumeLoss(session, { lostClaims: volumes.map(({ claim }) => claim) }, volumes.map(volumeLabel));
 }
 
 /** The plan of work that deletes these volumes. A plan that was saved or agreed to before one was bound is stale. */
@@ -56,12 +52,12 @@ export function withVolumeLoss(plan: Plan, volumes: readonly LocalVolume[]): Pla
 }
 
 /** Refuses a plan before the user is asked about it. */
-export function refuseVolumeLoss(session: Session, { lostClaims = [] }: Plan): void {
-  refuse(session, lostClaims, []);
-}
-
-function refuse({ allowVolumeLoss = [] }: Session, claims: readonly string[], evidence: readonly string[]): void {
-  const refused = [...new Set(claims)].filter((claim) => !allowVolumeLoss.includes(claim));
+export function refuseVolumeLoss(
+  { allowVolumeLoss = [] }: Session,
+  { lostClaims }: Pick<Plan, "lostClaims">,
+  evidence: readonly string[] = [],
+): void {
+  const refused = [...new Set(lostClaims)].filter((claim) => !allowVolumeLoss.includes(claim));
   if (refused.length === 0) return;
   const flags = refused.map((claim) => `--allow-volume-loss ${claim}`).join(" ");
   throw new BadInput("volumes.would-be-lost", `this would lose the data of ${refused.join(", ")}`, {

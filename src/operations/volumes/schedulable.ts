@@ -1,21 +1,15 @@
 import type { Cluster } from "../../config/cluster.ts";
-import type { Machine } from "../../config/machine.ts";
 import type { Desired } from "../../engine/desired.ts";
 import type { ObservedApi } from "../../engine/observed.ts";
 import { volumeLabel } from "../../kube/volumes/local-volumes.ts";
 import { hasWorkers } from "../../render/context.ts";
 import { roleLabel } from "../../render/node.ts";
-import type { ClusterRecord } from "../../state/record.ts";
 import { recordedPools } from "../join/pools.ts";
 import type { Session } from "../session/types.ts";
 import { volumesOn } from "./guard.ts";
 
 /** The whole file's machines, so that a command about one machine comes to the same answer as any other. */
-interface Situation {
-  readonly loaded: { readonly cluster: Cluster };
-  readonly machines: readonly Machine[];
-  readonly state: { readonly record: ClusterRecord };
-}
+type Situation = Pick<Session, "loaded" | "machines" | "state">;
 
 /**
  * Whether controllers take workloads. Unless the file says, those that have done so go on: their disks hold volumes,
@@ -48,7 +42,8 @@ export async function schedulingWarnings(
   const controllers = nodes.filter(({ metadata }) => metadata.labels?.[role] !== undefined);
   if (controllersSchedulable(session)) {
     const workersCome =
-      hasWorkers(cluster, session.machines) && !nodes.some(({ metadata }) => isWorker(metadata.labels));
+      hasWorkers(cluster, session.machines) &&
+      !nodes.some(({ metadata }) => metadata.labels?.[roleLabel("worker")] !== undefined);
     return chosen === undefined && workersCome && desired.installed !== undefined
       ? [
           "The control-plane nodes go on taking workloads beside the workers. `controlPlane.schedulable: false` ends that.",
@@ -67,8 +62,4 @@ export async function schedulingWarnings(
     (volume) =>
       `New pods of the claim ${volumeLabel(volume)} stay Pending unless they tolerate the control-plane nodes' taint. \`controlPlane.schedulable: true\` lifts it.`,
   );
-}
-
-function isWorker(labels: Readonly<Record<string, string>> = {}): boolean {
-  return roleLabel("worker") in labels;
 }
