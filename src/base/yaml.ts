@@ -1,11 +1,10 @@
 import { Document, isScalar, Scalar, visit } from "yaml";
+import { escapedForYaml } from "./json.ts";
 
 const PLAIN = /^(?:[A-Za-z/]|--[a-z])(?:[\w./=,:@+-]*[\w./=])?$/;
 /** Words that YAML 1.1, which Kubernetes reads, takes for booleans or null. */
 const KEYWORD = /^(?:y|n|yes|no|on|off|true|false|null)$/i;
 const TEXT_BLOCK = /^[!-~][ -~]*\n(?:(?:[ -~]*[!-~])?\n)*$/;
-/** Characters that the library writes raw, and that Kubernetes' reader refuses or takes for line breaks. */
-const UNREADABLE = /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g;
 
 /** One YAML document that YAML 1.1 and 1.2 readers agree on: a string is quoted unless it is plainly a word. */
 export function toYaml(value: unknown): string {
@@ -13,9 +12,7 @@ export function toYaml(value: unknown): string {
   visit(document, (key, node) => {
     if (isScalar(node) && typeof node.value === "string") node.type = styleOf(node.value, key === "key");
   });
-  return document
-    .toString({ lineWidth: 0, doubleQuotedAsJSON: true })
-    .replace(UNREADABLE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  return escapedForYaml(document.toString({ lineWidth: 0, doubleQuotedAsJSON: true }));
 }
 
 function styleOf(text: string, isKey: boolean): Scalar.Type {

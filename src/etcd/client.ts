@@ -16,7 +16,6 @@ export interface EtcdMember {
 
 export interface EtcdStatus {
   readonly memberId: string;
-  readonly clusterId: string;
   /** Absent while this member knows of no leader. */
   readonly leader: string | undefined;
   readonly version: string;
@@ -40,7 +39,7 @@ export interface EtcdAlarm {
 type WireMember = Partial<Omit<EtcdMember, "id">> & { readonly ID: string };
 
 interface WireStatus {
-  readonly header: { readonly cluster_id: string; readonly member_id: string };
+  readonly header: { readonly member_id: string };
   readonly version: string;
   readonly leader?: string;
   readonly isLearner?: boolean;
@@ -77,7 +76,6 @@ export class EtcdClient {
     const status = await this.#call<WireStatus>("maintenance/status", {}, patienceMs);
     return {
       memberId: toHex(status.header.member_id),
-      clusterId: toHex(status.header.cluster_id),
       leader: status.leader && status.leader !== "0" ? toHex(status.leader) : undefined,
       version: status.version,
       isLearner: status.isLearner ?? false,

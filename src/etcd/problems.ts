@@ -17,7 +17,7 @@ export const MORE_ROOM =
 export const RESTORE =
   "`bootkeel backup create` saves what a surviving member has, or `bootkeel backup fetch` gets the last scheduled backup. Give either to `bootkeel backup restore`.";
 
-/** All that is wrong with an etcd that Bootkeel runs, given `surveyMembers`. */
+/** All that is wrong with an etcd that Bootkeel runs, given `memberStatuses`. */
 export function etcdProblems(members: readonly MemberStatus[]): EtcdProblem[] {
   const voters = members.filter(({ role }) => role !== "learner");
   const corrupt = members.filter(({ alarms }) => alarms?.includes("CORRUPT"));

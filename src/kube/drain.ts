@@ -12,8 +12,7 @@ import {
 } from "./drain/cordon.ts";
 import { awaitEvicted, EVICTED, noteEvicted } from "./drain/evicted.ts";
 import type { DrainLimits } from "./drain/limits.ts";
-import { isLeaving, podName, podsToEvict } from "./drain/pods.ts";
-import { refuseUnmanagedPods, unmanagedRefusal } from "./drain/unmanaged.ts";
+import { isLeaving, podName, podsToEvict, refuseUnmanagedPods, unmanagedRefusal } from "./drain/pods.ts";
 import { hasStatus, KubeError } from "./error.ts";
 import { objectPath } from "./paths.ts";
 import { conditionOf, type Node, type Pod } from "./types.ts";

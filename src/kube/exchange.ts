@@ -1,6 +1,7 @@
 import { type ClientHttp2Session, type ClientHttp2Stream, constants } from "node:http2";
 import { messageOf } from "../base/errors.ts";
 import type { Json } from "../base/json.ts";
+import { escapedForYaml } from "../base/json.ts";
 import { KubeError, refusal } from "./error.ts";
 
 export type Method = "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
@@ -36,7 +37,8 @@ export async function* exchange(
         ? session.request(headers)
         : session.request({ ...headers, "content-type": contentType }, { endStream: false });
     if (timeoutMs) stream.setTimeout(timeoutMs, () => stream?.destroy(new Error(`silent for ${timeoutMs / 1000} s`)));
-    stream.setEncoding("utf8").end(body === undefined ? undefined : encode(body));
+    // The server reads an apply's body as YAML.
+    stream.setEncoding("utf8").end(body === undefined ? undefined : escapedForYaml(JSON.stringify(body)));
 
     let status = 0;
     stream
@@ -61,12 +63,4 @@ export async function* exchange(
     signal?.removeEventListener("abort", cancel);
     stream?.close(constants.NGHTTP2_CANCEL);
   }
-}
-
-/** The server reads an apply's body as YAML, which refuses these characters raw, or takes them for line breaks. */
-function encode(body: Json): string {
-  return JSON.stringify(body).replace(
-    /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g,
-    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
-  );
 }

@@ -1,8 +1,6 @@
-interface Addressable {
-  readonly apiVersion: string;
-  readonly kind: string;
-  readonly metadata: { readonly name: string; readonly namespace?: string };
-}
+import type { Stored } from "./types.ts";
+
+type Addressable = Stored & { readonly apiVersion: string; readonly kind: string };
 
 /** An object of a namespaced kind must name its namespace. */
 export function objectPath({ apiVersion, kind, metadata }: Addressable): string {

@@ -1,4 +1,5 @@
 import { Agent, WebSocket } from "undici";
+import { within } from "../base/promises.ts";
 import { hostPort } from "../net/address.ts";
 import { tlsOver } from "../net/tls.ts";
 import type { KubeEndpoint } from "./connection.ts";
@@ -40,10 +41,8 @@ async function converse(endpoint: KubeEndpoint, path: string, input?: string): P
     },
   });
   const channels = new Map<number, Buffer>();
-  let timer: NodeJS.Timeout | undefined;
   try {
-    await new Promise((resolve, reject) => {
-      timer = setTimeout(() => reject(new Error(`no answer within ${TIMEOUT_MS / 1000} s`)), TIMEOUT_MS);
+    const closed = new Promise((resolve, reject) => {
       const url = `wss://${hostPort(endpoint.host, 443)}${path}`;
       const stream = new WebSocket(url, { protocols: "v4.channel.k8s.io", dispatcher });
       stream.binaryType = "arraybuffer";
@@ -55,9 +54,9 @@ async function converse(endpoint: KubeEndpoint, path: string, input?: string): P
       stream.onclose = () =>
         channels.size > 0 ? resolve(undefined) : reject(new Error("the API server opened no stream"));
     });
+    await within(TIMEOUT_MS, closed, () => Promise.reject(new Error(`no answer within ${TIMEOUT_MS / 1000} s`)));
     return channels;
   } finally {
-    clearTimeout(timer);
     socket.destroy();
     await dispatcher.destroy();
   }

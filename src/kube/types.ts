@@ -3,6 +3,13 @@
 import type { JsonObject } from "../base/json.ts";
 import type { Labels, Selector } from "./selector.ts";
 
+export type Owner = {
+  readonly apiVersion: string;
+  readonly kind: string;
+  readonly name: string;
+  readonly uid?: string;
+};
+
 export type Stored = {
   readonly metadata: {
     readonly name: string;
@@ -14,13 +21,7 @@ export type Stored = {
     readonly deletionTimestamp?: string;
     readonly labels?: Readonly<Record<string, string>>;
     readonly annotations?: Readonly<Record<string, string>>;
-    readonly ownerReferences?: readonly {
-      readonly apiVersion: string;
-      readonly kind: string;
-      readonly name: string;
-      readonly uid?: string;
-      readonly controller?: boolean;
-    }[];
+    readonly ownerReferences?: readonly (Owner & { readonly controller?: boolean })[];
   };
 };
 

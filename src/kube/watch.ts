@@ -29,11 +29,34 @@ export async function watchList<T, Raw = never>(
 ): Promise<void> {
   const keep = (object: Stored): T => (digest ? digest(object as Raw) : (object as T));
   let failingSince: number | undefined;
+
+  /** Lists, then watches. A failure starts over with a list, since the next server may hold a restored history. */
+  async function follow(): Promise<void> {
+    const items = new Map<string, T>();
+    let resourceVersion = "";
+    for await (const page of client.pages<Stored>(path, { signal })) {
+      resourceVersion = page.metadata.resourceVersion;
+      for (const item of page.items.splice(0)) items.set(keyOf(item), keep(item));
+    }
+    onChange([...items.values()], true);
+
+    const query = { watch: "true", allowWatchBookmarks: "true", resourceVersion };
+    for await (const line of client.lines(withQuery(path, query), signal)) {
+      const event = JSON.parse(line) as WatchEvent;
+      if (event.type === "ERROR") throw refusal(`a watch of ${path}`, event.object.code, JSON.stringify(event.object));
+      failingSince = undefined;
+      if (event.type === "BOOKMARK") continue;
+      const [key, kept] = [keyOf(event.object), keep(event.object)];
+      if (event.type === "DELETED") items.delete(key);
+      else if (isDeepStrictEqual(items.get(key), kept)) continue;
+      else items.set(key, kept);
+      onChange([...items.values()], false);
+    }
+  }
+
   while (!signal.aborted) {
     try {
-      await follow(client, path, signal, keep, onChange, () => {
-        failingSince = undefined;
-      });
+      await follow();
     } catch (error) {
       if (signal.aborted) return;
       if (!(error instanceof KubeError)) throw error;
@@ -42,37 +65,6 @@ export async function watchList<T, Raw = never>(
     }
     failingSince ??= performance.now();
     await sleep(retryDelayMs(performance.now() - failingSince), undefined, { signal }).catch(() => {});
-  }
-}
-
-/** Lists, then watches. A failure starts over with a list, since the next server may hold a restored history. */
-async function follow<T>(
-  client: KubeClient,
-  path: string,
-  signal: AbortSignal,
-  keep: (object: Stored) => T,
-  onChange: (items: readonly T[], isFreshList: boolean) => void,
-  onEvent: () => void,
-): Promise<void> {
-  const items = new Map<string, T>();
-  let resourceVersion = "";
-  for await (const page of client.pages<Stored>(path, { signal })) {
-    resourceVersion = page.metadata.resourceVersion;
-    for (const item of page.items.splice(0)) items.set(keyOf(item), keep(item));
-  }
-  onChange([...items.values()], true);
-
-  const query = { watch: "true", allowWatchBookmarks: "true", resourceVersion };
-  for await (const line of client.lines(withQuery(path, query), signal)) {
-    const event = JSON.parse(line) as WatchEvent;
-    if (event.type === "ERROR") throw refusal(`a watch of ${path}`, event.object.code, JSON.stringify(event.object));
-    onEvent();
-    if (event.type === "BOOKMARK") continue;
-    const [key, kept] = [keyOf(event.object), keep(event.object)];
-    if (event.type === "DELETED") items.delete(key);
-    else if (isDeepStrictEqual(items.get(key), kept)) continue;
-    else items.set(key, kept);
-    onChange([...items.values()], false);
   }
 }
 

@@ -33,23 +33,17 @@ export function certify(
   publicKey: Buffer,
   options: IssueOptions,
 ): Omit<Certificate, "key"> {
-  const { issuer, notAfter: signerEnd, subject } = parsedSigner(signer);
+  const issuer = parsedSigner(signer);
+  const signerEnd = new Date(issuer.certificate.validTo);
   if (signerEnd <= options.now) {
+    const subject = issuer.certificate.subject.replaceAll("\n", ", ");
     throw new BootkeelError("pki.ca-expired", `the CA ${subject} expired on ${signerEnd.toISOString()}`, {
       fix: "Replace it with `bootkeel rotate ca`.",
     });
   }
-  const period = validity(options, signerEnd);
-  const cert = x509.signCertificate(
-    {
-      subject: x509.distinguishedName(request.commonName, request.organizations),
-      publicKey,
-      ...period,
-      extensions: x509.leafExtensions(request.usages, request.names ?? [], options.algorithm === "rsa"),
-    },
-    issuer,
-  );
-  return { cert, notAfter: period.notAfter.toISOString() };
+  const subject = x509.distinguishedName(request.commonName, request.organizations);
+  const extensions = x509.leafExtensions(request.usages, request.names ?? [], options.algorithm === "rsa");
+  return signed({ subject, publicKey, extensions }, issuer, options, signerEnd);
 }
 
 /** Self-signed, so that trusting it trusts nothing else. */
@@ -66,12 +60,8 @@ export function selfSigned(
   const key = createPrivateKey(secret.reveal());
   const publicKey = createPublicKey(key).export({ type: "spki", format: "der" });
   const name = x509.distinguishedName(commonName);
-  const period = validity(options);
-  const cert = x509.signCertificate(
-    { subject: name, publicKey, ...period, extensions: x509.authorityExtensions() },
-    { name, keyId: x509.keyIdOf(publicKey), key },
-  );
-  return { cert, notAfter: period.notAfter.toISOString() };
+  const issuer = { name, keyId: x509.keyIdOf(publicKey), key };
+  return signed({ subject: name, publicKey, extensions: x509.authorityExtensions() }, issuer, options);
 }
 
 export async function createSigningKey(algorithm: KeyAlgorithm): Promise<SigningKey> {
@@ -79,13 +69,16 @@ export async function createSigningKey(algorithm: KeyAlgorithm): Promise<Signing
   return { publicKey: pem("PUBLIC KEY", publicKey), key: Secret.of(privateKey) };
 }
 
-function validity(
+function signed(
+  fields: Omit<x509.CertificateFields, "notBefore" | "notAfter">,
+  issuer: x509.Issuer,
   { now, lifetimeMs }: Omit<IssueOptions, "algorithm">,
   limit?: Date,
-): { notBefore: Date; notAfter: Date } {
+): Omit<Certificate, "key"> {
   const end = Math.min(now.getTime() + lifetimeMs, limit?.getTime() ?? Number.POSITIVE_INFINITY);
   // A certificate holds whole seconds.
-  return { notBefore: new Date(now.getTime() - BACKDATE_MS), notAfter: new Date(end - (end % 1000)) };
+  const [notBefore, notAfter] = [new Date(now.getTime() - BACKDATE_MS), new Date(end - (end % 1000))];
+  return { cert: x509.signCertificate({ ...fields, notBefore, notAfter }, issuer), notAfter: notAfter.toISOString() };
 }
 
 const generate = promisify(generateKeyPair);
@@ -99,25 +92,18 @@ function generateKey(algorithm: KeyAlgorithm): Promise<{ publicKey: Buffer; priv
     : generate("ec", { namedCurve: "P-256", publicKeyEncoding, privateKeyEncoding });
 }
 
-interface ParsedSigner {
-  readonly issuer: x509.Issuer;
-  readonly subject: string;
-  readonly notAfter: Date;
+interface Signer extends x509.Issuer {
+  readonly certificate: X509Certificate;
 }
 
 // Parsing a signer costs more than issuing a leaf.
-const parsedSigners = new WeakMap<KeyPair, ParsedSigner>();
+const parsedSigners = new WeakMap<KeyPair, Signer>();
 
-function parsedSigner(signer: KeyPair): ParsedSigner {
-  let parsed = parsedSigners.get(signer);
-  if (!parsed) {
-    const certificate = new X509Certificate(signer.cert);
-    parsed = {
-      issuer: x509.issuerOf(certificate, createPrivateKey(signer.key.reveal())),
-      subject: certificate.subject.replaceAll("\n", ", "),
-      notAfter: new Date(certificate.validTo),
-    };
-    parsedSigners.set(signer, parsed);
-  }
+function parsedSigner(signer: KeyPair): Signer {
+  const known = parsedSigners.get(signer);
+  if (known) return known;
+  const certificate = new X509Certificate(signer.cert);
+  const parsed = { ...x509.issuerFields(certificate), key: createPrivateKey(signer.key.reveal()), certificate };
+  parsedSigners.set(signer, parsed);
   return parsed;
 }

@@ -10,7 +10,7 @@ import { canonicalRequest, reasonToIssue } from "./renewal.ts";
 import { checkSeparate, firstCertificate } from "./user-authority.ts";
 
 export interface DesiredPki extends PkiSettings {
-  /** The leaf `admin` always names `trust.adminUser`, whatever its request says. */
+  /** The leaf `admin` always names `adminUser`, whatever its request says. */
   readonly requests: readonly LeafRequest[];
   /** Gives placeholders for what would be issued, and needs no key. The result cannot be saved. */
   readonly preview?: boolean;

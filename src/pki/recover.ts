@@ -22,7 +22,7 @@ export function lostKeyError(leaf: string, ca: CaName): BootkeelError {
 }
 
 /**
- * Makes a locked trust usable again with the secrets in `found`, which are matched by digest. A leaf whose key is
+ * Makes a locked PKI usable again with the secrets in `found`, which are matched by digest. A leaf whose key is
  * not among them is dropped, and a CA's key is marked as lost. Nothing that the cluster trusts changes.
  */
 export function recoverPki(locked: Pki, found: readonly Secret[]): Pki {

@@ -22,7 +22,7 @@ interface DesiredLeaf extends Pick<Leaf, "request" | "algorithm" | "lifetimeMs">
 
 /** Why `leaf` no longer does, if it does not. */
 export function reasonToIssue(leaf: Leaf, desired: DesiredLeaf): string | undefined {
-  const { request, signer, algorithm, lifetimeMs } = desired;
+  const { request, signer, algorithm, lifetimeMs, now } = desired;
   if (leaf.signer !== signer.key.digest) return `moves to the new ${request.ca} CA`;
   if (leaf.request.commonName !== request.commonName) return `now names ${request.commonName}`;
   const difference = listDifference(leaf.request, request);
@@ -31,7 +31,13 @@ export function reasonToIssue(leaf: Leaf, desired: DesiredLeaf): string | undefi
   if (isLost(signer.key)) return undefined;
   if (leaf.algorithm !== algorithm) return `changes to an ${algorithm.toUpperCase()} key`;
   if (leaf.lifetimeMs !== lifetimeMs) return "takes the new certificate lifetime";
-  return reasonOfAge(leaf, desired);
+  const [issued, end] = [Date.parse(leaf.issued), Date.parse(leaf.notAfter)];
+  const day = leaf.notAfter.slice(0, 10);
+  if (now.getTime() < issued - BACKDATE_MS) return "is not valid yet";
+  if (now.getTime() >= end) return `expired on ${day}`;
+  // A leaf that ends with its CA would gain nothing, and be issued again on every run.
+  if (end >= Date.parse(signer.notAfter)) return undefined;
+  return end - now.getTime() <= leaf.lifetimeMs / 2 ? `expires on ${day}` : undefined;
 }
 
 function listDifference(had: Leaf["request"], desired: Leaf["request"]): string | undefined {
@@ -46,14 +52,4 @@ function listDifference(had: Leaf["request"], desired: Leaf["request"]): string 
   };
   const [before, after] = [traits(had), traits(desired)];
   return [...phrase("gains", after, before), ...phrase("loses", before, after)].join(" and ") || undefined;
-}
-
-function reasonOfAge(leaf: Leaf, { signer, now }: DesiredLeaf): string | undefined {
-  const [issued, end] = [Date.parse(leaf.issued), Date.parse(leaf.notAfter)];
-  const day = leaf.notAfter.slice(0, 10);
-  if (now.getTime() < issued - BACKDATE_MS) return "is not valid yet";
-  if (now.getTime() >= end) return `expired on ${day}`;
-  // A leaf that ends with its CA would gain nothing, and be issued again on every run.
-  if (end >= Date.parse(signer.notAfter)) return undefined;
-  return end - now.getTime() <= leaf.lifetimeMs / 2 ? `expires on ${day}` : undefined;
 }

@@ -1,7 +1,8 @@
 import { createPublicKey, type KeyObject, verify } from "node:crypto";
 import { sha256 } from "../base/digest.ts";
 import { addressFromNumber } from "../net/address.ts";
-import { type Element, expectTag, inside, onlyElement, TAG } from "./der-reader.ts";
+import { type Element, expectTag, inside, onlyElement, TAG } from "./der.ts";
+import { CONTEXT, OID } from "./x509.ts";
 
 /** All that a request from a kubelet or an etcd member may hold. */
 export interface CertificateRequest {
@@ -14,17 +15,7 @@ export interface CertificateRequest {
   isSigned(): boolean;
 }
 
-/** Object identifiers, as encoded. */
-const OID = {
-  commonName: "550403",
-  organization: "55040a",
-  extensionRequest: "2a864886f70d01090e",
-  subjectAltName: "551d11",
-} as const;
 const MIN_RSA_BITS = 2048;
-const ATTRIBUTES = 0xa0;
-const DNS_NAME = 0x82;
-const IP_ADDRESS = 0x87;
 const ONE_PEM_BLOCK = /^-----BEGIN CERTIFICATE REQUEST-----\n([A-Za-z0-9+/=\n]+)-----END CERTIFICATE REQUEST-----\n?$/;
 
 /** Reads PKCS #10, and throws if it holds anything that `CertificateRequest` has no place for. */
@@ -37,15 +28,15 @@ export function parseRequest(pem: string): CertificateRequest {
   const fields = inside(subject, TAG.sequence)
     .flatMap((name) => inside(name, TAG.set))
     .map(subjectField);
-  const names = inside(attributes, ATTRIBUTES, 1).flatMap(requestedExtensions).flatMap(alternativeNames);
+  const names = inside(attributes, CONTEXT.attributes, 1).flatMap(requestedExtensions).flatMap(alternativeNames);
   const publicKey = createPublicKey({ key: expectTag(key, TAG.sequence).encoded, format: "der", type: "spki" });
   const signed = expectTag(info, TAG.sequence).encoded;
   const bits = expectTag(signature, TAG.bitString).content.subarray(1);
   return {
-    commonNames: fields.filter(({ id }) => id === OID.commonName).map(({ text }) => text),
-    organizations: fields.filter(({ id }) => id === OID.organization).map(({ text }) => text),
-    dnsNames: names.filter(({ tag }) => tag === DNS_NAME).map(({ content }) => content.toString("latin1")),
-    addresses: names.filter(({ tag }) => tag === IP_ADDRESS).map(addressOf),
+    commonNames: fields.filter(({ isName }) => isName).map(({ text }) => text),
+    organizations: fields.filter(({ isName }) => !isName).map(({ text }) => text),
+    dnsNames: names.filter(({ tag }) => tag === CONTEXT.dnsName).map(({ content }) => content.toString("latin1")),
+    addresses: names.filter(({ tag }) => tag === CONTEXT.ipAddress).map(addressOf),
     publicKey,
     isSigned: () =>
       ["ec", "rsa"].includes(publicKey.asymmetricKeyType ?? "") && verify("sha256", signed, publicKey, bits),
@@ -66,32 +57,32 @@ export function keyDigest(publicKey: KeyObject): string {
   return sha256(publicKey.export({ format: "der", type: "spki" }));
 }
 
-function subjectField(field: Element): { readonly id: string; readonly text: string } {
+function subjectField(field: Element): { readonly isName: boolean; readonly text: string } {
   const [type, value] = inside(field, TAG.sequence, 2);
-  const id = objectId(type);
-  if (id !== OID.commonName && id !== OID.organization) throw new Error("its subject has fields besides CN and O");
-  return { id, text: expectTag(value, TAG.utf8String, TAG.printableString).content.toString("utf8") };
+  const isName = isOid(type, OID.commonName);
+  if (!isName && !isOid(type, OID.organization)) throw new Error("its subject has fields besides CN and O");
+  return { isName, text: expectTag(value, TAG.utf8String, TAG.printableString).content.toString("utf8") };
 }
 
 function requestedExtensions(attribute: Element): Element[] {
   const [type, values] = inside(attribute, TAG.sequence, 2);
-  if (objectId(type) !== OID.extensionRequest) throw new Error("it has an attribute that is not an extension request");
+  if (!isOid(type, OID.extensionRequest)) throw new Error("it has an attribute that is not an extension request");
   return inside(values, TAG.set, 1).flatMap((extensions) => inside(extensions, TAG.sequence));
 }
 
 function alternativeNames(extension: Element): Element[] {
   const parts = inside(extension, TAG.sequence, 3);
-  if (objectId(parts[0]) !== OID.subjectAltName) throw new Error("it asks for an extension besides alternative names");
+  if (!isOid(parts[0], OID.alternativeNames)) throw new Error("it asks for an extension besides alternative names");
   if (parts.length === 3) expectTag(parts[1], TAG.boolean);
   const names = inside(onlyElement(expectTag(parts.at(-1), TAG.octetString).content), TAG.sequence);
-  if (names.some(({ tag }) => tag !== DNS_NAME && tag !== IP_ADDRESS)) {
+  if (names.some(({ tag }) => tag !== CONTEXT.dnsName && tag !== CONTEXT.ipAddress)) {
     throw new Error("it asks for an alternative name that is neither a DNS name nor an address");
   }
   return names;
 }
 
-function objectId(element: Element | undefined): string {
-  return expectTag(element, TAG.objectId).content.toString("hex");
+function isOid(element: Element | undefined, oid: Buffer): boolean {
+  return expectTag(element, TAG.objectId).encoded.equals(oid);
 }
 
 function addressOf({ content }: Element): string {

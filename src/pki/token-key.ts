@@ -15,7 +15,7 @@ export function tokenSigningKey(rootKey: Secret): KeyObject {
   return createPrivateKey({ key: Buffer.concat([ED25519_PREFIX, seed]), format: "der", type: "pkcs8" });
 }
 
-/** Gives `trust` itself if its public half of the token key is current. A preview needs no key. */
+/** Gives `pki` itself if its public half of the token key is current. A preview needs no key. */
 export function withTokenKey(pki: Pki, preview: boolean): Pki {
   const root = pki.authorities.root.current.key;
   if (pki.tokens?.root === root.digest || isLost(root)) return pki;

@@ -3,9 +3,8 @@ import { isIP } from "node:net";
 import { pem } from "../base/pem.ts";
 import { addressBytes } from "../net/address.ts";
 import * as der from "./der.ts";
-import { type Element, elementsOf } from "./der-reader.ts";
 
-const OID = {
+export const OID = {
   commonName: der.objectId("2.5.4.3"),
   organization: der.objectId("2.5.4.10"),
   subjectKeyId: der.objectId("2.5.29.14"),
@@ -22,7 +21,14 @@ const ECDSA_WITH_SHA256 = der.sequence(der.objectId("1.2.840.10045.4.3.2"));
 const RSA_WITH_SHA256 = der.sequence(der.objectId("1.2.840.113549.1.1.11"), der.NULL);
 const KEY_USAGE = { digitalSignature: 0x80, keyEncipherment: 0x20, keyCertSign: 0x04, crlSign: 0x02 };
 /** Context tags, from RFC 5280. */
-const TAG = { version: 0xa0, attributes: 0xa0, extensions: 0xa3, keyId: 0x80, dnsName: 0x82, ipAddress: 0x87 };
+export const CONTEXT = {
+  version: 0xa0,
+  attributes: 0xa0,
+  extensions: 0xa3,
+  keyId: 0x80,
+  dnsName: 0x82,
+  ipAddress: 0x87,
+};
 
 export interface Issuer {
   /** DER, byte for byte as in its own certificate, since that is how verifiers match it. */
@@ -44,9 +50,10 @@ export interface CertificateFields {
 export function signCertificate(fields: CertificateFields, issuer: Issuer): string {
   const algorithm = issuer.key.asymmetricKeyType === "rsa" ? RSA_WITH_SHA256 : ECDSA_WITH_SHA256;
   const extensions = [...fields.extensions, extension(OID.subjectKeyId, der.octetString(keyIdOf(fields.publicKey)))];
-  if (issuer.keyId) extensions.push(extension(OID.authorityKeyId, der.sequence(der.element(TAG.keyId, issuer.keyId))));
+  if (issuer.keyId)
+    extensions.push(extension(OID.authorityKeyId, der.sequence(der.element(CONTEXT.keyId, issuer.keyId))));
   const body = der.sequence(
-    der.element(TAG.version, der.integer(Buffer.of(2))),
+    der.element(CONTEXT.version, der.integer(Buffer.of(2))),
     // The leading 1 keeps the serial number positive and in its shortest form.
     der.integer(Buffer.concat([Buffer.of(1), randomBytes(16)])),
     algorithm,
@@ -54,7 +61,7 @@ export function signCertificate(fields: CertificateFields, issuer: Issuer): stri
     der.sequence(der.time(fields.notBefore), der.time(fields.notAfter)),
     fields.subject,
     fields.publicKey,
-    der.element(TAG.extensions, der.sequence(...extensions)),
+    der.element(CONTEXT.extensions, der.sequence(...extensions)),
   );
   return pem("CERTIFICATE", der.sequence(body, algorithm, der.bitString(sign("sha256", body, issuer.key))));
 }
@@ -64,7 +71,7 @@ export function signRequest(subject: Buffer, names: readonly string[], key: KeyO
   const desired = extension(OID.alternativeNames, der.sequence(...names.map(alternativeName)));
   const attribute = der.sequence(OID.extensionRequest, der.setOfOne(der.sequence(desired)));
   const publicKey = createPublicKey(key).export({ format: "der", type: "spki" });
-  const attributes = der.element(TAG.attributes, ...(names.length > 0 ? [attribute] : []));
+  const attributes = der.element(CONTEXT.attributes, ...(names.length > 0 ? [attribute] : []));
   const body = der.sequence(der.integer(Buffer.of(0)), subject, publicKey, attributes);
   return pem("CERTIFICATE REQUEST", der.sequence(body, ECDSA_WITH_SHA256, der.bitString(sign("sha256", body, key))));
 }
@@ -101,18 +108,14 @@ export function keyIdOf(publicKey: Buffer): Buffer {
   return createHash("sha256").update(publicKey).digest().subarray(0, 20);
 }
 
-export function issuerOf(certificate: X509Certificate, key: KeyObject): Issuer {
-  return { ...issuerFields(certificate), key };
-}
-
 /** What the certificates that it issues say of it. */
 export function issuerFields(certificate: X509Certificate): Omit<Issuer, "key"> {
-  const children = (parent: Element | undefined): Element[] => (parent ? elementsOf(parent.content) : []);
-  const [body] = children(elementsOf(certificate.raw)[0]);
-  const fields = children(body).filter((field) => field.tag !== TAG.version);
+  const children = (parent: der.Element | undefined): der.Element[] => (parent ? der.elementsOf(parent.content) : []);
+  const [body] = children(der.elementsOf(certificate.raw)[0]);
+  const fields = children(body).filter((field) => field.tag !== CONTEXT.version);
   const [, , , , subject] = fields;
   if (!subject) throw new TypeError("a certificate has no subject");
-  const [extensions] = children(fields.find((field) => field.tag === TAG.extensions));
+  const [extensions] = children(fields.find((field) => field.tag === CONTEXT.extensions));
   const subjectKeyId = children(extensions)
     .map(children)
     .find(([type]) => type?.encoded.equals(OID.subjectKeyId));
@@ -129,6 +132,6 @@ function keyUsage(bits: number): Buffer {
 }
 
 function alternativeName(name: string): Buffer {
-  if (!isIP(name)) return der.element(TAG.dnsName, Buffer.from(name));
-  return der.element(TAG.ipAddress, Buffer.from(addressBytes(name)));
+  if (!isIP(name)) return der.element(CONTEXT.dnsName, Buffer.from(name));
+  return der.element(CONTEXT.ipAddress, Buffer.from(addressBytes(name)));
 }

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { existsSync } from "node:fs";
 import { mkdir, rm, rmdir } from "node:fs/promises";
 import { join } from "node:path";
-import { BadInput, BootkeelError, hasCode } from "../base/errors.ts";
+import { BadInput, BootkeelError, hasCode, ignoring } from "../base/errors.ts";
 import { quietTask, type Task } from "../base/events.ts";
 import { createFile, readIfPresent, replaceFile } from "../base/files.ts";
 import type { Pki } from "../pki/pki.ts";
@@ -146,9 +146,7 @@ export class StateFolder {
   /** Removes the state file, and the folder if that leaves it empty. */
   async discard(): Promise<void> {
     await rm(this.#path, { force: true });
-    await rmdir(this.directory).catch((error: unknown) => {
-      if (!hasCode(error, "ENOTEMPTY", "ENOENT", "ENOTDIR", "EBUSY")) throw error;
-    });
+    await rmdir(this.directory).catch(ignoring("ENOTEMPTY", "ENOENT", "ENOTDIR", "EBUSY"));
   }
 
   get #path(): string {
@@ -184,14 +182,8 @@ export class StateFolder {
         : await sealVault(values, recipients);
     const { name, clusterId, generation } = this;
     const header = { version: STATE_VERSION, name, clusterId, generation: generation + 1 } as const;
-    const unsigned = {
-      ...header,
-      ancestors: before && lineageOf(before.file),
-      recipients,
-      record,
-      trust: stored,
-      secrets: sealed,
-    };
+    const ancestors = before && lineageOf(before.file);
+    const unsigned = { ...header, ancestors, recipients, record, trust: stored, secrets: sealed };
     const file = { ...unsigned, mac: macOf(unsigned, vault.macKey) };
     await this.#write({ text: formatStateFile(file), file, vault, pki });
   }

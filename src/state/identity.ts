@@ -1,7 +1,7 @@
 import { mkdir } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { configDirectory } from "../base/directories.ts";
-import { BadInput, type BootkeelError, hasCode } from "../base/errors.ts";
+import { BadInput, type BootkeelError, ignoring } from "../base/errors.ts";
 import { createFile } from "../base/files.ts";
 import { keepOutOfGit } from "../base/git.ts";
 import { readTextIfPresent } from "../base/text.ts";
@@ -40,12 +40,9 @@ export async function writeIdentity(path: string, text: string): Promise<void> {
 export async function ownRecipient(): Promise<{ recipient: string; created: boolean }> {
   const path = identityPath();
   if ((await readTextIfPresent(path)) === undefined) {
-    try {
-      return { recipient: await createIdentity(path), created: true };
-    } catch (error) {
-      // Another run made it just now.
-      if (!hasCode(error, "EEXIST")) throw error;
-    }
+    // Another run may have made it just now.
+    const recipient = await createIdentity(path).catch(ignoring("EEXIST"));
+    if (recipient) return { recipient, created: true };
   }
   const [recipient] = await recipientsIn();
   if (!recipient) throw badIdentityFile();

@@ -16,11 +16,6 @@ export async function sealVault(
   recipients: readonly string[],
 ): Promise<{ vault: Vault; sealed: string }> {
   const vault = { macKey: randomBytes(32).toString("hex"), secrets };
-  const message = await encryptTo(recipients, JSON.stringify(vault));
-  return { vault, sealed: Buffer.from(message).toString("base64") };
-}
-
-async function encryptTo(recipients: readonly string[], text: string): Promise<Uint8Array> {
   const { Encrypter } = await import("age-encryption");
   const encrypter = new Encrypter();
   for (const recipient of recipients) {
@@ -33,7 +28,7 @@ async function encryptTo(recipients: readonly string[], text: string): Promise<U
       });
     }
   }
-  return encrypter.encrypt(text);
+  return { vault, sealed: Buffer.from(await encrypter.encrypt(JSON.stringify(vault))).toString("base64") };
 }
 
 /** Gives `locked` if no identity fits, and `damaged` if one does and the message is not whole. */

@@ -9,8 +9,7 @@ import { LOCK_PATH, type LockRecord, parseLockRecord } from "../../src/engine/lo
 import { breakLockScript } from "../../src/engine/lock/scripts.ts";
 import { safetyProblem } from "../../src/engine/run/safety.ts";
 import type { KubeClient } from "../../src/kube/client.ts";
-import { REBOOT_ANNOTATIONS } from "../../src/kube/drain/cordon.ts";
-import { waitingReboots } from "../../src/kube/drain/waiting-reboots.ts";
+import { REBOOT_ANNOTATIONS, waitingReboots } from "../../src/kube/drain/cordon.ts";
 import { UNSCHEDULABLE_TAINT, uncordonNode } from "../../src/kube/drain.ts";
 import { objectPath } from "../../src/kube/paths.ts";
 import type { Node } from "../../src/kube/types.ts";

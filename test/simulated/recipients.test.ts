@@ -11,9 +11,9 @@ import {
   listRecipients,
   removeRecipient,
 } from "../../src/operations/state/recipients.ts";
+import { recoveryPath } from "../../src/operations/state/recovery.ts";
 import { createIdentity } from "../../src/state/identity.ts";
 import { openState } from "../../src/state/opened.ts";
-import { recoveryPath } from "../../src/state/recovery.ts";
 import { Simulation } from "../harness/simulation/index.ts";
 import { scratchFolder } from "../harness/trust.ts";
 

@@ -1,6 +1,6 @@
 import { DURATION_PATTERN, durationMs } from "../../base/duration.ts";
 import type { JsonObject } from "../../base/json.ts";
-import { EVICTABLE } from "../../kube/drain/unmanaged.ts";
+import { EVICTABLE } from "../../kube/drain/pods.ts";
 import type { Stored, Volume } from "../../kube/types.ts";
 import { HOSTNAME } from "../../kube/volumes/local-volumes.ts";
 import { LOCAL_VOLUMES } from "../../render/addons/names.ts";

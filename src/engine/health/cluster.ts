@@ -3,7 +3,7 @@ import { messageOf } from "../../base/errors.ts";
 import type { Cluster } from "../../config/cluster.ts";
 import type { Machine } from "../../config/machine.ts";
 import type { KubeClient } from "../../kube/client.ts";
-import { waitingReboots } from "../../kube/drain/waiting-reboots.ts";
+import { waitingReboots } from "../../kube/drain/cordon.ts";
 import { isCordonedByUs } from "../../kube/drain.ts";
 import { isReady, type Node } from "../../kube/types.ts";
 import { PORTS } from "../../render/ports.ts";

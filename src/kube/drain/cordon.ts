@@ -98,3 +98,11 @@ export function patchIfUnchanged(
 export function nodePath(name: string): string {
   return objectPath({ apiVersion: "v1", kind: "Node", metadata: { name } });
 }
+
+/** The nodes whose OS update the controllers hold back, a sentence each. */
+export function waitingReboots(nodes: readonly Node[]): string[] {
+  return nodes.filter(wantsReboot).flatMap(({ metadata: { name, annotations = {} } }) => {
+    const reason = annotations[REBOOT_ANNOTATIONS.blocked];
+    return reason === undefined ? [] : [`${name}: its reboot for an OS update waits: ${reason}.`];
+  });
+}

@@ -5,10 +5,11 @@ import { isJsonObject, jsonObjectIn } from "../../base/json.ts";
 import { poll, unlessEmpty, whenFewer } from "../../base/poll.ts";
 import type { KubeClient } from "../client.ts";
 import { collectionPath, objectPath } from "../paths.ts";
+import type { Owner } from "../types.ts";
 import { conditionOf, isReady, type Node, type Pod } from "../types.ts";
 import { nodePath, patchNode } from "./cordon.ts";
 import type { DrainLimits } from "./limits.ts";
-import { hasFinished, isLeaving, LISTS_AT_ONCE, type Owner, ownerOf, podName } from "./pods.ts";
+import { hasFinished, isLeaving, LISTS_AT_ONCE, ownerOf, podName } from "./pods.ts";
 
 /** On a Node, from its drain until the evicted pods run again. It is kept there so that it outlives a killed run. */
 export const EVICTED = "bootkeel/evicted";

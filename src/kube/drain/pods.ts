@@ -1,16 +1,10 @@
 import pLimit from "p-limit";
+import { BootkeelError } from "../../base/errors.ts";
 import type { KubeClient } from "../client.ts";
 import { withQuery } from "../paths.ts";
-import type { Pod } from "../types.ts";
+import type { Owner, Pod } from "../types.ts";
 
 export const LISTS_AT_ONCE = 8;
-
-export interface Owner {
-  readonly apiVersion: string;
-  readonly kind: string;
-  readonly name: string;
-  readonly uid?: string;
-}
 
 /** The pods that a drain of these Nodes evicts: all but the Nodes' own, and those that have finished. */
 export async function podsToEvict(client: KubeClient, nodes: readonly string[]): Promise<Pod[]> {
@@ -44,4 +38,27 @@ export function ownerOf({ metadata }: Pod): Owner | undefined {
 
 export function podName({ metadata }: Pod): string {
   return `${metadata.namespace}/${metadata.name}`;
+}
+
+/** With the value `true`, it lets a drain evict a pod that has no controller. */
+export const EVICTABLE = "bootkeel/evictable";
+
+/** Refuses a drain of these Nodes that would end a pod for good, as `kubectl drain` does. */
+export async function refuseUnmanagedPods(client: KubeClient, nodes: readonly string[]): Promise<void> {
+  const refusal = unmanagedRefusal(await podsToEvict(client, nodes));
+  if (refusal) throw refusal;
+}
+
+export function unmanagedRefusal(pods: readonly Pod[]): BootkeelError | undefined {
+  const lost = pods.filter(
+    (pod) => !ownerOf(pod) && !isLeaving(pod) && pod.metadata.annotations?.[EVICTABLE] !== "true",
+  );
+  const [first] = lost;
+  if (!first) return undefined;
+  const what = lost.length === 1 ? "a pod" : `${lost.length} pods`;
+  const { name, namespace } = first.metadata;
+  return new BootkeelError("drain.unmanaged-pods", `a drain would delete ${what} that nothing would make again`, {
+    evidence: lost.map((pod) => `${podName(pod)} on ${pod.spec.nodeName}`),
+    fix: `Delete each one, or let it go with \`kubectl -n ${namespace} annotate pod ${name} ${EVICTABLE}=true\`. Then run the command again.`,
+  });
 }

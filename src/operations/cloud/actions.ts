@@ -5,7 +5,7 @@ import { whyNodeNotReady } from "../../engine/actions/nodes.ts";
 import { deleteWithPods } from "../../engine/backup/restore-actions.ts";
 import type { CloudAction } from "../../engine/step.ts";
 import { nodePath } from "../../kube/drain/cordon.ts";
-import { refuseUnmanagedPods } from "../../kube/drain/unmanaged.ts";
+import { refuseUnmanagedPods } from "../../kube/drain/pods.ts";
 import { cordonNode } from "../../kube/drain.ts";
 import type { Node } from "../../kube/types.ts";
 import { awaitBoot, tryLogin } from "../../platforms/await-login.ts";

@@ -1,9 +1,8 @@
 import { existsSync } from "node:fs";
 import { isCaName, type KeyName } from "../../pki/pki.ts";
 import { stillKnown } from "../../state/exposure.ts";
-import { recoveryPath } from "../../state/recovery.ts";
 import type { Session } from "../session/types.ts";
-import { isDisposable, PUT_AWAY } from "./recovery.ts";
+import { isDisposable, PUT_AWAY, recoveryPath } from "./recovery.ts";
 
 /** What stands open about the cluster's keys and who holds them. It needs no key and no machine. */
 export function keyConcerns(session: Pick<Session, "loaded" | "state">): { problems: string[]; warnings: string[] } {

@@ -10,12 +10,12 @@ import { withRemoved } from "../../state/exposure.ts";
 import type { StateFolder } from "../../state/folder.ts";
 import { createIdentity, recipientsIn, writeIdentity } from "../../state/identity.ts";
 import type { ClusterRecord } from "../../state/record.ts";
-import { recoveryPath } from "../../state/recovery.ts";
 import { runPlan, stateCopyStep } from "../session/converge.ts";
 import { withLock } from "../session/locking.ts";
 import { makePlanWithoutKey } from "../session/make-plan.ts";
 import { withSession } from "../session/open.ts";
 import type { CommonOptions, Session } from "../session/types.ts";
+import { recoveryPath } from "./recovery.ts";
 
 export interface Recipient {
   /** An age public key. */

@@ -1,6 +1,9 @@
 import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { configDirectory } from "../../base/directories.ts";
+import { BootkeelError, hasCode, messageOf } from "../../base/errors.ts";
 import { platformTraits } from "../../config/platforms/index.ts";
-import { recoveryPath, recoveryRecipient } from "../../state/recovery.ts";
+import { createIdentity, recipientsIn } from "../../state/identity.ts";
 import type { Session } from "../session/types.ts";
 
 export const PUT_AWAY = "`bootkeel state recipients recovery FILE`";
@@ -31,5 +34,24 @@ export async function withRecoveryKey<T>(session: Session, work: () => Promise<T
         : `Move it off this computer with ${PUT_AWAY}, or into a password manager.`;
       task.emit({ type: onRunner ? "warning" : "notice", message: `${made} ${next}` });
     }
+  }
+}
+
+/** Where a cluster's recovery key waits to be put away: outside the cluster's folder, which is committed. */
+export function recoveryPath({ name, clusterId }: { readonly name: string; readonly clusterId: string }): string {
+  return join(configDirectory(), "recovery", `${name}-${clusterId.slice(0, 8)}.key`);
+}
+
+/** Makes the key, or takes the one that an interrupted run has left. */
+async function recoveryRecipient(path: string): Promise<string> {
+  try {
+    const [left] = await recipientsIn(path);
+    return left ?? (await createIdentity(path));
+  } catch (error) {
+    if (!hasCode(error, "EACCES", "EROFS", "EPERM", "ENOENT", "ENOTDIR")) throw error;
+    throw new BootkeelError("state.no-recovery-key", `the recovery key cannot be written: ${messageOf(error)}`, {
+      where: path,
+      fix: "Set XDG_CONFIG_HOME to a folder that you can write, or BOOTKEEL_RECOVERY_RECIPIENT to an age public key.",
+    });
   }
 }

@@ -1,8 +1,7 @@
 import { expect, test } from "vitest";
 import { desiredPki } from "../../test/harness/trust.ts";
-import { encryptionKeysIn } from "./encryption.ts";
+import { encryptionKeysIn, withBackupKeys, withoutBackupKeys } from "./encryption.ts";
 import { reconcilePki } from "./reconcile.ts";
-import { withBackupKeys, withoutBackupKeys } from "./restored-keys.ts";
 import { advanceRotation, beginRotation } from "./rotation.ts";
 
 test("a restore across a rotation takes only the backup's encryption key, and only to read with", async () => {
