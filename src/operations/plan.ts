@@ -2,11 +2,11 @@ import type { LoadedCluster } from "../config/loaded.ts";
 import type { Plan } from "../engine/step.ts";
 import { propose } from "./cloud/proposal.ts";
 import { onCloud } from "./cloud/session.ts";
-import { warnOfEndOfLife } from "./session/end-of-life.ts";
 import { withFileDiffs } from "./session/file-diffs.ts";
 import { makePlanWithoutKey } from "./session/make-plan.ts";
 import { machineNamed, withSession } from "./session/open.ts";
 import type { CommonOptions } from "./session/types.ts";
+import { warnOfEndOfLife } from "./session/warnings.ts";
 
 export interface PlanOptions extends CommonOptions {
   /** Touch this machine and no other. */

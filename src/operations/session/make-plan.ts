@@ -10,8 +10,9 @@ import { planSteps } from "../../engine/planner/index.ts";
 import { withInterruptions } from "../../engine/planner/interruptions.ts";
 import { forecastTrouble } from "../../engine/preflight/forecast.ts";
 import { withPivot } from "../../engine/self-hosting/planner.ts";
-import type { Plan } from "../../engine/step.ts";
+import type { Plan, Step } from "../../engine/step.ts";
 import { credentialsOf, type Pki } from "../../pki/pki.ts";
+import type { Release } from "../../release/release.ts";
 import { inventoryOf, renderMachines, renderManifests } from "../../render/index.ts";
 import { withAddonImages } from "../../render/join/setup.ts";
 import { type ClusterRecord, sameRecord } from "../../state/record.ts";
@@ -21,7 +22,6 @@ import { nextRelease } from "../upgrade/path.ts";
 import { withVolumes } from "../volumes/plan.ts";
 import { controllersSchedulable } from "../volumes/schedulable.ts";
 import { checkEtcdClients, etcdKnownToApi } from "./etcd-clients.ts";
-import { fingerprintOf } from "./fingerprint.ts";
 import { fixedSettings, refuseFixedChanges } from "./guards.ts";
 import { type Intent, reachOf } from "./intent.ts";
 import { checkNewcomers, refuseHalfInstall, withMachinesStarted } from "./newcomers.ts";
@@ -193,4 +193,18 @@ async function makePlanWith(session: Session, intent: Intent, preview: boolean):
     fingerprint: fingerprintOf(session, release, observed, planned.steps),
   };
   return { plan: await withVolumes(session, plan, { desired, observed, reach }), desired, observed, pki, record };
+}
+
+/** Leaves out what a preview cannot know, such as the content of certificates that are yet to be issued. */
+function fingerprintOf(
+  { loaded, state }: Session,
+  release: Release,
+  observed: Observed,
+  steps: readonly Step[],
+): string {
+  const files = Object.keys(observed.machines)
+    .sort()
+    .map((name) => factsOf(observed, name)?.files);
+  const changes = steps.map(({ id, differences }) => [id, differences?.map(({ subject, lines }) => [subject, lines])]);
+  return sha256(JSON.stringify([loaded.cluster, state.generation, release, files, changes]));
 }

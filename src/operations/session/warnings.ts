@@ -1,5 +1,7 @@
+import type { Task } from "../../base/events.ts";
 import type { Machine } from "../../config/machine.ts";
 import { type ObservedApi, silentKubelets } from "../../engine/observed.ts";
+import { compareVersions, endOfLifeWarning } from "../../release/table.ts";
 import { refuseKubeletSkew } from "../../release/upgrades.ts";
 import { removedApisInUse } from "../upgrade/path.ts";
 import type { ObservedMachines, ObservedServers } from "./observe.ts";
@@ -37,4 +39,11 @@ export async function upgradeWarnings(
   const { version } = session.loaded.cluster.kubernetes;
   refuseKubeletSkew(silentKubelets({ machines: observation.machines, api }), version);
   return removedApisInUse(session, observation.serving.keys(), version);
+}
+
+/** About the oldest of `versions`. It is an event and no part of a result, which does not change with the date. */
+export function warnOfEndOfLife(task: Task, versions: Iterable<string>): void {
+  const [oldest] = [...versions].map((version) => version.replace(/^v/, "")).sort(compareVersions);
+  const message = oldest && endOfLifeWarning(oldest, new Date());
+  if (message) task.emit({ type: "warning", message });
 }
