@@ -4,7 +4,7 @@ import { inMiB } from "../../etcd/space.ts";
 import type { ClusterStatus } from "../../operations/status/index.ts";
 import type { MachineStatus } from "../../operations/status/machine.ts";
 import { action } from "../command.ts";
-import { counted, harmless, isTerminal, type Paint, paintFor, titled } from "../display/style.ts";
+import { columnsOf, counted, harmless, isTerminal, type Paint, paintFor, titled, wrapped } from "../display/style.ts";
 import type { Session } from "../session.ts";
 
 export const status = action({
@@ -26,50 +26,48 @@ export const status = action({
   },
 });
 
-const MACHINE_TITLES = [
-  "MACHINE",
-  "ROLE",
-  "ADDRESS",
-  "NODE",
-  "KUBELET",
-  "API SERVER",
-  "COMPONENTS",
-  "CERTIFICATES UNTIL",
-];
+const MACHINE_TITLES = ["MACHINE", "ROLE", "ADDRESS", "NODE", "KUBELET", "API", "HEALTHY"];
 const EVERY_MS = 3000;
 const CLEAR_SCREEN = "\u001b[H\u001b[J";
 
-function statusText(
+export function statusText(
   { cluster, healthy, machines, etcd, lastBackup, problems, warnings }: ClusterStatus,
   paint: Paint,
+  columns = columnsOf(process.stdout) ?? Infinity,
 ): string {
+  const [expiry] = machines.flatMap(({ certificate }) => certificate?.notAfter.slice(0, 10) ?? []).sort();
+  const dates = [expiry && `Certificates valid until: ${expiry}`, lastBackup && `Last scheduled backup: ${lastBackup}`];
   const verdict = healthy ? paint("green", "is healthy") : paint("red", `has ${counted(problems.length, "problem")}`);
   return [
     titled(MACHINE_TITLES, machines.map(machineRow), paint),
     titled(["ETCD MEMBER", "ID", "ROLE", "HEALTH", "VERSION", "SIZE"], etcd.map(memberRow), paint),
-    lastBackup && `Last scheduled backup: ${lastBackup}`,
+    dates.filter(Boolean).join("\n"),
     [
       `Cluster ${cluster} ${verdict}${healthy ? "." : ":"}`,
-      ...problems.map((problem) => `  ${harmless(problem)}`),
-      ...warnings.map((warning) => `${paint("yellow", "Warning:")} ${harmless(warning)}`),
+      ...problems.map((problem) => wrapped(`  ${harmless(problem)}`, columns)),
+      ...warnings.map((warning) => wrapped(`${paint("yellow", "Warning:")} ${harmless(warning)}`, columns)),
     ].join("\n"),
   ]
     .filter(Boolean)
     .join("\n\n");
 }
 
-function machineRow({ name, role, address, node, apiServerVersion, components, certificate }: MachineStatus): string[] {
+function machineRow({ name, role, address, node, apiServerVersion, components }: MachineStatus): string[] {
   const well = components?.filter(({ problem }) => !problem).length;
   return [
     name,
     role,
     address,
-    node ? `${node.ready ? "Ready" : "NotReady"}${node.cordoned ? ", cordoned" : ""}` : "-",
+    node ? nodeText(node) : "-",
     node?.kubelet || "-",
     apiServerVersion ?? "-",
-    components ? `${well} of ${components.length} healthy` : "unknown",
-    certificate?.notAfter.slice(0, 10) ?? "-",
+    components ? `${well} of ${components.length}` : "unknown",
   ];
+}
+
+function nodeText({ ready, cordoned }: NonNullable<MachineStatus["node"]>): string {
+  if (cordoned) return ready ? "Cordoned" : "NotReady, cordoned";
+  return ready ? "Ready" : "NotReady";
 }
 
 function memberRow({ name, id, role, healthy, version = "-", dbBytes }: MemberStatus): string[] {
