@@ -1,25 +1,16 @@
 // Checks the shell in src/: the .sh files, and the scripts inside TypeScript.
-// The first run installs ShellCheck from conda-forge, so that all use one version.
+// `npm run lint:shell` bundles this, since it installs ShellCheck as the tests install their programs.
 import { spawnSync } from "node:child_process";
-import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
+import { condaPrograms } from "../test/harness/conda.ts";
 import { inlineScripts } from "./inline-shell.mjs";
 
-const VERSION = "0.11";
 /** These mislead where a piece is unseen: variables and functions look unused or unset, and a list or a number is one word. */
 const NOT_FOR_PIECES = "SC1091,SC2034,SC2043,SC2154,SC2170,SC2183,SC2242,SC2329";
 
-process.chdir(fileURLToPath(new URL("..", import.meta.url)));
-const prefix = join(process.cwd(), `node_modules/.cache/shellcheck-${VERSION}`);
-const shellcheck = join(prefix, "bin/shellcheck");
-
-function run(program, args) {
-  const result = spawnSync(program, args, { stdio: "inherit" });
-  if (result.error) console.error(`${program} could not be run: ${result.error.message}. Install it, then try again.`);
-  if (result.status !== 0) process.exitCode = 1;
-}
+const shellcheck = join(await condaPrograms("shellcheck=0.11"), "shellcheck");
 
 function checkInline(sources) {
   const pieces = sources.flatMap((path) =>
@@ -42,14 +33,7 @@ function checkInline(sources) {
   console.log(`ShellCheck has read ${pieces.length} inline scripts.`);
 }
 
-if (!existsSync(shellcheck)) {
-  const channel = ["--override-channels", "--channel", "conda-forge"];
-  run("micromamba", ["create", "--yes", "--quiet", "--prefix", prefix, ...channel, `shellcheck=${VERSION}`]);
-  if (process.exitCode) process.exit();
-}
 const paths = readdirSync("src", { recursive: true }).map((name) => join("src", name));
-run(
-  shellcheck,
-  paths.filter((path) => path.endsWith(".sh")),
-);
+const scripts = paths.filter((path) => path.endsWith(".sh"));
+if (spawnSync(shellcheck, scripts, { stdio: "inherit" }).status !== 0) process.exitCode = 1;
 checkInline(paths.filter((path) => path.endsWith(".ts") && !path.endsWith(".test.ts")));

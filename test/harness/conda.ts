@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { sha256 } from "../../src/base/digest.ts";
 import { cacheDirectory } from "../../src/base/directories.ts";
+import { hasCode } from "../../src/base/errors.ts";
 import { quietTask } from "../../src/base/events.ts";
 import { exclusively } from "../../src/release/exclusive.ts";
 
@@ -25,7 +26,9 @@ export async function condaPrograms(...packages: readonly string[]): Promise<str
       "--channel",
       "conda-forge",
       ...packages,
-    ]);
+    ]).catch((error: unknown) => {
+      throw hasCode(error, "ENOENT") ? new Error(`Install micromamba, which fetches ${packages.join(", ")}.`) : error;
+    });
     await writeFile(complete, "");
   });
   return join(prefix, "bin");
