@@ -1,7 +1,9 @@
 import "../harness/simulation/seams.ts";
 import { expect, test } from "vitest";
+import type { LoadedCluster } from "../../src/config/loaded.ts";
 import { removeMachine } from "../../src/operations/machine.ts";
 import { recoverControlPlane } from "../../src/operations/self-hosting/recover.ts";
+import type { Drivers } from "../../src/operations/session/types.ts";
 import { Simulation } from "../harness/simulation/index.ts";
 
 test("the last etcd machine that the API servers know is not removed until an apply has given them the others", async () => {
@@ -69,4 +71,26 @@ test("after a kill anywhere in the apply that adds an etcd machine, another lets
     await removeMachine(cluster.loaded, "e1");
   };
   expect(await cluster.killEverywhere(() => cluster.apply(), finish)).toBeGreaterThan(10);
+});
+
+test("an apply waits while faults grow fewer, and names those that stay", async () => {
+  const cluster = await Simulation.installed("c1", { rollout: { patience: "30s" } });
+  const { drivers } = cluster.loaded as LoadedCluster & { drivers: Drivers };
+  const events: string[] = [];
+  const applyWith = (faultsAt: (look: number) => number): Promise<void> => {
+    let look = 0;
+    const fault = { machine: "c1", problem: "it is ill" };
+    Object.assign(drivers, { examine: async () => ({ findings: Array(faultsAt(look++)).fill(fault) }) });
+    return cluster.apply({
+      onEvent: (event) => void ("id" in event && event.id === "health" && events.push(event.type)),
+    });
+  };
+  await applyWith(() => 0);
+  expect(events).toEqual([]);
+  // All of this takes far longer than the patience, and no one fault does.
+  await applyWith((look) => 20 - Math.floor(look / 10));
+  expect([...new Set(events.splice(0))]).toEqual(["started", "progress", "finished"]);
+  const unhealthy = { code: "cluster.unhealthy", evidence: [expect.stringContaining("it is ill")] };
+  await expect(applyWith(() => 1)).rejects.toMatchObject(unhealthy);
+  expect(events.at(-1)).toBe("failed");
 });
