@@ -1,6 +1,15 @@
 import { BadInput } from "../../base/errors.ts";
 import type { JsonObject } from "../../base/json.ts";
+import type { LoadedCluster } from "../../config/loaded.ts";
+import type { CommonOptions } from "../../operations/session/types.ts";
 import { action } from "../command.ts";
+
+interface Identity {
+  readonly user?: string;
+  readonly group?: readonly string[];
+  readonly ttl?: string;
+  readonly breakGlass?: boolean;
+}
 
 export const kubeconfig = action({
   usage: "kubeconfig",
@@ -17,20 +26,9 @@ export const kubeconfig = action({
     ["bootkeel kubeconfig > admin.conf", "Keep it in a file of its own, which is made private and kept out of git"],
     ["bootkeel kubeconfig --user ada --group developers --ttl 8h", "Issue one that can do only what RBAC grants it"],
   ],
-  async run(session, { merge, user, group: groups, ttl, breakGlass }) {
+  async run(session, { merge, ...options }) {
     const [loaded, { toYaml }] = await Promise.all([session.load(), import("../../base/yaml.ts")]);
-    const isMuddled = breakGlass ? (user ?? groups) !== undefined : user === undefined && (groups ?? ttl) !== undefined;
-    if (isMuddled) {
-      throw new BadInput("usage.bad-argument", "these options do not name one identity", {
-        fix: "Give --user, with --group and --ttl if wanted; or --break-glass, with --ttl if wanted.",
-      });
-    }
-    const issuing = await import("../../operations/kubeconfig/user.ts");
-    const options = { ...session.common, groups, ttl };
-    let credentials: JsonObject;
-    if (breakGlass) credentials = await issuing.breakGlassKubeconfig(loaded, options);
-    else if (user !== undefined) credentials = await issuing.userKubeconfig(loaded, { ...options, user });
-    else credentials = await (await import("../../operations/kubeconfig/admin.ts")).kubeconfig(loaded, options);
+    const credentials = await credentialsFor(loaded, options, session.common);
     if (!merge) {
       await (await import("../secret-output.ts")).guardStandardOutput(loaded.directory);
       return session.result(credentials, () => toYaml(credentials));
@@ -43,3 +41,16 @@ export const kubeconfig = action({
     session.result(merged, () => `Merged ${merged.contexts.join(", ")} into ${merged.file}. ${next}`);
   },
 });
+
+async function credentialsFor(loaded: LoadedCluster, options: Identity, common: CommonOptions): Promise<JsonObject> {
+  const { user, group: groups, ttl, breakGlass } = options;
+  if (user === undefined && !groups && ttl === undefined && !breakGlass) {
+    return (await import("../../operations/kubeconfig/admin.ts")).kubeconfig(loaded, common);
+  }
+  const { breakGlassKubeconfig, userKubeconfig } = await import("../../operations/kubeconfig/user.ts");
+  if (user !== undefined && !breakGlass) return userKubeconfig(loaded, { ...common, user, groups, ttl });
+  if (breakGlass && user === undefined && !groups) return breakGlassKubeconfig(loaded, { ...common, ttl });
+  throw new BadInput("usage.bad-argument", "these options do not name one identity", {
+    fix: "Give --user, with --group and --ttl if wanted; or --break-glass, with --ttl if wanted.",
+  });
+}

@@ -19,6 +19,8 @@ import { pointerFor } from "./pointer.ts";
 import { prepareState } from "./prepare.ts";
 import { openProgress } from "./progress.ts";
 
+const CONNECT_MS = 5000;
+
 /** A pointer config for a machine, or for a pool whose instances join by themselves. */
 export function createToken(
   loaded: LoadedCluster,
@@ -101,10 +103,8 @@ function badToken(message: string, fix: string): BootkeelError {
   return new BadInput("boot.bad-subject", message, { fix });
 }
 
-const CONNECT_MS = 5000;
-
 /** Runs `work` against one API server, from here and not through its machine. */
-export async function directly<T>(
+async function directly<T>(
   session: Session,
   controller: Machine,
   work: (client: KubeClient) => Promise<T>,
