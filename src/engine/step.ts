@@ -90,6 +90,8 @@ export type Action =
   | { readonly kind: "runCommand"; readonly command: string }
   /** Waits for a new boot id, and then for whatever ran before to be healthy. */
   | { readonly kind: "reboot" }
+  /** Tells a drained Node that it may reboot for its OS update. */
+  | { readonly kind: "grantReboot" }
   | { readonly kind: "stopServing" }
   | { readonly kind: "uncordon" }
   | { readonly kind: "removeMachine"; readonly reachable: boolean }
@@ -156,6 +158,8 @@ export interface Plan {
   readonly steps: readonly Step[];
   /** Work that can be planned only once these steps are done. */
   readonly later: readonly string[];
+  /** For the Nodes that ask to reboot for an OS update. The agents take these, and no command does. */
+  readonly osReboots?: readonly Step[];
   /** Machines that the steps bring into the cluster. */
   readonly adds?: readonly string[];
   /** Machines that the steps take out of the cluster. */

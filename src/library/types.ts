@@ -142,6 +142,8 @@ export interface Plan {
   readonly steps: readonly Step[];
   /** Work that can be planned only once these steps are done. */
   readonly later: readonly string[];
+  /** For the Nodes that ask to reboot for an OS update. The agents take these, and `apply` does not. */
+  readonly osReboots?: readonly Step[];
   /** Machines that the steps bring into the cluster. */
   readonly adds?: readonly string[];
   /** Machines that the steps take out of the cluster. */

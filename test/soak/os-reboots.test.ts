@@ -31,7 +31,7 @@ test("while a controller waits to reboot for its OS, apply stops no other and le
   );
   expect(await leads(leader)).toBe(false);
 
-  await project.must("plan", "--exit-code");
+  expect(await project.must("plan", "--exit-code")).toContain(`${leader}: let it reboot`);
   project.write({ ...file, components: { etcd: { flags: { "snapshot-count": "9000" } } } });
   expect(await project.bootkeel("apply", "--yes")).toMatchObject({
     code: 1,

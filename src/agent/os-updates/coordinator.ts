@@ -1,5 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { BootkeelError } from "../../base/errors.ts";
+import { planOsReboots } from "../../engine/planner/reboot.ts";
+import { handOverLead, safetyProblem, serverNamed } from "../../engine/run/safety.ts";
 import { KubeError } from "../../kube/client.ts";
 import {
   isCordonedFor,
@@ -15,7 +17,7 @@ import {
 import { isReady, type Node } from "../../kube/types.ts";
 import { nextInTurn, postpone } from "./choice.ts";
 import type { RebootContext } from "./context.ts";
-import { drive, passOnLead, unsafeToReboot } from "./drive.ts";
+import { drive } from "./drive.ts";
 import { LockShare } from "./lock-share.ts";
 import { type Lease, readLease, type Turn, writeTurn } from "./turn.ts";
 
@@ -32,7 +34,7 @@ export class RebootCoordinator {
 
   /** If no turn is under way: tidies up after the last, or begins the next and drives it until its node may reboot. */
   async begin(context: RebootContext): Promise<void> {
-    const { client, settings, self, now } = context;
+    const { client, settings, self, plane, now } = context;
     const lease = await readLease(client);
     if (!lease || lease.turn) return;
     const nodes = await client.list<Node>("/api/v1/nodes");
@@ -47,12 +49,13 @@ export class RebootCoordinator {
     const node = await nextInTurn(context, nodes);
     if (!node) return;
     const turn = turnOf(node, "draining", settings.drain.timeoutMs + 4 * settings.drain.patienceMs);
+    const steps = planOsReboots([node], nodes, [...plane.controllers, ...plane.etcdMachines]);
     const stop = new AbortController();
     this.#driving = { id: turn.id, stop, isInLease: false };
     try {
       if (!(await writeTurn(client, lease, turn))) return;
       this.#driving = { id: turn.id, stop, isInLease: true };
-      await drive({ ...context, signal: AbortSignal.any([context.signal, stop.signal]) }, turn, nodes.length > 1);
+      await drive({ ...context, signal: AbortSignal.any([context.signal, stop.signal]) }, turn, steps);
     } catch (error) {
       if (stop.signal.aborted) return;
       if (!(error instanceof BootkeelError) || error instanceof KubeError) throw error;
@@ -112,14 +115,16 @@ async function reasonToEnd(
   if (!mayReboot(node)) return isAbandoned ? "it was not given leave" : undefined;
   if (turn.driver !== context.self.name) return undefined;
   // The node may take minutes to ask again, and the cluster does not stand still.
-  await passOnLead(context, turn.node);
-  return node.spec?.unschedulable ? unsafeToReboot(context, turn.node) : "its cordon was lifted";
+  const target = serverNamed(context.plane, turn.node);
+  if (target) await handOverLead(context.plane, target);
+  if (!node.spec?.unschedulable) return "its cordon was lifted";
+  return target && safetyProblem(context.plane, target, { stopsEtcd: true });
 }
 
 async function callOff(context: RebootContext, lease: Lease, turn: Turn, reason: string): Promise<void> {
   const { client, log, now } = context;
   log.info(`the reboot of ${turn.node} is called off: ${reason}`);
-  if (turn.stage === "draining" || turn.stage === "drained") return finish(context, lease, turn);
+  if (turn.stage === "draining") return finish(context, lease, turn);
   await patchNode(client, turn.node, (node) =>
     mayReboot(node) ? { annotations: { [REBOOT_ANNOTATIONS.granted]: null } } : undefined,
   );

@@ -26,10 +26,10 @@ export interface Turn {
   /** The controller that drains the node and gives it leave. */
   readonly driver: string;
   /** A node that was `granted` may have read its leave, so `revoked` keeps the lock until it would have gone down. */
-  readonly stage: "draining" | "drained" | "granted" | "revoked";
+  readonly stage: "draining" | "granted" | "revoked";
   /** When any controller ends the stage, in milliseconds since 1970. */
   readonly until: number;
-  /** The controllers that have held their part of the cluster's lock since the stage began. */
+  /** The controllers that have held their part of the cluster's lock since the driver last asked. */
   readonly votes: readonly string[];
 }
 

@@ -25,19 +25,22 @@ export function planText(plan: Plan, paint: Paint, layout: Layout = {}): string 
   const { verbose = false, columns = Number.POSITIVE_INFINITY } = layout;
   const unreachable =
     plan.unreachable.length > 0 ? [`Unreachable, and left alone: ${plan.unreachable.join(", ")}`] : [];
+  const textOf = (fold: Fold): string => foldText(fold, paint, { verbose, columns: columns - 2 });
+  const reboots = plan.osReboots?.map((step) => indent(textOf(alone(step))));
+  const notes = [...unreachable, ...(reboots ? ["OS reboots, which the cluster does by itself:", ...reboots] : [])];
   if (!hasChanges(plan)) {
-    return [`Cluster ${plan.cluster}, Kubernetes ${plan.kubernetes}: nothing to change.`, ...unreachable].join("\n");
+    return [`Cluster ${plan.cluster}, Kubernetes ${plan.kubernetes}: nothing to change.`, ...notes].join("\n");
   }
   const telling = plan.steps.filter((step) => !traitsOf(step.action).waits && !isBookkeeping(step));
   const folds = verbose
     ? plan.steps.map(alone)
     : folded(shortened(telling.length > 0 ? telling : plan.steps), plan.steps);
   const later = plan.later.map((work) => wrapped(`then: ${harmless(work)}`, columns - 2));
-  const body = [...folds.map((fold) => foldText(fold, paint, { verbose, columns: columns - 2 })), ...later].join("\n");
+  const body = [...folds.map(textOf), ...later].join("\n");
   const warnings = plan.warnings.map((warning) =>
     wrapped(`${paint("yellow", "warning:")} ${harmless(warning)}`, columns),
   );
-  const closing = [totals(plan, verbose), ...unreachable, ...warnings].join("\n");
+  const closing = [totals(plan, verbose), ...notes, ...warnings].join("\n");
   return [overview(plan, paint, columns), indent(body), closing].join("\n\n");
 }
 

@@ -1,35 +1,22 @@
 import { BootkeelError, hasCode, messageOf } from "../../base/errors.ts";
-import { controllersOf, etcdMachinesOf } from "../../config/machine.ts";
-import type { EtcdClient } from "../../etcd/client.ts";
+import type { EtcdClient, EtcdMember } from "../../etcd/client.ts";
 import { PORTS } from "../../render/ports.ts";
-import { everyMachine } from "../desired.ts";
-import { factsOf } from "../observed.ts";
-import { type ControlPlane, etcdWithQuorum, handOverLead } from "../run/safety.ts";
+import { controlPlaneOf, etcdWithQuorum, handOverLead } from "../run/safety.ts";
 import { desiredComponent, type MachineContext, onMachine, type StepContext } from "./context.ts";
 import { awaitHealthy, failIfHopeless } from "./health.ts";
 import { MORE_PATIENCE, waitUntil } from "./waiting.ts";
 
-export function controlPlaneOf({ desired, observed, connections }: StepContext): ControlPlane {
-  const machines = everyMachine(desired);
-  return {
-    connections,
-    controllers: controllersOf(machines),
-    etcdMachines: etcdMachinesOf(desired.cluster, machines),
-    answers: ({ name }) => factsOf(observed, name) !== undefined,
-  };
-}
+type Change = (etcd: EtcdClient, member: EtcdMember | undefined) => Promise<unknown> | undefined;
 
-/** Runs `work` against the first member that has a quorum, but never against the one at `avoid`. */
-export async function withEtcd<T>(
-  context: StepContext,
-  work: (etcd: EtcdClient) => Promise<T>,
-  avoid?: string,
-): Promise<T> {
-  return work(await etcdWithQuorum(controlPlaneOf(context), avoid));
+/** Has another member, one with a quorum, make a change to the one at `peerURL`. */
+async function changeMember(context: StepContext, peerURL: string, change: Change): Promise<void> {
+  const etcd = await etcdWithQuorum(controlPlaneOf(context), peerURL);
+  const member = (await etcd.members()).find(({ peerURLs }) => peerURLs.includes(peerURL));
+  await change(etcd, member);
 }
 
 /** etcd refuses changes for some seconds after a member has come or gone, so a refusal is tried again. */
-function changeMembers(context: StepContext, what: string, change: () => Promise<void>, fix: string): Promise<void> {
+function untilTaken(context: StepContext, what: string, change: () => Promise<void>, fix: string): Promise<void> {
   const attempt = (): Promise<string | undefined> =>
     change().then(
       () => undefined,
@@ -47,40 +34,27 @@ function changeMembers(context: StepContext, what: string, change: () => Promise
   return waitUntil(context, attempt, giveUp, 250);
 }
 
-async function memberAt(etcd: EtcdClient, peerURL: string): Promise<{ id: string; isLearner: boolean } | undefined> {
-  return (await etcd.members()).find((member) => member.peerURLs.includes(peerURL));
-}
-
 export function addLearner(context: MachineContext, peerURL: string): Promise<void> {
-  const add = async (etcd: EtcdClient): Promise<void> => {
-    if (!(await memberAt(etcd, peerURL))) await etcd.addLearner(peerURL);
-  };
+  const add: Change = (etcd, member) => (member ? undefined : etcd.addLearner(peerURL));
   const fix = "etcd takes a new member only while all others answer: bring them back, or remove their machines.";
-  return changeMembers(context, "add a learner", () => withEtcd(context, add, peerURL), fix);
+  return untilTaken(context, "add a learner", () => changeMember(context, peerURL, add), fix);
 }
 
 /** A learner that never catches up is removed again, so that it blocks no other join and a retry starts clean. */
 export async function promoteLearner(context: MachineContext, peerURL: string): Promise<void> {
   const component = desiredComponent(context, "etcd");
-  const promote = async (etcd: EtcdClient): Promise<void> => {
-    const member = await memberAt(etcd, peerURL);
-    if (member?.isLearner) await etcd.promote(member.id);
-  };
   let started = false;
   const attempt = async (): Promise<void> => {
     if (await failIfHopeless(context, component)) started = true;
-    await withEtcd(context, promote, peerURL);
+    await changeMember(context, peerURL, (etcd, member) => (member?.isLearner ? etcd.promote(member.id) : undefined));
   };
   const fix = `Check that port ${PORTS.etcdPeer} is open both ways between etcd's machines. ${MORE_PATIENCE}`;
   try {
-    await changeMembers(context, "promote the learner", attempt, fix);
+    await untilTaken(context, "promote the learner", attempt, fix);
   } catch (error) {
-    const withdraw = async (etcd: EtcdClient): Promise<void> => {
-      const member = await memberAt(etcd, peerURL);
-      if (member?.isLearner) await etcd.remove(member.id);
-    };
+    const withdraw: Change = (etcd, member) => (member?.isLearner ? etcd.remove(member.id) : undefined);
     // If this fails too, the next run finds the learner and carries on with it.
-    if (!context.task.signal.aborted) await withEtcd(context, withdraw, peerURL).catch(() => {});
+    if (!context.task.signal.aborted) await changeMember(context, peerURL, withdraw).catch(() => {});
     if (started || !hasCode(error, "etcd.membership")) throw error;
     throw new BootkeelError("component.unhealthy", "the kubelet has not started the new etcd member", {
       where: context.host.label,
@@ -91,18 +65,11 @@ export async function promoteLearner(context: MachineContext, peerURL: string): 
 }
 
 export function removeMember(context: StepContext, peerURL: string): Promise<void> {
-  const remove = async (etcd: EtcdClient): Promise<void> => {
-    const member = await memberAt(etcd, peerURL);
+  const remove: Change = async (etcd, member) => {
     if (!member) return;
-    // An election is only slower, so the removal goes ahead whatever comes of this.
-    if (context.step.machine) await stepDown(onMachine(context)).catch(() => {});
+    if (context.step.machine) await handOverLead(controlPlaneOf(context), onMachine(context).machine);
     await etcd.remove(member.id);
   };
   const fix = "etcd removes a member only if a quorum remains: bring the other members back first.";
-  return changeMembers(context, `remove the member at ${peerURL}`, () => withEtcd(context, remove, peerURL), fix);
-}
-
-/** Says whether the machine's member led. */
-export function stepDown(context: MachineContext): Promise<boolean> {
-  return handOverLead(controlPlaneOf(context), context.machine);
+  return untilTaken(context, `remove the member at ${peerURL}`, () => changeMember(context, peerURL, remove), fix);
 }

@@ -6,10 +6,10 @@ export type ActionOf<Kind extends ActionKind> = Extract<Action, { readonly kind:
 /** What an action is. Code that treats some kinds differently asks here, and keeps no list of its own. */
 export interface Traits<Own extends Action = Action> {
   /**
-   * What it needs: only its own `machine`; the `cluster`, which is the API, etcd or other machines; or the
-   * `workstation`, where the platform, the state folder and the backups are.
+   * What it needs: only its own `machine`; the `cluster`, which is the API, etcd or other machines; the
+   * `workstation`, where the platform, the state folder and the backups are; or the `agent` that has an OS reboot's turn.
    */
-  readonly site: "machine" | "cluster" | "workstation";
+  readonly site: "machine" | "cluster" | "workstation" | "agent";
   /** It makes machines or the way to them, so the steps after it are planned again. */
   readonly provisions?: true;
   /** It changes nothing, so it is called off when another step fails. */
@@ -41,6 +41,7 @@ const TRAITS = {
   startMachines: { site: "workstation", provisions: true, headline: true },
   removeMachine: { site: "workstation", stopsPods: true },
   reboot: { site: "workstation", stopsServing: true, stopsPods: true, stopsAll: () => true },
+  grantReboot: { site: "agent", stopsServing: true, stopsPods: true, stopsAll: () => true },
   runCommand: { site: "machine" },
   record: { site: "machine" },
   hook: { site: "machine", inUpdates: true },

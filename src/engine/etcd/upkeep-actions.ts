@@ -1,8 +1,8 @@
 import { inMiB } from "../../etcd/space.ts";
 import { liftAlarms } from "../../etcd/upkeep.ts";
 import { desiredComponent, type MachineContext, type StepContext } from "../actions/context.ts";
-import { controlPlaneOf, withEtcd } from "../actions/etcd.ts";
 import { awaitAnyRevision } from "../actions/roll.ts";
+import { controlPlaneOf, etcdWithQuorum } from "../run/safety.ts";
 import { healthyMembers } from "./alarms.ts";
 
 export async function defragmentEtcd(context: MachineContext): Promise<void> {
@@ -16,9 +16,8 @@ export async function defragmentEtcd(context: MachineContext): Promise<void> {
   task.emit({ type: "progress", id: step.id, detail });
 }
 
-export function liftEtcdAlarms(context: StepContext): Promise<void> {
-  return withEtcd(context, async () => {
-    const { connections, etcdMachines, answers } = controlPlaneOf(context);
-    await liftAlarms([...(await healthyMembers(connections, etcdMachines.filter(answers))).keys()]);
-  });
+export async function liftEtcdAlarms(context: StepContext): Promise<void> {
+  const plane = controlPlaneOf(context);
+  await etcdWithQuorum(plane);
+  await liftAlarms([...(await healthyMembers(plane.connections, plane.etcdMachines.filter(plane.answers))).keys()]);
 }

@@ -1,8 +1,11 @@
-import { isCordonedByUs, isCordonedFor } from "../../kube/drain/cordon.ts";
+import type { Machine } from "../../config/machine.ts";
+import { isCordonedByUs, isCordonedFor, wantsReboot } from "../../kube/drain/cordon.ts";
+import type { Node } from "../../kube/types.ts";
 import type { Desired } from "../desired.ts";
 import { factsOf, type Observed } from "../observed.ts";
 import type { Step } from "../step.ts";
 import { type After, Graph } from "./graph.ts";
+import { withInterruptions } from "./interruptions.ts";
 import { diffMachine } from "./machine-diff.ts";
 import { MachineSteps } from "./machine-steps.ts";
 import { awaitEvicted, batchesOf, canDrain, disruptionOf } from "./roll.ts";
@@ -48,6 +51,26 @@ export function planReboots(desired: Desired, observed: Observed, request: Reboo
   };
   inTurn([...inBatches(desired, leftOut), ...inBatches(desired, pending)], reboot);
   return graph.steps;
+}
+
+/** One Node after another. Each reboots by itself once it has leave, and its turn ends with its cordon. */
+export function planOsReboots(asking: readonly Node[], nodes: readonly Node[], servers: readonly Machine[]): Step[] {
+  const graph = new Graph();
+  const kind = canDrain(nodes) ? "drain" : "cordon";
+  asking.reduce<After>((after, { metadata: { name: machine } }) => {
+    const disrupts = servers.some(({ name }) => name === machine) ? "etcd" : "workloads";
+    const closed = graph.add(kind, { machine, summary: `${kind} it`, after, disrupts, action: { kind } });
+    const summary = "let it reboot: it has an OS update";
+    return graph.add("grant", { machine, summary, after: closed, disrupts, action: { kind: "grantReboot" } });
+  }, []);
+  return graph.steps;
+}
+
+/** What the agents would do next, for a plan to show. */
+export function pendingOsReboots(desired: Desired, { api }: Observed): Step[] | undefined {
+  if (!api?.nodes.some(wantsReboot)) return undefined;
+  const servers = desired.machines.filter(({ role }) => role !== "worker");
+  return withInterruptions(desired, planOsReboots(api.nodes.filter(wantsReboot), api.nodes, servers));
 }
 
 /** A command by itself, on machines that stay in service. It may restart anything, so it is gated like a reboot. */

@@ -1,20 +1,36 @@
 import { BootkeelError } from "../../base/errors.ts";
-import type { Machine } from "../../config/machine.ts";
+import { controllersOf, etcdMachinesOf, type Machine } from "../../config/machine.ts";
 import type { EtcdClient } from "../../etcd/client.ts";
 import { mayReboot, nodePath, REBOOT_ANNOTATIONS } from "../../kube/drain/cordon.ts";
 import type { Node } from "../../kube/types.ts";
 import type { ComponentName } from "../../render/machine-config.ts";
-import { peerURLOf } from "../desired.ts";
+import type { Run } from "../actions/context.ts";
+import { everyMachine, peerURLOf } from "../desired.ts";
 import { probe } from "../health/probes.ts";
+import { factsOf } from "../observed.ts";
 import type { Connections } from "./connections.ts";
 
-/** The machines that must carry the cluster while one is out. The gate and OS reboots both judge by this. */
+/** The machines that must carry the cluster while one is out. */
 export interface ControlPlane {
   readonly connections: Connections;
   readonly controllers: readonly Machine[];
   readonly etcdMachines: readonly Machine[];
   /** One that is known not to is not asked. */
   answers(machine: Machine): boolean;
+}
+
+export function controlPlaneOf({ desired, observed, connections }: Run): ControlPlane {
+  const machines = everyMachine(desired);
+  return {
+    connections,
+    controllers: controllersOf(machines),
+    etcdMachines: etcdMachinesOf(desired.cluster, machines),
+    answers: ({ name }) => factsOf(observed, name) !== undefined,
+  };
+}
+
+export function serverNamed({ controllers, etcdMachines }: ControlPlane, name?: string): Machine | undefined {
+  return [...controllers, ...etcdMachines].find((machine) => machine.name === name);
 }
 
 export interface Outage {
@@ -113,13 +129,18 @@ export async function etcdWithQuorum(
 
 /**
  * A leader that is simply stopped leaves the others to notice and elect, and writes wait meanwhile.
- * Says whether the machine's member led.
+ * Says whether it did so. With no other member, or none that takes the lead, the caller goes ahead all the same.
  */
 export async function handOverLead(plane: ControlPlane, machine: Machine): Promise<boolean> {
-  const etcd = await plane.connections.etcdAt(machine);
-  const { memberId, leader } = await etcd.status();
-  if (leader !== memberId) return false;
-  const successor = await (await etcdWithQuorum(plane, peerURLOf(machine))).status();
-  await etcd.moveLeader(successor.memberId);
-  return true;
+  if (!plane.etcdMachines.includes(machine) || !plane.answers(machine)) return false;
+  try {
+    const etcd = await plane.connections.etcdAt(machine);
+    const { memberId, leader } = await etcd.status();
+    if (leader !== memberId) return false;
+    const successor = await (await etcdWithQuorum(plane, peerURLOf(machine))).status();
+    await etcd.moveLeader(successor.memberId);
+    return true;
+  } catch {
+    return false;
+  }
 }

@@ -8,6 +8,7 @@ import { factsOf, type Observed } from "../../engine/observed.ts";
 import { withUpdates } from "../../engine/operator/updates.ts";
 import { planSteps } from "../../engine/planner/index.ts";
 import { withInterruptions } from "../../engine/planner/interruptions.ts";
+import { pendingOsReboots } from "../../engine/planner/reboot.ts";
 import { forecastTrouble } from "../../engine/preflight/forecast.ts";
 import { withPivot } from "../../engine/self-hosting/planner.ts";
 import type { Plan, Step } from "../../engine/step.ts";
@@ -186,6 +187,7 @@ async function makePlanWith(session: Session, intent: Intent, preview: boolean):
     steps: withInterruptions(desired, planned.steps),
     later: prepareOnly ? [] : [...planned.later, ...later],
     adds: fresh.map(({ name }) => name).filter((name) => (only ?? name) === name),
+    osReboots: intent.kind === "apply" ? pendingOsReboots(desired, observed) : undefined,
     lostEmptyDirs: ahead?.lostEmptyDirs,
     removes: leaving.map(({ name }) => name),
     unreachable: unreachable.map(({ name }) => name),

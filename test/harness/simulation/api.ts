@@ -1,6 +1,7 @@
 import { isJsonObject, type Json, type JsonObject } from "../../../src/base/json.ts";
 import { KubeClient, type KubeEndpoint, type Method, type RequestOptions } from "../../../src/kube/client.ts";
 import { KubeError } from "../../../src/kube/error.ts";
+import { REBOOT_LEASE } from "../../../src/render/os-updates.ts";
 import { PATHS } from "../../../src/render/paths.ts";
 import { stage, type Tunnel } from "./stage.ts";
 import { afterWrite } from "./workload.ts";
@@ -45,7 +46,7 @@ async function serverAt({ dial, ca, cert }: KubeEndpoint): Promise<Process> {
 function answer(server: Process, method: Method, url: string, { body = {}, contentType }: RequestOptions): Json {
   const [path = "", query = ""] = url.split("?");
   const { objects } = stage.world;
-  const sent = body as JsonObject;
+  const sent: JsonObject = JSON.parse(JSON.stringify(body));
   if (path === "/version") return { gitVersion: `v${server.kubernetes}` };
   // There are no pods, and no ConfigMaps that controllers publish.
   if (query.includes("fieldSelector")) return { metadata: {}, items: [] };
@@ -55,7 +56,14 @@ function answer(server: Process, method: Method, url: string, { body = {}, conte
 
   const key = method === "POST" ? `${path}/${(sent.metadata as JsonObject).name}` : path;
   if (method === "POST" && objects[key]) throw new KubeError(409, "it exists");
-  if (method === "DELETE") delete objects[key];
+  // The agents' Lease is the one object that several write at once.
+  if (key.endsWith(REBOOT_LEASE) && contentType?.includes("merge")) {
+    const { resourceVersion = 0 } = (objects[key]?.metadata ?? {}) as JsonObject;
+    if (((sent.metadata as JsonObject).resourceVersion ?? 0) !== resourceVersion) throw new KubeError(409, "changed");
+    objects[key] = merged(merged(objects[key] ?? {}, sent), {
+      metadata: { resourceVersion: Number(resourceVersion) + 1 },
+    });
+  } else if (method === "DELETE") delete objects[key];
   else if (contentType?.includes("merge")) objects[key] = merged(objects[key] ?? { metadata: {} }, sent);
   else
     objects[key] = {
@@ -71,7 +79,7 @@ function answer(server: Process, method: Method, url: string, { body = {}, conte
   if (key.startsWith("/api/v1/nodes/") && objects[key]) objects[key] = withCordonSeen(objects[key]);
   afterWrite(stage.world, server, key);
   // Objects that are applied together are alike, so only one of them needs a moment of its own.
-  if (/nodes|services|\/default\//.test(key)) stage.moment(`the API has taken ${method} ${key}`);
+  if (/nodes|services|leases|\/default\//.test(key)) stage.moment(`the API has taken ${method} ${key}`);
   return objects[key] ?? {};
 }
 

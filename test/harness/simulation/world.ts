@@ -141,11 +141,11 @@ export function settle(world: World): void {
     }
   }
   if (!machines.some((machine) => serves(world, machine))) return;
-  for (const { name, running } of machines) {
+  for (const { name, running, boots } of machines) {
     const path = `/api/v1/nodes/${name}`;
     const status = {
       conditions: [{ type: "Ready", status: "True" }],
-      nodeInfo: { kubeletVersion: `v${running.kubelet?.kubernetes}`, bootID: "first" },
+      nodeInfo: { kubeletVersion: `v${running.kubelet?.kubernetes}`, bootID: `boot-${boots}` },
     };
     world.objects[path] = { metadata: { name }, ...world.objects[path], status };
   }
