@@ -37,7 +37,7 @@ export async function runAgent(
   setMaxListeners(0, signal);
   const role = (name: string): RoleContext => ({ log: roleLog(name), signal });
   const clientFor = (identity: AgentIdentity): Promise<KubeClient> => connectAs(identity, config.api, signal);
-  if (config.runtime) watchRuntime(role("runtime"), config.runtime.socket, exec);
+  if (config.runtime) watchRuntime(role("runtime"), config.runtime.socket);
   const { machine } = config;
   if (config.checkpointer) {
     const { startCheckpointer } = await import("./self-hosting/checkpointer.ts");
@@ -46,7 +46,7 @@ export async function runAgent(
   const listeners: InventoryListener[] = [startBalancer(role("balancer"), config, stateDirectory)];
   const reader = await clientFor(config.reader);
 
-  listeners.push(await startNetworkRoles(config, role, reader, { exec, stateDirectory }));
+  listeners.push(await startNetworkRoles(config, role, reader, stateDirectory));
   if (config.approver) listeners.push(startApprover(role("approver"), await clientFor(config.approver)));
   if (config.nodes) listeners.push(startNodes(role("nodes"), await clientFor(config.nodes)));
   if (config.nodes) listeners.push(startLoopback(role("loopback"), machine));

@@ -1,4 +1,4 @@
-import { rm } from "node:fs/promises";
+import { readdir, readFile, readlink, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { readIfPresent } from "../base/files.ts";
 import type { AgentConfig } from "../render/agent-config.ts";
@@ -6,18 +6,16 @@ import { balancerBackends } from "../render/components/balancer-backends.ts";
 import type { Inventory } from "../render/inventory.ts";
 import { REVISION_VARIABLE } from "../render/machine-config.ts";
 import type { InventoryListener } from "./inventory.ts";
-import { findProcesses, readProcess } from "./processes.ts";
-import { type RoleContext, reconciler } from "./reconciler.ts";
+import { withInventory } from "./inventory.ts";
+import type { RoleContext } from "./reconciler.ts";
 import { replaceFile } from "./system.ts";
 
 /** Keeps the local balancer pointed at the inventory's controllers. */
 export function startBalancer(context: RoleContext, config: AgentConfig, stateDirectory: string): InventoryListener {
   // On disk, so that an agent killed between writing and signalling still signals.
   const reloadOwed = join(stateDirectory, "balancer-reload");
-  let inventory: Inventory | undefined;
-
-  const reconcile = reconciler(context, async () => {
-    const text = inventory && nextBackends(await readIfPresent(config.balancer.backends), inventory);
+  return withInventory(context, async (inventory) => {
+    const text = nextBackends(await readIfPresent(config.balancer.backends), inventory);
     if (text !== undefined) {
       await replaceFile(reloadOwed, "");
       await replaceFile(config.balancer.backends, text);
@@ -30,10 +28,6 @@ export function startBalancer(context: RoleContext, config: AgentConfig, stateDi
       master ? "reloaded with new control-plane nodes" : "not running; it will start with the new control-plane nodes",
     );
   });
-  return (latest) => {
-    inventory = latest;
-    reconcile();
-  };
 }
 
 /**
@@ -52,11 +46,17 @@ export function nextBackends(present: string | undefined, { machines }: Inventor
 
 /** HAProxy's workers inherit the master's environment, so the master is the oldest process that has it. */
 async function findMaster(): Promise<number | undefined> {
-  const isBalancer = (environ: string): boolean => `\0${environ}`.includes(`\0${REVISION_VARIABLE}=balancer:`);
+  // A process may end at any moment, and then reads as empty.
+  const read = (pid: string, file: string): Promise<string> =>
+    readFile(`/proc/${pid}/${file}`, "latin1").catch(() => "");
+  const network = await readlink("/proc/self/ns/net");
   const candidates: { readonly pid: number; readonly started: number }[] = [];
-  for (const pid of await findProcesses("environ", isBalancer)) {
-    const started = (await readProcess(pid, "stat")).split(") ").at(-1)?.split(" ")[19];
-    if (started) candidates.push({ pid, started: Number(started) });
+  for (const pid of (await readdir("/proc")).filter((name) => /^\d+$/.test(name))) {
+    // Any pod can pose as a component, but only the machine's own share its network.
+    if ((await readlink(`/proc/${pid}/ns/net`).catch(() => "")) !== network) continue;
+    if (!`\0${await read(pid, "environ")}`.includes(`\0${REVISION_VARIABLE}=balancer:`)) continue;
+    const started = (await read(pid, "stat")).split(") ").at(-1)?.split(" ")[19];
+    if (started) candidates.push({ pid: Number(pid), started: Number(started) });
   }
   return candidates.sort((a, b) => a.started - b.started || a.pid - b.pid)[0]?.pid;
 }

@@ -16,6 +16,19 @@ export type InventoryListener = (inventory: Inventory) => void;
 
 const CACHE_FILE = "inventory.json";
 
+/** A `reconciler` that waits for the first inventory. Its result takes each new one, and with none just asks for a run. */
+export function withInventory(
+  context: RoleContext,
+  work: (inventory: Inventory) => Promise<unknown>,
+): (latest?: Inventory) => void {
+  let inventory: Inventory | undefined;
+  const ask = reconciler(context, async () => inventory && work(inventory));
+  return (latest = inventory) => {
+    inventory = latest;
+    ask();
+  };
+}
+
 /** Addresses and ranges end up in commands run as root, so anything else in their place refuses the whole text. */
 export function parseInventory(text: string): Inventory {
   try {

@@ -3,20 +3,16 @@ import type { KubeClient } from "../kube/client.ts";
 import { unlessRefused } from "../kube/error.ts";
 import { nodePatch } from "../kube/node-shape.ts";
 import type { Node } from "../kube/types.ts";
-import { watchList } from "../kube/watch.ts";
 import type { InventoryEntry } from "../render/inventory.ts";
 import type { InventoryListener } from "./inventory.ts";
-import { type RoleContext, reconciler } from "./reconciler.ts";
+import { withInventory } from "./inventory.ts";
+import { type RoleContext, watched } from "./reconciler.ts";
 
 const NODES = "/api/v1/nodes";
 
 /** Keeps each Node's labels, taints and pod ranges as the inventory says. */
 export function startNodes(context: RoleContext, client: KubeClient): InventoryListener {
-  let entries = new Map<string, InventoryEntry>();
-  let nodes: readonly Node[] = [];
-
-  async function shape(node: Node): Promise<void> {
-    const entry = entries.get(node.metadata.name);
+  async function shape(node: Node, entry: InventoryEntry | undefined): Promise<void> {
     const patch = entry && nodePatch(node, entry);
     if (!patch) return;
     // If someone else was first, the watch will bring their change.
@@ -24,14 +20,10 @@ export function startNodes(context: RoleContext, client: KubeClient): InventoryL
     if (done) context.log.info(`updated ${node.metadata.name}`);
   }
 
-  const reconcile = reconciler(context, () => allOf(nodes.map(shape)));
-  const onNodes = (items: readonly Node[]): void => {
-    nodes = items;
-    reconcile();
-  };
-  void watchList(client, NODES, onNodes, context.signal, context.log.failure);
-  return ({ machines }) => {
-    entries = new Map(machines.map((entry) => [entry.name, entry]));
-    reconcile();
-  };
+  const reconcile = withInventory(context, ({ machines }) => {
+    const entries = new Map(machines.map((entry) => [entry.name, entry]));
+    return allOf((nodes() ?? []).map((node) => shape(node, entries.get(node.metadata.name))));
+  });
+  const nodes = watched<Node>(context, client, { path: NODES }, reconcile);
+  return reconcile;
 }

@@ -1,4 +1,5 @@
-import { retryDelayMs } from "../kube/watch.ts";
+import type { KubeClient } from "../kube/client.ts";
+import { retryDelayMs, watchList } from "../kube/watch.ts";
 import type { Log } from "./log.ts";
 
 export interface RoleContext {
@@ -40,4 +41,21 @@ export function reconciler({ log, signal }: RoleContext, work: () => Promise<unk
     if (!running) void run();
   }
   return ask;
+}
+
+/** Gives the items that `keep` keeps, or undefined until they have been listed. `onChange` hears when those change. */
+export function watched<T>(
+  { log, signal }: RoleContext,
+  client: KubeClient,
+  { path, keep = () => true }: { readonly path: string; readonly keep?: (item: T) => boolean },
+  onChange: () => void,
+): () => readonly T[] | undefined {
+  let kept: readonly T[] | undefined;
+  const update = (items: readonly T[]): void => {
+    const before = kept;
+    kept = items.filter(keep);
+    if (before?.length !== kept.length || kept.some((item, index) => item !== before[index])) onChange();
+  };
+  void watchList<T>(client, path, update, signal, log.failure);
+  return () => kept;
 }

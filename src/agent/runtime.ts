@@ -4,6 +4,7 @@ import { within } from "../base/promises.ts";
 import { UNITS } from "../render/paths.ts";
 import { type RoleContext, reconciler } from "./reconciler.ts";
 import type { Exec } from "./system.ts";
+import { exec } from "./system.ts";
 
 const ASK_EVERY_MS = 5000;
 const ANSWER_MS = 5000;
@@ -14,12 +15,9 @@ const SILENCES = 3;
  * Ends a containerd that has hung, so that systemd starts it again. That is safe, since containers and their shims
  * outlive it. One that is starting, or that answers with an error, would gain nothing and is left alone.
  */
-export function watchRuntime(context: RoleContext, socket: string, exec: Exec): void {
-  reconciler(
-    context,
-    runtimeWatch(context, () => isSilent(socket, ANSWER_MS), exec),
-    ASK_EVERY_MS,
-  )();
+export function watchRuntime(context: RoleContext, socket: string): void {
+  const look = runtimeWatch(context, () => isSilent(socket, ANSWER_MS), exec);
+  reconciler(context, look, ASK_EVERY_MS)();
 }
 
 export function runtimeWatch({ log }: RoleContext, ask: () => Promise<boolean>, exec: Exec): () => Promise<void> {

@@ -3,6 +3,7 @@ import { basename, dirname } from "node:path";
 import { BootkeelError, hasCode, messageOf } from "../base/errors.ts";
 import { viaDraft } from "../base/files.ts";
 import { runLocal } from "../base/process.ts";
+import { pidsScript } from "../engine/machine/scripts.ts";
 
 /** Runs a program and gives its output. */
 export type Exec = (command: readonly [string, ...string[]], input?: string, timeoutMs?: number) => Promise<string>;
@@ -17,6 +18,10 @@ export const exec: Exec = async ([program, ...args], stdin, timeoutMs = 60_000) 
   if (code !== 0) throw failure(stderr.trim() || `Command failed: ${line}`);
   return stdout;
 };
+
+export async function processesNamed(name: string): Promise<number[]> {
+  return (await exec(["sh"], pidsScript(name))).match(/\d+/g)?.map(Number) ?? [];
+}
 
 /**
  * After a power cut the file holds the old text or the new, never a part. Unlike the one in base/files.ts, it serves a

@@ -69,8 +69,18 @@ export type NodeSelector = {
   }[];
 };
 
+export type Container = {
+  readonly image: string;
+  readonly command?: readonly string[];
+  readonly args?: readonly string[];
+  readonly restartPolicy?: string;
+  readonly ports?: readonly { readonly name?: string; readonly protocol?: string; readonly containerPort: number; readonly hostPort?: number }[];
+};
+
 export type Pod = Stored & {
   readonly spec: {
+    readonly containers?: readonly Container[];
+    readonly initContainers?: readonly Container[];
     readonly nodeName?: string;
     readonly hostNetwork?: boolean;
     readonly nodeSelector?: Labels;

@@ -8,8 +8,7 @@ import type { KeyPair } from "../../pki/credentials.ts";
 import { BACKDATE_MS, issueLeaf } from "../../pki/issue.ts";
 import type { ServingRole } from "../../render/addons/agent-roles.ts";
 import { SERVING } from "../../render/addons/names.ts";
-import { type RoleContext, reconciler } from "../reconciler.ts";
-import { watched } from "./watched.ts";
+import { type RoleContext, reconciler, watched } from "../reconciler.ts";
 
 /** Secrets are not watched, since that would hold all of the cluster's in memory. */
 const LOOK_EVERY_MS = 60_000;

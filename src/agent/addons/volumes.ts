@@ -6,7 +6,7 @@ import type { Node, Pod, Volume } from "../../kube/types.ts";
 import { HOSTNAME, VOLUMES } from "../../kube/volumes/local-volumes.ts";
 import type { VolumesRole } from "../../render/addons/agent-roles.ts";
 import { LOCAL_VOLUMES } from "../../render/addons/names.ts";
-import { type RoleContext, reconciler } from "../reconciler.ts";
+import { type RoleContext, reconciler, watched } from "../reconciler.ts";
 import {
   type Chore,
   type Claim,
@@ -19,7 +19,6 @@ import {
   unmetWish,
   volumeFor,
 } from "./volume-objects.ts";
-import { watched } from "./watched.ts";
 
 const PODS = `/api/v1/namespaces/${LOCAL_VOLUMES.namespace}/pods`;
 const SELECTED_NODE = "volume.kubernetes.io/selected-node";

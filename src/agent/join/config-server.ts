@@ -38,13 +38,11 @@ export async function startConfigServer(
   let inventory: Inventory | undefined;
   let nodes: Nodes | undefined;
   const pools = poolsOf(client, () => nodes ?? new Map(), log);
-  const catalog = whenChanged([settings.catalog], () => readCatalog(settings.catalog));
-  const [ca, cert, key] = [
-    await read(settings.ca),
-    await read(settings.serving.cert),
-    await read(settings.serving.key),
-  ];
-
+  const catalog = whenChanged([settings.catalog], async () =>
+    openStored<Catalog>(await read(settings.catalog), renderedFormat(settings.catalog, {})),
+  );
+  const { serving } = settings;
+  const [ca, cert, key] = await Promise.all([read(settings.ca), read(serving.cert), read(serving.key)]);
   const clientCas = asTrustAnchors(await read(settings.kubeletsCa));
 
   const source = async (): Promise<ConfigSource> => {
@@ -70,10 +68,6 @@ export async function startConfigServer(
     inventory = latest;
     prune();
   };
-}
-
-async function readCatalog(path: string): Promise<Catalog> {
-  return openStored(await read(path), renderedFormat(path, {}));
 }
 
 interface LocalState {
@@ -127,10 +121,8 @@ function servedFrom({ settings, ca, catalog, inventory, nodes }: LocalState): Om
           [peer],
         );
       }
-      const [{ config, needs }, { clusterId, cluster, release, addonImages, texts }] = [
-        await offerFor(claims),
-        await catalog(),
-      ];
+      const { config, needs } = await offerFor(claims);
+      const { clusterId, cluster, release, addonImages, texts } = await catalog();
       const blobs = needs.map(async (item) => {
         const { sha256, size } = await cached(item);
         return [item.id, { sha256, size }] as const;

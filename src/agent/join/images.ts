@@ -9,6 +9,7 @@ import type { ImageOffer, OfferedImage } from "../../boot/join/routes.ts";
 import { FIND_CTR, LIST_OUR_IMAGES, pinImage } from "../../engine/machine/scripts.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { withQuery } from "../../kube/paths.ts";
+import type { Pod } from "../../kube/types.ts";
 import { watchList } from "../../kube/watch.ts";
 import { hostPort } from "../../net/address.ts";
 import type { AgentConfig, AgentImages } from "../../render/agent-config.ts";
@@ -20,9 +21,6 @@ import type { Exec } from "../system.ts";
 const IMPORT_TIMEOUT_MS = 600_000;
 /** Every instance asks the same few controllers. */
 const PAUSE_AFTER_FAILURE_MS = 3000;
-
-type Containers = readonly { readonly image: string }[];
-type PodImages = { readonly spec: { readonly containers: Containers; readonly initContainers?: Containers } };
 
 export interface ImageSurroundings {
   readonly client: KubeClient;
@@ -79,8 +77,8 @@ export function startImages(
     named = new Set(pods.flat());
     if (isFreshList || pods.flat().some((image) => !before.has(image))) for (const ask of controllers.values()) ask();
   }
-  const imagesOf = ({ spec }: PodImages): string[] =>
-    [...spec.containers, ...(spec.initContainers ?? [])].map(({ image }) => image);
+  const imagesOf = ({ spec }: Pod): string[] =>
+    [...(spec.containers ?? []), ...(spec.initContainers ?? [])].map(({ image }) => image);
   const ownPods = withQuery("/api/v1/pods", { fieldSelector: `spec.nodeName=${machine}` });
   void watchList(client, ownPods, onPods, signal, log.failure, imagesOf);
 

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import pLimit from "p-limit";
 import { isGeneration } from "../../boot/join/first-stage.ts";
 import { Refusal } from "../../boot/join/http.ts";
 import { type Caller, jsonBody } from "../../boot/join/routes.ts";
@@ -31,7 +32,7 @@ export interface Pools {
 
 /** Every controller admits instances. The ConfigMap's version decides between two that do so at once. */
 export function poolsOf(client: KubeClient, nodes: () => Nodes, log: Log): Pools {
-  let turn: Promise<unknown> = Promise.resolve();
+  const inTurn = pLimit(1);
 
   async function read(): Promise<{ roster: Roster; resourceVersion?: string }> {
     const configMap = await client.get<ConfigMap>(INVENTORY_PATH);
@@ -55,9 +56,7 @@ export function poolsOf(client: KubeClient, nodes: () => Nodes, log: Log): Pools
   return {
     async join(caller, body) {
       const { applicant, pem } = applicationOf(caller, body);
-      const enrolled = turn.then(() => enrol(applicant));
-      turn = enrolled.catch(() => {});
-      const { name, addresses, podRanges } = await enrolled;
+      const { name, addresses, podRanges } = await inTurn(enrol, applicant);
       return { name, addresses, podRanges, certificate: await certificateFor(client, name, pem) };
     },
     async deleteDeparted() {

@@ -4,8 +4,8 @@ import { isLockedHere } from "../../engine/lock/record.ts";
 import type { Inventory } from "../../render/inventory.ts";
 import { PORTS } from "../../render/ports.ts";
 import type { InventoryListener } from "../inventory.ts";
-import { processesNamed } from "../processes.ts";
 import { type RoleContext, reconciler } from "../reconciler.ts";
+import { processesNamed } from "../system.ts";
 
 const DAY_MS = 86_400_000;
 const LOOK_EVERY_MS = 3_600_000;
@@ -20,19 +20,16 @@ const LOOPBACK_NAME = "apiserver-loopback-client";
  */
 export function startLoopback(context: RoleContext, machine: string): InventoryListener {
   let inventory: Inventory | undefined;
-  const look = reconciler(
-    context,
-    async () => {
-      const end = await loopbackEnd();
-      if (!inventory || end === undefined || end - Date.now() > marginMs(inventory, machine)) return;
-      if (await isLockedHere()) return;
-      for (const pid of await processesNamed("kube-apiserver")) {
-        context.log.info(`restarting the API server, whose loopback certificate ends ${new Date(end).toISOString()}`);
-        process.kill(pid, "SIGTERM");
-      }
-    },
-    LOOK_EVERY_MS,
-  );
+  async function work(): Promise<void> {
+    const end = await loopbackEnd();
+    if (!inventory || end === undefined || end - Date.now() > marginMs(inventory, machine)) return;
+    if (await isLockedHere()) return;
+    for (const pid of await processesNamed("kube-apiserver")) {
+      context.log.info(`restarting the API server, whose loopback certificate ends ${new Date(end).toISOString()}`);
+      process.kill(pid, "SIGTERM");
+    }
+  }
+  const look = reconciler(context, work, LOOK_EVERY_MS);
   return (latest) => {
     const isFirst = !inventory;
     inventory = latest;

@@ -6,7 +6,7 @@ import { AGENT_PEERS_FILE, FIREWALL_UNIT, inventoryPeersText } from "../../rende
 import { PATHS } from "../../render/paths.ts";
 import type { InventoryListener } from "../inventory.ts";
 import type { RoleContext } from "../reconciler.ts";
-import { type Exec, replaceFile } from "../system.ts";
+import { exec, replaceFile } from "../system.ts";
 import type { Upkeep } from "./upkeep.ts";
 
 /** ufw takes a good part of a second for each rule. */
@@ -14,17 +14,12 @@ const PATIENCE_MS = 15 * 60_000;
 /** A firewall that refuses a rule is not asked again several times a second. */
 const RETRY_MS = 3000;
 
-interface FirewallHost {
-  readonly exec: Exec;
-  readonly stateDirectory: string;
-  readonly upkeep: Upkeep;
-}
-
 /** Tells `prepare-host` which machines belong to the cluster, and has it run whenever it finds something missing. */
 export function startFirewall(
   context: RoleContext,
   machine: string,
-  { exec, stateDirectory, upkeep }: FirewallHost,
+  stateDirectory: string,
+  upkeep: Upkeep,
 ): InventoryListener {
   const path = join(stateDirectory, AGENT_PEERS_FILE);
   let peers: string | undefined;

@@ -1,27 +1,13 @@
 import { existsSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { readIfPresent } from "../../base/files.ts";
 import { type JsonObject, jsonObjectIn } from "../../base/json.ts";
 import type { Log } from "../log.ts";
 import type { Exec } from "../system.ts";
-import { ATTACHMENT_FOLDERS, namesIn } from "./policy/attachments.ts";
+import { ATTACHMENT_FOLDERS, type CniRecord, readCniRecords } from "./policy/attachments.ts";
 
 /** A pod that is being removed loses its rules a moment before its record. */
 const SETTLE_MS = 1000;
-
-/** What the container runtime keeps of each call to the CNI plugins. */
-interface CniRecord {
-  readonly containerId: string;
-  readonly ifName: string;
-  /** The network's configuration, in base64. */
-  readonly config: string;
-  readonly capabilityArgs?: { readonly portMappings?: readonly { readonly HostIP?: string }[] };
-  readonly result?: {
-    readonly interfaces?: readonly { readonly sandbox?: string }[];
-    readonly ips?: readonly { readonly address: string }[];
-  };
-}
 
 /** A pod with host ports, and the call to the portmap plugin that made them. */
 interface Mapping {
@@ -73,11 +59,7 @@ async function withoutRules(mappings: readonly Mapping[], exec: Exec): Promise<M
 }
 
 async function readMappings(folder: string): Promise<Mapping[]> {
-  const texts = await Promise.all((await namesIn(folder)).map((name) => readIfPresent(join(folder, name))));
-  return texts.flatMap((text) => {
-    const record = jsonObjectIn(text ?? "");
-    return (record && mappingOf(record as unknown as CniRecord)) ?? [];
-  });
+  return (await readCniRecords(folder)).flatMap((record) => mappingOf(record) ?? []);
 }
 
 function mappingOf({ containerId, ifName, config, capabilityArgs, result }: CniRecord): Mapping | undefined {

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { readIfPresent } from "../../base/files.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import type { AgentConfig } from "../../render/agent-config.ts";
@@ -6,7 +5,8 @@ import { NETWORK_REPORT_PATH } from "../../render/host/network-report.ts";
 import { GUARD_TABLE, SERVER_PEERS_PATH } from "../../render/host/peers.ts";
 import { cachedInventory, type InventoryListener } from "../inventory.ts";
 import type { RoleContext } from "../reconciler.ts";
-import { type Exec, replaceFile } from "../system.ts";
+import { reconciler } from "../reconciler.ts";
+import { exec, replaceFile } from "../system.ts";
 import { startFirewall } from "./firewall.ts";
 import { hostPortKeeper } from "./host-ports.ts";
 import { startNetwork } from "./network.ts";
@@ -17,29 +17,24 @@ import { Upkeep } from "./upkeep.ts";
 /** After a firewall has flushed the ruleset, pods are open for this long at most. */
 const LOOK_INTERVAL_MS = 2000;
 
-interface NetworkHost {
-  readonly exec: Exec;
-  readonly stateDirectory: string;
-}
-
 /** Starts all that keeps this machine's routes and rules in place. */
 export async function startNetworkRoles(
   { machine, addresses, network, rules }: AgentConfig,
   role: (name: string) => RoleContext,
   reader: KubeClient,
-  { exec, stateDirectory }: NetworkHost,
+  stateDirectory: string,
 ): Promise<InventoryListener> {
   const upkeep = new Upkeep();
   const context = role("network");
   const listeners: InventoryListener[] = [];
   if (rules) {
-    listeners.push(startFirewall(role("firewall"), machine, { exec, stateDirectory, upkeep }));
+    listeners.push(startFirewall(role("firewall"), machine, stateDirectory, upkeep));
     const hostPorts = role("host-ports");
     upkeep.keep(hostPorts, "host-ports", hostPortKeeper(hostPorts.log, rules.portmap, exec))();
-    void lookOut(role("rules"), rules.proxyTables, exec, upkeep);
+    lookOut(role("rules"), rules.proxyTables, upkeep);
   }
   if (network) {
-    listeners.push(startNetwork(context, { ...network, machine, addresses }, exec, upkeep));
+    listeners.push(startNetwork(context, { ...network, machine, addresses }, upkeep));
     void enforcePolicies(role("policy"), reader, { ...network, machine }, { exec, stateDirectory, upkeep });
   }
   const tellAll: InventoryListener = (inventory) => {
@@ -51,12 +46,8 @@ export async function startNetworkRoles(
 }
 
 /** Listing the tables is cheap enough to do often. When one has gone, everything is repaired at once. */
-async function lookOut(
-  { log, signal }: RoleContext,
-  proxyTables: readonly string[],
-  exec: Exec,
-  upkeep: Upkeep,
-): Promise<void> {
+function lookOut(context: RoleContext, proxyTables: readonly string[], upkeep: Upkeep): void {
+  const { log } = context;
   const keepServices = serviceKeeper(log, proxyTables);
   let before: { readonly tables: readonly string[]; readonly peers?: string } = { tables: [] };
 
@@ -70,9 +61,9 @@ async function lookOut(
     await keepServices(tables, lost.includes(`inet ${GUARD_TABLE}`));
   }
 
-  while (!signal.aborted) {
+  async function lookAndReport(): Promise<void> {
     await upkeep.attempt("services", look).catch(log.failure);
     await replaceFile(NETWORK_REPORT_PATH, JSON.stringify(upkeep.report())).catch(log.failure);
-    await sleep(LOOK_INTERVAL_MS, undefined, { signal }).catch(() => {});
   }
+  reconciler(context, lookAndReport, LOOK_INTERVAL_MS)();
 }

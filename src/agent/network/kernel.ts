@@ -14,22 +14,18 @@ interface Device {
 }
 
 export async function observeKernel(exec: Exec): Promise<{ readonly links: readonly Link[]; readonly layout: Layout }> {
-  const read = async <T>(program: string, ...args: string[]): Promise<T[]> =>
-    JSON.parse((await exec([program, "-json", ...args])).trim() || "[]");
+  const read = async <T>(program: string, words: string): Promise<T[]> =>
+    JSON.parse((await exec([program, "-json", ...words.split(" ")])).trim() || "[]");
 
   // Never with -details: Ubuntu 24.04's ip then crashes, or breaks its JSON, on the VXLAN links of newer kernels.
-  const devices = await read<Device>("ip", "address", "show");
+  const devices = await read<Device>("ip", "address show");
   const tunnels = devices.filter(({ ifname }) => Object.values<string>(TUNNEL_DEVICES).includes(ifname)).map(tunnelOf);
 
   const routes: Layout["routes"][number][] = [];
   for (const family of ["-4", "-6"]) {
     const found = await read<Record<"dst" | "gateway" | "dev", string>>(
       "ip",
-      family,
-      "route",
-      "show",
-      "proto",
-      `${ROUTE_PROTOCOL}`,
+      `${family} route show proto ${ROUTE_PROTOCOL}`,
     );
     routes.push(...found.map(({ dst, gateway, dev }) => ({ range: rangeOf(dst), gateway, device: dev })));
   }
@@ -37,17 +33,9 @@ export async function observeKernel(exec: Exec): Promise<{ readonly links: reado
   const neighbours: Layout["neighbours"][number][] = [];
   const forwards: Layout["forwards"][number][] = [];
   for (const { device } of tunnels) {
-    const known = await read<Record<"dst" | "lladdr", string>>(
-      "ip",
-      "neighbour",
-      "show",
-      "dev",
-      device,
-      "nud",
-      "permanent",
-    );
+    const known = await read<Record<"dst" | "lladdr", string>>("ip", `neighbour show dev ${device} nud permanent`);
     neighbours.push(...known.map(({ dst, lladdr }) => ({ address: dst, mac: lladdr, device })));
-    const entries = await read<{ mac: string; dst?: string }>("bridge", "fdb", "show", "dev", device);
+    const entries = await read<{ mac: string; dst?: string }>("bridge", `fdb show dev ${device}`);
     forwards.push(...entries.flatMap(({ mac, dst }) => (dst ? [{ mac, remote: dst, device }] : [])));
   }
 

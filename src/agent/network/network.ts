@@ -3,6 +3,7 @@ import type { Inventory } from "../../render/inventory.ts";
 import type { InventoryListener } from "../inventory.ts";
 import type { RoleContext } from "../reconciler.ts";
 import type { Exec } from "../system.ts";
+import { exec } from "../system.ts";
 import { changesBetween } from "./changes.ts";
 import { observeKernel } from "./kernel.ts";
 import { desiredLayout, type NetworkSettings } from "./layout.ts";
@@ -12,12 +13,7 @@ const TABLE = "bootkeel";
 const MULTICAST = { 4: "224.0.0.0/4", 6: "ff00::/8" } as const;
 
 /** Keeps masquerading and the routes to other nodes' pods in place. Nothing is removed when the agent stops. */
-export function startNetwork(
-  context: RoleContext,
-  settings: NetworkSettings,
-  exec: Exec,
-  upkeep: Upkeep,
-): InventoryListener {
+export function startNetwork(context: RoleContext, settings: NetworkSettings, upkeep: Upkeep): InventoryListener {
   let listedWhenSet: string | undefined;
   const listTable = (): Promise<string> => exec(["nft", "list", "table", "inet", TABLE]);
   async function masquerade(): Promise<void> {

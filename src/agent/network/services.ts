@@ -1,6 +1,6 @@
 import { BootkeelError } from "../../base/errors.ts";
 import type { Log } from "../log.ts";
-import { processesNamed } from "../processes.ts";
+import { processesNamed } from "../system.ts";
 
 /** How long a kube-proxy whose rules were never seen is given to write them. */
 const FIRST_SYNC_MS = 20_000;

@@ -23,8 +23,6 @@ export interface LiveParts {
   readonly workloads: readonly KubeObject[];
 }
 
-type PodSpec = { readonly containers: readonly { readonly image: string }[] };
-
 interface Count {
   readonly name: string;
   readonly versions: readonly string[];
@@ -49,8 +47,8 @@ export function componentHealth(
   { nodes, pods, workloads }: LiveParts,
 ): ComponentHealth[] {
   const { release } = to;
-  const versionIn = (name: ImageName, spec: unknown): string => {
-    const image = (spec as PodSpec).containers[0]?.image ?? "";
+  const versionIn = (name: ImageName, spec: Pod["spec"] | undefined): string => {
+    const image = spec?.containers?.[0]?.image ?? "";
     return [release, from].find(({ images }) => images[name].reference === image)?.images[name].version ?? image;
   };
   const readyNodes = new Set(nodes.filter(isReady).map(({ metadata }) => metadata.name));
@@ -94,12 +92,8 @@ function replicasOf(workload: KubeObject): Pick<Count, "ready" | "wanted" | "isR
     const isRolling = (status?.updatedReplicas ?? 0) < (status?.replicas ?? 0);
     return { ready: status?.readyReplicas ?? 0, wanted: spec?.replicas ?? 1, isRolling };
   }
-  const desired = status?.desiredNumberScheduled ?? 1;
-  return {
-    ready: status?.numberReady ?? 0,
-    wanted: desired,
-    isRolling: (status?.updatedNumberScheduled ?? 0) < desired,
-  };
+  const wanted = status?.desiredNumberScheduled ?? 1;
+  return { ready: status?.numberReady ?? 0, wanted, isRolling: (status?.updatedNumberScheduled ?? 0) < wanted };
 }
 
 /** An update takes one out at a time, so meanwhile only a component that is not available counts as degraded. */

@@ -1,7 +1,8 @@
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { controllersOf } from "../../config/machine.ts";
-import { hasStatus, type KubeClient } from "../../kube/client.ts";
+import type { KubeClient } from "../../kube/client.ts";
+import { unlessRefused } from "../../kube/error.ts";
 import { collectionPath, objectPath } from "../../kube/paths.ts";
 import type { ConfigMap, Stored } from "../../kube/types.ts";
 import { STAMP } from "../../render/operator/names.ts";
@@ -46,14 +47,10 @@ export async function standForElection(machine: string): Promise<never> {
       spec: { holderIdentity: machine, leaseDurationSeconds: LEASE_SECONDS, renewTime },
     };
     const all = collectionPath(LEASE.apiVersion, LEASE.kind, LEASE.metadata.namespace);
-    try {
-      await (lease ? client.request("PUT", objectPath(LEASE), { body }) : client.request("POST", all, { body }));
-      return true;
-    } catch (error) {
-      if (!hasStatus(error, 409)) throw error;
-      // A renewal that was repeated conflicts with itself.
-      return (await client.get<Lease>(objectPath(LEASE)))?.spec?.holderIdentity === machine;
-    }
+    const write = lease ? client.request("PUT", objectPath(LEASE), { body }) : client.request("POST", all, { body });
+    if (await unlessRefused([409], write)) return true;
+    // A renewal that was repeated conflicts with itself.
+    return (await client.get<Lease>(objectPath(LEASE)))?.spec?.holderIdentity === machine;
   }
 
   async function standing(): Promise<"leads" | "follows" | "stale"> {

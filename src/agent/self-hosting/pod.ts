@@ -1,3 +1,4 @@
+import { type Container as PlainContainer } from "../../kube/types.ts";
 import type { JsonObject } from "../../base/json.ts";
 import type { Pod } from "../../kube/types.ts";
 import { REVISION_VARIABLE } from "../../render/machine-config.ts";
@@ -22,13 +23,10 @@ type Variable = {
   };
 };
 
-type Container = {
+type Container = PlainContainer & {
   readonly name: string;
-  readonly command?: readonly string[];
-  readonly args?: readonly string[];
   readonly env?: readonly Variable[];
   readonly envFrom?: readonly JsonObject[];
-  readonly ports?: readonly { readonly hostPort?: number }[];
   readonly volumeMounts?: readonly { readonly name: string; readonly readOnly?: boolean }[];
 };
 
@@ -108,7 +106,8 @@ export function standaloneSpec(
   const copied = new Set(all.filter(sourcesOf).map(({ name }) => name));
   const standalone = (container: Container): Container => ({
     ...container,
-    ...(container.name === where.vital && sharingItsPort(container)),
+    // Whatever an edit did to the flag, a checkpoint must never keep a parent from its port. The last flag wins.
+    ...(container.name === where.vital && { args: [...(container.args ?? []), `--${PORT_SHARING_FLAG}=true`] }),
     env: container.env?.map((variable) => resolved(variable, where)),
     volumeMounts: container.volumeMounts
       ?.filter(({ name }) => !tokens.has(name))
@@ -126,11 +125,6 @@ export function standaloneSpec(
           : volume,
       ),
   };
-}
-
-/** Whatever an edit did to the flag, a checkpoint must never keep a parent from its port. The last flag wins. */
-function sharingItsPort({ args = [] }: Container): Pick<Container, "args"> {
-  return { args: [...args, `--${PORT_SHARING_FLAG}=true`] };
 }
 
 function resolved(variable: Variable, where: { readonly address: string; readonly vital?: Hostable }): Variable {

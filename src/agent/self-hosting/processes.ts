@@ -1,4 +1,5 @@
 import { readdirSync, readFileSync } from "node:fs";
+import { tried } from "../../base/errors.ts";
 
 /** The containers that have a process, by their pod's uid. Each pod's sandbox is among them. */
 export type Containers = ReadonlyMap<string, readonly string[]>;
@@ -14,13 +15,9 @@ export function runningContainers(): Containers {
   return pods;
 }
 
+/** Undefined too for one that has just ended. */
 export function placeOf(pid: string): ReturnType<typeof parseCgroup> {
-  try {
-    return parseCgroup(readFileSync(`/proc/${pid}/cgroup`, "latin1"));
-  } catch {
-    // It has just ended.
-    return undefined;
-  }
+  return tried(() => parseCgroup(readFileSync(`/proc/${pid}/cgroup`, "latin1")));
 }
 
 /** The kubelet names a pod's cgroup after its uid, and containerd names a container's after its id. */

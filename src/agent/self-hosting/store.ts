@@ -48,7 +48,7 @@ export class Store {
   /** One that is damaged counts as missing, and is made again. */
   async read(key: string): Promise<Checkpoint | undefined> {
     const { saved } = this.#paths(key);
-    const pod = parsed(await readIfPresent(saved));
+    const pod = jsonObjectIn((await readIfPresent(saved)) ?? "") as Manifest | undefined;
     const { [FORMAT]: format, [PARENT]: parent, [DIGEST]: digest } = pod?.metadata?.annotations ?? {};
     if (format !== undefined && format !== "1") {
       throw new BootkeelError("agent.checkpoint-version", `${saved} has format ${format}; this agent reads format 1`, {
@@ -113,10 +113,6 @@ export class Store {
 }
 
 type Manifest = { readonly metadata?: { readonly annotations?: Record<string, string> }; readonly spec?: PodSpec };
-
-function parsed(text: string | undefined): Manifest | undefined {
-  return jsonObjectIn(text ?? "") as Manifest | undefined;
-}
 
 async function copy(from: string, to: string): Promise<boolean> {
   const text = await readIfPresent(from);

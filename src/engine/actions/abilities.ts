@@ -2,7 +2,7 @@ import { BootkeelError } from "../../base/errors.ts";
 import type { ComponentName } from "../../render/machine-config.ts";
 import { adviceOn } from "../health/diagnosis.ts";
 import { networkFindings } from "../health/network.ts";
-import { trialPodProblem } from "../health/trial-pod.ts";
+import { trialPodProblem } from "../health/runtime.ts";
 import type { MachineContext } from "./context.ts";
 import { waitUntil } from "./waiting.ts";
 

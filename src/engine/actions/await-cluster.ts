@@ -4,7 +4,7 @@ import { listOf } from "../../config/cluster.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import { objectPath } from "../../kube/paths.ts";
-import { isReady, type Node, type Pod } from "../../kube/types.ts";
+import { isReady, type Node, type Pod, type Workload } from "../../kube/types.ts";
 import { familyOf } from "../../net/address.ts";
 import { CLUSTER_VERSION, STAMP } from "../../render/operator/names.ts";
 import { UNITS } from "../../render/paths.ts";
@@ -15,7 +15,7 @@ import { lastWords } from "../health/last-words.ts";
 import { tellingLines } from "../health/log-lines.ts";
 import { runnableWorkloads, whyNotRolledOut, whyWorkloadsNotReady } from "../workloads.ts";
 import type { ClusterRun } from "./context.ts";
-import { type MachineContext, onMachine, type StepContext } from "./context.ts";
+import { type MachineContext, onMachine, type StepContext, withApi } from "./context.ts";
 import { whyNodeNotReady } from "./nodes.ts";
 import { MORE_PATIENCE, waitUntil } from "./waiting.ts";
 
@@ -45,7 +45,7 @@ export async function awaitCluster(
   names: readonly string[],
   askFrom?: string,
 ): Promise<void> {
-  const { desired, connections, task } = context;
+  const { desired, connections } = context;
   const hasNetwork = desired.cluster.network.provider !== "none";
   const workloads = runnableWorkloads(desired.cluster, desired.objects);
   const unreached = new Set(names);
@@ -108,7 +108,7 @@ export async function awaitCluster(
     whyKubeletsNotReady,
     ...(desired.cluster.operator ? [whyOperatorNotReady] : []),
   ]) {
-    await waitUntil(context, () => connections.withApi(reason, task.signal), giveUp, 100, pulls);
+    await waitUntil(context, () => withApi(context, reason), giveUp, 100, pulls);
   }
   if (!hasNetwork) return;
   const workers = desired.machines.filter(({ name, role }) => role === "worker" && names.includes(name));
@@ -132,12 +132,8 @@ async function whyOperatorNotReady(client: KubeClient): Promise<string | undefin
   return `the release operator has not reported; see the log of ${UNITS.operator} on a control-plane node`;
 }
 
-async function whyDnsNotReady({
-  desired,
-  host,
-  machine,
-  task,
-}: MachineContext<ClusterRun>): Promise<string | undefined> {
+async function whyDnsNotReady(context: MachineContext<ClusterRun>): Promise<string | undefined> {
+  const { desired, host, machine, task } = context;
   const { network } = desired.cluster;
   const service = desired.objects.find(({ kind, metadata }) => kind === "Service" && metadata.name === "kube-dns");
   const address = (service?.spec as { readonly clusterIP: string } | undefined)?.clusterIP ?? "";
@@ -205,11 +201,8 @@ async function failOnBrokenPod(
 }
 
 async function isCurrent(client: KubeClient, pod: Pod, workload: KubeObject): Promise<boolean> {
-  type Containers = {
-    readonly containers: readonly { readonly image: string; readonly command?: string[]; readonly args?: string[] }[];
-  };
-  const live = await client.get<{ spec: { template: { spec: Containers } } }>(objectPath(workload));
-  const shape = (spec: Containers | undefined): string =>
-    JSON.stringify(spec?.containers.map(({ image, command, args }) => [image, command, args]));
-  return shape(live?.spec.template.spec) === shape(pod.spec as Pod["spec"] & Containers);
+  const live = await client.get<Workload>(objectPath(workload));
+  const shape = (spec: Pod["spec"] | undefined): string =>
+    JSON.stringify(spec?.containers?.map(({ image, command, args }) => [image, command, args]));
+  return shape(live?.spec?.template?.spec) === shape(pod.spec);
 }

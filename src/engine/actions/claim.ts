@@ -2,7 +2,6 @@ import { posix } from "node:path";
 import { quote } from "../../base/shell.ts";
 import { BOOTKEEL_VERSION } from "../../base/version.ts";
 import { etcdMachinesOf } from "../../config/machine.ts";
-import { runChecked } from "../../host/checked.ts";
 import {
   HOOK_PENDING_PATH,
   INSTALL_MANIFEST_FUNCTIONS,
@@ -15,6 +14,7 @@ import {
 import { TAKE_TURN } from "../machine/scripts.ts";
 import { claimedFolders } from "../volumes/claimed-folders.ts";
 import type { MachineContext, MachineRun } from "./context.ts";
+import { runOn } from "./context.ts";
 
 /** Writes which cluster the machine belongs to, and on a controller the state's encrypted copy. */
 export async function record(context: MachineContext<MachineRun>): Promise<void> {
@@ -35,7 +35,7 @@ ${claimFolders(context)}
 fi
 ${stateCopy ? `put ${STATE_COPY_PATH} ${quote(stateCopy.text)}` : ""}
 put ${RECORD_PATH} ${quote(`${JSON.stringify(machineRecord)}\n`)}`;
-  await runChecked(context.host, script, "record the cluster on it", { signal: context.task.signal });
+  await runOn(context, script, "record the cluster on it");
 }
 
 /** Each is ours to empty again only if it held nothing beforehand. */
@@ -62,5 +62,5 @@ ${when === "before" ? `: > ${HOOK_PENDING_PATH}` : ""}
 export BOOTKEEL_CLUSTER=${quote(desired.cluster.name)} BOOTKEEL_MACHINE=${quote(machine.name)}
 (eval ${quote(machine.settings.hooks?.[when] ?? "")}) < /dev/null
 ${when === "after" ? `rm -f ${HOOK_PENDING_PATH}` : ""}`;
-  await runChecked(context.host, script, `run its ${when} hook`, { signal: context.task.signal });
+  await runOn(context, script, `run its ${when} hook`);
 }

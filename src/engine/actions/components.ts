@@ -1,6 +1,5 @@
 import { posix } from "node:path";
 import { quote, quoteAll } from "../../base/shell.ts";
-import { runChecked } from "../../host/checked.ts";
 import type { Component, MachineFile } from "../../render/machine-config.ts";
 import { PATHS, UNITS } from "../../render/paths.ts";
 import {
@@ -11,8 +10,9 @@ import {
 } from "../machine/install-manifest.ts";
 import { FIND_CTR, IMAGE_LABEL, MARKED_FUNCTION, TAKE_TURN } from "../machine/scripts.ts";
 import { withBootstrap } from "../planner/machine-diff.ts";
-import type { Action, ComponentChange } from "../step.ts";
-import { desiredComponent, type MachineContext } from "./context.ts";
+import type { ComponentChange } from "../step.ts";
+import { desiredComponent, type MachineContext, runOn } from "./context.ts";
+import type { ActionOf } from "./traits.ts";
 import { writeFiles } from "./write-files.ts";
 
 export interface Delivery {
@@ -47,7 +47,7 @@ export async function deliver(context: MachineContext, deliveries: readonly Deli
     needsNudge(deliveries) ? restartUnit(UNITS.kubelet) : "",
   ].join("\n");
   const names = deliveries.map(({ component }) => component.name).join(", ");
-  await runChecked(context.host, script, `set up ${names}`, { signal: context.task.signal });
+  await runOn(context, script, `set up ${names}`);
 }
 
 function activateUnits(deliveries: readonly Delivery[]): string {
@@ -104,12 +104,12 @@ function needsNudge(deliveries: readonly Delivery[]): boolean {
   );
 }
 
-export async function reconnectKubelet({ host, task }: MachineContext): Promise<void> {
-  await runChecked(host, restartUnit(UNITS.kubelet), "restart the kubelet", { signal: task.signal });
+export async function reconnectKubelet(context: MachineContext): Promise<void> {
+  await runOn(context, restartUnit(UNITS.kubelet), "restart the kubelet");
 }
 
 /** Removes files that left the configuration, putting back what they replaced, and frees old programs and images. */
-export async function prune(context: MachineContext, action: Extract<Action, { kind: "tidy" }>): Promise<void> {
+export async function prune(context: MachineContext, action: ActionOf<"tidy">): Promise<void> {
   const units = action.files.filter((path) => posix.dirname(path) === PATHS.units).map((path) => posix.basename(path));
   const script = [
     TAKE_TURN,
@@ -133,5 +133,5 @@ rm -f ${original}`;
         `"$ctr" -n k8s.io images label ${quoteAll([name, "io.cri-containerd.pinned=", `${IMAGE_LABEL}=`])} > /dev/null`,
     ),
   ].join("\n");
-  await runChecked(context.host, script, "remove what it no longer needs", { signal: context.task.signal });
+  await runOn(context, script, "remove what it no longer needs");
 }

@@ -2,7 +2,9 @@ import { BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
 import type { Machine } from "../../config/machine.ts";
+import { runChecked } from "../../host/checked.ts";
 import type { Host } from "../../host/host.ts";
+import type { KubeClient } from "../../kube/client.ts";
 import type { Platform } from "../../platforms/platform.ts";
 import type { ArtifactSource } from "../../release/release.ts";
 import type { Component, ComponentName } from "../../render/machine-config.ts";
@@ -60,6 +62,15 @@ export function onMachine<Own extends Run>(
   const machine = everyMachine(context.desired).findLast((each) => each.name === name);
   if (!machine) throw mismatch(context, `the machine ${name}`);
   return { ...context, machine, host: context.connections.host(machine) };
+}
+
+/** Runs a script that must succeed on the step's machine. `what` completes "could not ...". */
+export function runOn({ host, task }: MachineContext, script: string, what: string): Promise<string> {
+  return runChecked(host, script, what, { signal: task.signal });
+}
+
+export function withApi<T>({ connections, task }: StepContext, work: (client: KubeClient) => Promise<T>): Promise<T> {
+  return connections.withApi(work, task.signal);
 }
 
 export function placeOf({ locate }: Run, path: readonly (string | number)[]): string {

@@ -1,9 +1,13 @@
 import { BootkeelError, hasCode, messageOf } from "../../base/errors.ts";
 import type { EtcdClient, EtcdMember } from "../../etcd/client.ts";
+import { inMiB } from "../../etcd/space.ts";
+import { liftAlarms } from "../../etcd/upkeep.ts";
 import { PORTS } from "../../render/ports.ts";
+import { healthyMembers } from "../etcd/alarms.ts";
 import { controlPlaneOf, etcdWithQuorum, handOverLead } from "../run/safety.ts";
 import { desiredComponent, type MachineContext, onMachine, type StepContext } from "./context.ts";
 import { awaitHealthy, failIfHopeless } from "./health.ts";
+import { awaitAnyRevision } from "./roll.ts";
 import { MORE_PATIENCE, waitUntil } from "./waiting.ts";
 
 type Change = (etcd: EtcdClient, member: EtcdMember | undefined) => Promise<unknown> | undefined;
@@ -72,4 +76,21 @@ export function removeMember(context: StepContext, peerURL: string): Promise<voi
   };
   const fix = "etcd removes a member only if a quorum remains: bring the other members back first.";
   return untilTaken(context, `remove the member at ${peerURL}`, () => changeMember(context, peerURL, remove), fix);
+}
+
+export async function defragmentEtcd(context: MachineContext): Promise<void> {
+  const { connections, machine, step, task } = context;
+  const etcd = await connections.etcdAt(machine);
+  const before = await etcd.status();
+  if (before.alarms.some(({ kind }) => kind === "NOSPACE")) await etcd.compact();
+  await etcd.defragment();
+  await awaitAnyRevision(context, desiredComponent(context, "etcd"));
+  const detail = `from ${inMiB(before.dbSize)} to ${inMiB((await etcd.status()).dbSize)}`;
+  task.emit({ type: "progress", id: step.id, detail });
+}
+
+export async function liftEtcdAlarms(context: StepContext): Promise<void> {
+  const plane = controlPlaneOf(context);
+  await etcdWithQuorum(plane);
+  await liftAlarms([...(await healthyMembers(plane.connections, plane.etcdMachines.filter(plane.answers))).keys()]);
 }

@@ -1,7 +1,6 @@
 import { sha256 } from "../../base/digest.ts";
 import { BootkeelError } from "../../base/errors.ts";
 import { quote } from "../../base/shell.ts";
-import { runChecked } from "../../host/checked.ts";
 import type { Component } from "../../render/machine-config.ts";
 import { PORTS } from "../../render/ports.ts";
 import { explainEtcdFailure } from "../etcd/explain.ts";
@@ -10,9 +9,10 @@ import { FATAL_LINE, tellingLines } from "../health/log-lines.ts";
 import { diagnoseStaticPod } from "../health/pod-evidence.ts";
 import { LISTENS_ON, NO_QUORUM, probe } from "../health/probes.ts";
 import { NO_CRI } from "../health/runtime.ts";
-import { MARKED_FUNCTION } from "../machine/scripts.ts";
+import { MARKED_FUNCTION, tagged } from "../machine/scripts.ts";
 import { startStamp } from "./components.ts";
 import type { MachineContext } from "./context.ts";
+import { runOn } from "./context.ts";
 import { MORE_PATIENCE, waitUntil } from "./waiting.ts";
 
 /** How long a process that is up but not yet healthy is probed before the machine is asked whether it still lives. */
@@ -106,15 +106,13 @@ done
 [ -z "$pid" ] || echo "pid $pid"
 ${withLogs ? "diagnose" : `[ -n "$pid" ] || diagnose`}
 exit 0`;
-  const output = await runChecked(context.host, script, `look at ${name}`, { signal: context.task.signal });
-  const tagged = (tag: string): string[] =>
-    output.split("\n").flatMap((line) => (line.startsWith(`${tag} `) ? [line.slice(tag.length + 1)] : []));
+  const output = await runOn(context, script, `look at ${name}`);
   return {
-    pid: tagged("pid")[0],
-    exits: Number(tagged("exits")[0] ?? 0),
-    log: tellingLines(tagged("log")),
-    kubelet: tagged("kubelet"),
-    copy: tagged("copy")[0],
+    pid: tagged(output, "pid")[0],
+    exits: Number(tagged(output, "exits")[0] ?? 0),
+    log: tellingLines(tagged(output, "log")),
+    kubelet: tagged(output, "kubelet"),
+    copy: tagged(output, "copy")[0],
   };
 }
 

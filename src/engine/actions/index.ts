@@ -1,6 +1,5 @@
 import type { Task } from "../../base/events.ts";
 import { adoptSnapshot, forgetOldMachines, halt, stageSnapshot } from "../backup/restore-actions.ts";
-import { defragmentEtcd, liftEtcdAlarms } from "../etcd/upkeep-actions.ts";
 import { cacheArtifacts } from "../join/actions.ts";
 import { deleteEmptyProxyChains } from "../machine/proxy-chains.ts";
 import { awaitMountedCopies, awaitPublishedBundle, withdrawOldAuthorities } from "../rotate/authorities.ts";
@@ -24,7 +23,7 @@ import {
   type StepContext,
   type WorkstationRun,
 } from "./context.ts";
-import { addLearner, promoteLearner, removeMember } from "./etcd.ts";
+import { addLearner, defragmentEtcd, liftEtcdAlarms, promoteLearner, removeMember } from "./etcd.ts";
 import { awaitEvicted, awaitNode, cordon, deleteNode, drain, removeMachine, uncordon } from "./nodes.ts";
 import { deleteObjects, shapeNodes, sweepAndApply } from "./objects.ts";
 import { reboot, runCommand } from "./reboot.ts";
@@ -89,13 +88,13 @@ export const IN_CLUSTER: Executors<KindAt<"cluster">, ClusterRun> = {
   deleteObjects: (context, { objects }) => deleteObjects(context, objects),
   awaitCluster: (context, { names }) => awaitCluster(context, names),
   shapeNodes: (context, { names }) => shapeNodes(context, names),
-  cordon: (context) => cordon(onMachine(context)),
+  cordon,
   drain,
   awaitEvicted,
   uncordon,
   awaitNode: (context, { kubernetes }) => awaitNode(onMachine(context), kubernetes),
   renewClaim,
-  deleteNode: (context) => deleteNode(onMachine(context)),
+  deleteNode,
   forgetOldMachines,
   applyAddon: addonAction,
   awaitAddon: addonAction,

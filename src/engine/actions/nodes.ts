@@ -1,29 +1,33 @@
 import { BootkeelError } from "../../base/errors.ts";
+import type { KubeClient } from "../../kube/client.ts";
 import { awaitEvicted as awaitEvictedFrom } from "../../kube/drain/evicted.ts";
 import { cordonNode, drainLimits, drainNode, uncordonNode } from "../../kube/drain.ts";
 import { conditionOf, isReady, type Node } from "../../kube/types.ts";
 import { whyKubeletSilent } from "../health/kubelet.ts";
 import { resetMachine } from "../machine/reset.ts";
 import type { MachineContext, StepContext, WorkstationRun } from "./context.ts";
+import { withApi } from "./context.ts";
 import { MORE_PATIENCE, waitUntil } from "./waiting.ts";
 
 /** It goes by the Node's name alone, since a group's instance is no machine of the file. */
-export function drain({ connections, desired, step, task }: StepContext): Promise<void> {
-  const limits = drainLimits(desired.cluster.rollout);
-  return connections.withApi((client) => drainNode(client, String(step.machine), limits, task), task.signal);
+export function drain(context: StepContext): Promise<void> {
+  const { desired, step, task } = context;
+  return withApi(context, (client) =>
+    drainNode(client, String(step.machine), drainLimits(desired.cluster.rollout), task),
+  );
 }
 
-export function awaitEvicted({ connections, desired, step, task }: StepContext): Promise<void> {
-  const limits = drainLimits(desired.cluster.rollout);
-  return connections.withApi((client) => awaitEvictedFrom(client, String(step.machine), limits, task), task.signal);
+export function awaitEvicted(context: StepContext): Promise<void> {
+  const limits = drainLimits(context.desired.cluster.rollout);
+  return withApi(context, (client) => awaitEvictedFrom(client, String(context.step.machine), limits, context.task));
 }
 
-export function cordon({ connections, machine, task }: MachineContext): Promise<void> {
-  return connections.withApi((client) => cordonNode(client, machine.name, "missed-upgrade"), task.signal);
+export function cordon(context: StepContext): Promise<void> {
+  return withApi(context, (client) => cordonNode(client, String(context.step.machine), "missed-upgrade"));
 }
 
-export function uncordon({ connections, step, task }: StepContext): Promise<void> {
-  return connections.withApi((client) => uncordonNode(client, String(step.machine)), task.signal);
+export function uncordon(context: StepContext): Promise<void> {
+  return withApi(context, (client) => uncordonNode(client, String(context.step.machine)));
 }
 
 /** What keeps a Node from counting as Ready, or undefined. With no pod network installed, none can be. */
@@ -36,29 +40,21 @@ export function whyNodeNotReady(name: string, node: Node | undefined, hasNetwork
 
 /** A Node's status outlives its kubelet, so the kubelet itself must also answer through the API. */
 export function awaitNode(context: MachineContext, kubernetes?: string): Promise<void> {
-  const { connections, desired, machine, task } = context;
-  const path = `/api/v1/nodes/${machine.name}`;
-  const lacking = (): Promise<string | undefined> =>
-    connections.withApi(async (client) => {
-      const node = await client.get<Node>(path);
-      const version = node?.status?.nodeInfo?.kubeletVersion ?? "";
-      if (node && kubernetes && !version.startsWith(`v${kubernetes}`))
-        return `${machine.name} still reports ${version}`;
-      return (
-        whyNodeNotReady(machine.name, node, desired.cluster.network.provider !== "none") ??
-        whyKubeletSilent(client, machine.name)
-      );
-    }, task.signal);
-  return waitUntil(
-    context,
-    lacking,
-    (reason, patience) => {
-      const fix = `See \`bootkeel ssh ${machine.name} -- sudo journalctl -u kubelet\`. ${MORE_PATIENCE}`;
-      const details = { where: context.host.label, evidence: [reason], fix };
-      return new BootkeelError("node.not-ready", `its Node made no progress in ${patience}`, details);
-    },
-    250,
-  );
+  const { name } = context.machine;
+  const hasNetwork = context.desired.cluster.network.provider !== "none";
+  const lacking = async (client: KubeClient): Promise<string | undefined> => {
+    const node = await client.get<Node>(`/api/v1/nodes/${name}`);
+    const version = node?.status?.nodeInfo?.kubeletVersion ?? "";
+    if (node && kubernetes && !version.startsWith(`v${kubernetes}`)) return `${name} still reports ${version}`;
+    return whyNodeNotReady(name, node, hasNetwork) ?? whyKubeletSilent(client, name);
+  };
+  const giveUp = (reason: string, patience: string): BootkeelError =>
+    new BootkeelError("node.not-ready", `its Node made no progress in ${patience}`, {
+      where: context.host.label,
+      evidence: [reason],
+      fix: `See \`bootkeel ssh ${name} -- sudo journalctl -u kubelet\`. ${MORE_PATIENCE}`,
+    });
+  return waitUntil(context, () => withApi(context, lacking), giveUp, 250);
 }
 
 export async function removeMachine(context: MachineContext<WorkstationRun>, reachable: boolean): Promise<void> {
@@ -72,6 +68,6 @@ export async function removeMachine(context: MachineContext<WorkstationRun>, rea
   await platform.remove([machine], task);
 }
 
-export function deleteNode({ connections, machine, task }: MachineContext): Promise<void> {
-  return connections.withApi((client) => client.delete(`/api/v1/nodes/${machine.name}`), task.signal);
+export function deleteNode(context: StepContext): Promise<void> {
+  return withApi(context, (client) => client.delete(`/api/v1/nodes/${context.step.machine}`));
 }

@@ -1,24 +1,25 @@
 import { allOf } from "../../base/promises.ts";
 import { judgeStored, storedError } from "../../base/stored.ts";
-import { hasStatus, type KubeClient } from "../../kube/client.ts";
+import type { KubeClient } from "../../kube/client.ts";
+import { unlessRefused } from "../../kube/error.ts";
 import { newNode, nodePatch } from "../../kube/node-shape.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import { objectPath } from "../../kube/paths.ts";
 import type { ConfigMap, Node } from "../../kube/types.ts";
 import { INVENTORY, type Inventory, type InventoryEntry } from "../../render/inventory.ts";
+import { inWaves } from "../addons/waves.ts";
 import { objectKey } from "../desired.ts";
 import { INVENTORY_FORMAT } from "../inventory-format.ts";
 import { deleteEmptyProxyChains } from "../machine/proxy-chains.ts";
 import { withRevision } from "../observe/objects.ts";
 import { factsOf } from "../observed.ts";
 import { INVENTORY_KEY } from "../planner/objects.ts";
-import type { Action, ObjectReference } from "../step.ts";
+import type { ObjectReference } from "../step.ts";
 import type { ClusterRun, StepContext } from "./context.ts";
+import { withApi } from "./context.ts";
+import type { ActionOf } from "./traits.ts";
 
-type ApplyObjects = Extract<Action, { kind: "applyObjects" }>;
-
-/** Workloads go last, so that their first pods find their accounts, rights and configuration and never back off. */
-const WAVES = [["Namespace", "PriorityClass"], undefined, ["DaemonSet", "Deployment"]] as const;
+type ApplyObjects = ActionOf<"applyObjects">;
 
 /** If so, `deleteEmptyProxyChains` must come first. */
 export function replacesProxy(objects: readonly ObjectReference[]): boolean {
@@ -35,18 +36,14 @@ export async function sweepAndApply(context: StepContext<ClusterRun>, action: Ap
 export async function applyObjects(context: StepContext<ClusterRun>, action: ApplyObjects): Promise<void> {
   const keys = new Set(action.objects.map(objectKey));
   const objects = context.desired.objects.filter((object) => keys.has(objectKey(object)));
-  const waveOf = ({ kind }: KubeObject): number => {
-    const named = WAVES.findIndex((kinds) => kinds?.some((each) => each === kind));
-    return named < 0 ? WAVES.indexOf(undefined) : named;
-  };
-  await context.connections.withApi(async (client) => {
+  await withApi(context, async (client) => {
     const apply = async (object: KubeObject): Promise<void> => {
       const isInventory = objectKey(object) === INVENTORY_KEY;
       await client.apply(withRevision(isInventory ? await mergedInventory(context, client, object, action) : object));
     };
     // A retry must not overtake this attempt: two requests to make one Service compete for its address.
-    for (const wave of WAVES.keys()) await allOf(objects.filter((object) => waveOf(object) === wave).map(apply));
-  }, context.task.signal);
+    for (const wave of inWaves(objects, (object) => object)) await allOf(wave.map(apply));
+  });
 }
 
 /**
@@ -74,32 +71,22 @@ async function mergedInventory(
 }
 
 export async function deleteObjects(context: StepContext, objects: readonly ObjectReference[]): Promise<void> {
-  await context.connections.withApi(
-    (client) => Promise.all(objects.map((object) => client.delete(objectPath(object)))),
-    context.task.signal,
-  );
+  await withApi(context, (client) => Promise.all(objects.map((object) => client.delete(objectPath(object)))));
 }
 
 export async function shapeNodes(context: StepContext<ClusterRun>, names: readonly string[]): Promise<void> {
   const entries = context.desired.inventory?.machines.filter((entry) => names.includes(entry.name)) ?? [];
-  await context.connections.withApi(
-    (client) => Promise.all(entries.map((entry) => shapeNode(client, entry))),
-    context.task.signal,
-  );
+  await withApi(context, (client) => Promise.all(entries.map((entry) => shapeNode(client, entry))));
 }
 
 async function shapeNode(client: KubeClient, entry: InventoryEntry): Promise<void> {
   const fresh = newNode(entry);
-  for (;;) {
-    try {
-      const node = await client.get<Node>(objectPath(fresh));
-      const patch = node && nodePatch(node, entry);
-      if (!node) await client.request("POST", "/api/v1/nodes", { body: fresh });
-      else if (patch) await client.mergePatch(objectPath(fresh), patch);
-      return;
-    } catch (error) {
-      // Its kubelet got there in between.
-      if (!hasStatus(error, 409)) throw error;
-    }
-  }
+  const shape = async (): Promise<void> => {
+    const node = await client.get<Node>(objectPath(fresh));
+    const patch = node && nodePatch(node, entry);
+    if (!node) await client.request("POST", "/api/v1/nodes", { body: fresh });
+    else if (patch) await client.mergePatch(objectPath(fresh), patch);
+  };
+  // Its kubelet may get there in between.
+  while (!(await unlessRefused([409], shape())));
 }

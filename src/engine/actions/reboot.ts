@@ -1,11 +1,11 @@
-import { BootkeelError, hasCode } from "../../base/errors.ts";
+import { BootkeelError, hasCode, ignoring } from "../../base/errors.ts";
 import { quote } from "../../base/shell.ts";
 import { lastLines, runChecked } from "../../host/checked.ts";
 import type { Host } from "../../host/host.ts";
 import type { Node } from "../../kube/types.ts";
 import { factsOf } from "../observed.ts";
 import type { WorkstationRun } from "./context.ts";
-import { type MachineContext, onMachine } from "./context.ts";
+import { type MachineContext, onMachine, runOn, withApi } from "./context.ts";
 import { awaitAnyRevision } from "./roll.ts";
 import { MORE_PATIENCE, waitUntil } from "./waiting.ts";
 
@@ -40,9 +40,9 @@ export async function runCommand({ host, machine, task }: MachineContext, comman
 
 export async function reboot(context: MachineContext<WorkstationRun>): Promise<void> {
   const { host, machine, desired, observed, platform, task } = context;
-  const before = await runChecked(host, BOOT_ID, "read its boot id", { signal: task.signal });
+  const before = await runOn(context, BOOT_ID, "read its boot id");
   if (platform.reboot) await platform.reboot(machine, task);
-  else await runChecked(host, "systemctl --no-block reboot", "reboot it", { signal: task.signal }).catch(unlessDown);
+  else await runOn(context, "systemctl --no-block reboot", "reboot it").catch(ignoring("host.unreachable"));
   const giveUp = (reason: string, patience: string): BootkeelError =>
     new BootkeelError("reboot.not-back", `it has not come back in ${patience}`, {
       where: host.label,
@@ -60,11 +60,8 @@ export async function reboot(context: MachineContext<WorkstationRun>): Promise<v
 }
 
 /** Until its kubelet has reported, a Node is as Ready as it was before the reboot. */
-async function whyNoReport(
-  { connections, machine, task }: MachineContext,
-  before: string,
-): Promise<string | undefined> {
-  const node = await connections.withApi((client) => client.get<Node>(`/api/v1/nodes/${machine.name}`), task.signal);
+async function whyNoReport(context: MachineContext, before: string): Promise<string | undefined> {
+  const node = await withApi(context, (client) => client.get<Node>(`/api/v1/nodes/${context.machine.name}`));
   return node?.status?.nodeInfo?.bootID === before.trim() ? "its kubelet has not reported since it booted" : undefined;
 }
 
@@ -83,8 +80,4 @@ async function whyNotBooted(
   );
   if (now === undefined) return "it does not answer yet";
   return now === before ? "it has not gone down yet" : undefined;
-}
-
-function unlessDown(error: unknown): void {
-  if (!hasCode(error, "host.unreachable")) throw error;
 }

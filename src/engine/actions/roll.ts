@@ -1,11 +1,13 @@
 import { posix } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BootkeelError, messageOf } from "../../base/errors.ts";
+import { namesOf } from "../../base/named.ts";
 import { allOf } from "../../base/promises.ts";
 import { quote } from "../../base/shell.ts";
 import { runChecked } from "../../host/checked.ts";
 import type { Component, ComponentName } from "../../render/machine-config.ts";
 import { UNITS } from "../../render/paths.ts";
+import { HOSTABLE } from "../../render/self-hosting/names.ts";
 import { probe } from "../health/probes.ts";
 import { PREVIOUS } from "../machine/install-manifest.ts";
 import { TAKE_TURN } from "../machine/scripts.ts";
@@ -14,9 +16,9 @@ import { runsAsRendered } from "../self-hosting/facts.ts";
 import type { ComponentChange } from "../step.ts";
 import { noteAbilities } from "./abilities.ts";
 import { type Delivery, deliver, deliveryOf, restartUnit, startStamp } from "./components.ts";
-import { desiredComponent, type MachineContext } from "./context.ts";
-import { awaitExitScript, handOver, processesOf } from "./hand-over.ts";
+import { desiredComponent, type MachineContext, runOn } from "./context.ts";
 import { awaitHealthy } from "./health.ts";
+import { awaitExitScript, handOver, processesOf } from "./stop.ts";
 
 const API = "kube-apiserver";
 const STOPPING_ORDER: readonly ComponentName[] = ["kube-controller-manager", "kube-scheduler", API, "etcd", "balancer"];
@@ -25,12 +27,7 @@ const HOLD_MS = 1000;
 const KUBELET_REACTION_MS = 2000;
 /** After this, what a killed run kept aside is too old to be trusted as the last good configuration. */
 const PREVIOUS_MINUTES = 24 * 60;
-const COMPARABLE_COMMANDS: readonly ComponentName[] = [
-  "etcd",
-  "kube-apiserver",
-  "kube-controller-manager",
-  "kube-scheduler",
-];
+const COMPARABLE_COMMANDS: readonly ComponentName[] = ["etcd", ...HOSTABLE];
 
 export async function start(context: MachineContext, changes: readonly ComponentChange[]): Promise<void> {
   const deliveries = changes.map((change) => deliveryOf(context, change));
@@ -111,7 +108,6 @@ async function replace(
   apiFirst: boolean,
   first: string,
 ): Promise<void> {
-  const { host, task } = context;
   const scripts = await Promise.all(
     deliveries.map(async (delivery) => {
       const { component } = delivery;
@@ -120,13 +116,7 @@ async function replace(
   );
   const components = deliveries.map(({ component }) => component);
   const pods = components.filter((each) => each.runtime.kind === "staticPod" && !hasDrifted(context, each));
-  const old =
-    pods.length > 0
-      ? await processesOf(
-          context,
-          pods.map(({ name }) => name),
-        )
-      : [];
+  const old = pods.length > 0 ? await processesOf(context, namesOf(pods)) : [];
   const early = deliveries.filter(({ component }) => apiFirst && component.name === API);
   if (apiFirst) {
     const pids = await processesOf(context, [API]);
@@ -134,16 +124,13 @@ async function replace(
     if (early.length > 0) await deliver(context, early, scripts.join("\n"));
     const stop = early.length > 0 ? "" : `kill -TERM ${pids.join(" ")}`;
     const script = `${stop}\n${awaitExitScript(pids)}\n: > ${startStamp(desiredComponent(context, API))}`;
-    await runChecked(host, script, "stop its API server", { signal: task.signal });
+    await runOn(context, script, "stop its API server");
   }
-  await deliver(
-    context,
-    deliveries.filter((each) => !early.includes(each)),
-    [...scripts, first].join("\n"),
-  );
+  const late = deliveries.filter((each) => !early.includes(each));
+  await deliver(context, late, [...scripts, first].join("\n"));
   if (old.length > 0) await handOver(context, old);
   if (components.some((each) => hasDrifted(context, each)))
-    await sleep(KUBELET_REACTION_MS, undefined, { signal: task.signal });
+    await sleep(KUBELET_REACTION_MS, undefined, { signal: context.task.signal });
 }
 
 /** It runs the wanted revision, so only a hand can have changed it. */
@@ -172,10 +159,8 @@ ${copies.join("\n")}
 fi`;
 }
 
-async function orPutBack(context: MachineContext, component: Component, work: () => Promise<void>): Promise<void> {
-  try {
-    await work();
-  } catch (error) {
+function orPutBack(context: MachineContext, component: Component, work: () => Promise<void>): Promise<void> {
+  return work().catch(async (error: unknown) => {
     if (!(error instanceof BootkeelError) || context.task.signal.aborted) throw error;
     const outcome = await putBack(context, component).catch(
       (second: unknown) =>
@@ -184,7 +169,7 @@ async function orPutBack(context: MachineContext, component: Component, work: ()
     if (!outcome) throw error;
     const { code, message, where, evidence, fix } = error;
     throw new BootkeelError(code, message, { where, evidence, fix: `${fix ?? ""} ${outcome}`.trim(), cause: error });
-  }
+  });
 }
 
 async function putBack(context: MachineContext, component: Component): Promise<string | undefined> {
@@ -202,7 +187,7 @@ ${runtime.kind === "unit" ? `systemctl daemon-reload\n${restartUnit(runtime.unit
 rm -rf ${folder}
 echo restored`;
   const failing = runtime.kind === "staticPod" ? await processesOf(context, [name]) : undefined;
-  const output = await runChecked(context.host, script, `put ${name} back`, { signal: context.task.signal });
+  const output = await runOn(context, script, `put ${name} back`);
   if (!output.includes("restored")) return undefined;
   if (failing) await handOver(context, failing);
   await awaitHealthy(context, component, { otherRevision: true, holdMs: HOLD_MS });

@@ -8,6 +8,8 @@ const RESUMES = "Running the command again resumes.";
 /** For the end of a fix. `waitUntil` keeps its first sentence only if the wait saw progress. */
 export const MORE_PATIENCE = `If it is only slow, raise rollout.patience. ${RESUMES}`;
 
+export type Lacking = () => Promise<string | undefined>;
+
 /**
  * Calls `lacking` until it gives undefined. What it gives meanwhile is shown as progress, and the wait ends only
  * when nothing new has been said for `rollout.patience`, so a slow machine that is getting there is never cut off.
@@ -15,7 +17,7 @@ export const MORE_PATIENCE = `If it is only slow, raise rollout.patience. ${RESU
  */
 export async function waitUntil(
   context: StepContext,
-  lacking: () => Promise<string | undefined>,
+  lacking: Lacking,
   giveUp: (reason: string, patience: string) => BootkeelError | Promise<BootkeelError>,
   intervalMs = 100,
   isPulling: () => Promise<boolean> = async () => false,

@@ -1,5 +1,6 @@
 import { BootkeelError } from "../../base/errors.ts";
 import type { ClusterRun, StepContext } from "../actions/context.ts";
+import { withApi } from "../actions/context.ts";
 import { objectKey } from "../desired.ts";
 import type { AddonAction } from "../step.ts";
 import { applyAddon, awaitAddon } from "./apply.ts";
@@ -20,36 +21,32 @@ export function performAddonAction(context: StepContext<ClusterRun>, action: Add
 }
 
 async function pruneAddons(context: StepContext<ClusterRun>, { addons, objects }: Prune): Promise<void> {
-  const { connections, desired, task } = context;
   for (const wave of inWaves(objects, (object) => object).reverse()) {
     await deleteAll(context, await stillUnused(context, wave));
   }
-  await connections.withApi(async (client) => {
+  await withApi(context, async (client) => {
     for (const name of addons) {
-      const addon = desired.addons?.addons.find((each) => each.name === name);
+      const addon = context.desired.addons?.addons.find((each) => each.name === name);
       const record = await readRecord(client, name);
       if (addon && record) await writeRecord(client, { ...record, objects: referencesOf(addon) });
       else await client.delete(recordPath(name));
     }
-  }, task.signal);
+  });
 }
 
 /** A namespace or a CRD may have gained objects since the plan was made. */
-async function stillUnused(
-  { connections, task }: StepContext<ClusterRun>,
-  objects: Prune["objects"],
-): Promise<Prune["objects"]> {
+async function stillUnused(context: StepContext<ClusterRun>, objects: Prune["objects"]): Promise<Prune["objects"]> {
   const unused: Prune["objects"][number][] = [];
   for (const object of objects) {
     const holdsOthers = !object.forced && ["Namespace", "CustomResourceDefinition"].includes(object.kind);
     const reason =
       holdsOthers &&
-      (await connections.withApi(async (client) => {
+      (await withApi(context, async (client) => {
         const resources = new Resources(client);
         const live = await resources.get(object);
         return live && !live.metadata.deletionTimestamp && reasonToKeep(resources, live, new Set());
-      }, task.signal));
-    if (reason) task.emit({ type: "warning", message: `${objectKey(object)} stays after all: ${reason}.` });
+      }));
+    if (reason) context.task.emit({ type: "warning", message: `${objectKey(object)} stays after all: ${reason}.` });
     else unused.push(object);
   }
   return unused;

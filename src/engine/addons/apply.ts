@@ -2,9 +2,11 @@ import { BootkeelError } from "../../base/errors.ts";
 import { KubeError } from "../../kube/client.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import { HELM_HOOK } from "../../render/addons/combine.ts";
+import { RESTARTS_ANNOTATION } from "../../render/addons/names.ts";
 import { crdSpecOf, identityOf } from "../../render/addons/normalize.ts";
 import { type AddonObject, isSecret, NO_ADDONS, type ResolvedAddon, revealed } from "../../render/addons/resolved.ts";
 import type { ClusterRun, StepContext } from "../actions/context.ts";
+import { withApi } from "../actions/context.ts";
 import { objectKey } from "../desired.ts";
 import type { AddonRecord } from "../observed.ts";
 import { asApplied } from "./observe.ts";
@@ -12,7 +14,6 @@ import { hasFailed, whyNotReady } from "./readiness.ts";
 import { readRecord, referencesOf, writeRecord } from "./record.ts";
 import { refusalEvidence } from "./refusal.ts";
 import type { Resources } from "./resources.ts";
-import { restartReaders } from "./restart.ts";
 import { awaitReady, deleteAll, settleAll, whyNotDeleted } from "./settle.ts";
 import { inWaves } from "./waves.ts";
 
@@ -34,13 +35,9 @@ export async function applyAddon(
 }
 
 export async function awaitAddon(context: StepContext<ClusterRun>, addon: ResolvedAddon): Promise<void> {
-  if (addon.wait)
-    await awaitReady(
-      context,
-      addon,
-      addon.objects.map(({ object }) => object),
-    );
-  const record = await context.connections.withApi((client) => readRecord(client, addon.name), context.task.signal);
+  const objects = addon.objects.map(({ object }) => object);
+  if (addon.wait) await awaitReady(context, addon, objects);
+  const record = await withApi(context, (client) => readRecord(client, addon.name));
   await runHooks(context, addon, record, "post");
   await updateRecord(context, addon, {
     revision: addon.revision,
@@ -54,14 +51,14 @@ function updateRecord(
   addon: ResolvedAddon,
   change: Partial<AddonRecord>,
 ): Promise<AddonRecord> {
-  return context.connections.withApi(async (client) => {
+  return withApi(context, async (client) => {
     const old = await readRecord(client, addon.name);
     const objects = new Map([...(old?.objects ?? []), ...referencesOf(addon)].map((each) => [identityOf(each), each]));
     const { name, prune } = addon;
     const record: AddonRecord = { ...old, version: 1, name, prune, objects: [...objects.values()], ...change };
     await writeRecord(client, record);
     return record;
-  }, context.task.signal);
+  });
 }
 
 /** Those outside `differing` are applied only if they have failed. */
@@ -147,4 +144,23 @@ async function runHooks(
   }
   const spent = hooks.filter((hook) => setting(hook, "-delete-policy").includes("hook-succeeded") && !crdSpecOf(hook));
   await deleteAll(context, spent);
+}
+
+/**
+ * Restarts each Deployment whose Secret has changed, by noting the Secret's version in its pods. A digest would let
+ * those who can read pods check guesses at the Secret.
+ */
+async function restartReaders(context: StepContext<ClusterRun>, addon: ResolvedAddon): Promise<void> {
+  for (const { object } of addon.objects) {
+    const { name, namespace, annotations: marks } = object.metadata;
+    const reader = marks?.[RESTARTS_ANNOTATION];
+    if (!reader || !isSecret(object)) continue;
+    await withApi(context, async (client) => {
+      const path = `/api/v1/namespaces/${namespace}/secrets/${name}`;
+      const { metadata } = await client.request<{ metadata: { resourceVersion: string } }>("GET", path);
+      const annotations = { "bootkeel.io/secret-version": metadata.resourceVersion };
+      const patch = { spec: { template: { metadata: { annotations } } } };
+      await client.mergePatch(`/apis/apps/v1/namespaces/${namespace}/deployments/${reader}`, patch);
+    });
+  }
 }

@@ -26,14 +26,12 @@ export async function reasonToKeep(
     return stranger && `it still holds ${stranger}`;
   }
   const crd = crdSpecOf(object);
-  if (crd) {
-    const version = crd.versions.find(({ served }) => served)?.name;
-    const items = await listed(resources, `/apis/${crd.group}/${version}/${crd.names.plural}`);
-    if (!items) return "its objects cannot be listed";
-    const left = items.filter((item) => !doomed.has(item.metadata.uid));
-    return left.length > 0 ? `it still has objects, such as ${left[0]?.metadata.name}` : undefined;
-  }
-  return undefined;
+  if (!crd) return undefined;
+  const version = crd.versions.find(({ served }) => served)?.name;
+  const items = await listed(resources, `/apis/${crd.group}/${version}/${crd.names.plural}`);
+  if (!items) return "its objects cannot be listed";
+  const left = items.find((item) => !doomed.has(item.metadata.uid));
+  return left && `it still has objects, such as ${left.metadata.name}`;
 }
 
 /** Gives the reason to keep an object whose deletion would take a claim with it: its owners, their owners, and so on. */

@@ -1,3 +1,7 @@
+import { namesOf } from "../../base/named.ts";
+import type { Cluster } from "../../config/cluster.ts";
+import { hasExternalProvider, UNINITIALIZED_TAINT } from "../../config/external-provider.ts";
+import type { Workload } from "../../kube/types.ts";
 import { identityOf } from "../../render/addons/normalize.ts";
 import { isSecret, NO_ADDONS, type ResolvedAddon } from "../../render/addons/resolved.ts";
 import { type Desired, objectKey } from "../desired.ts";
@@ -5,7 +9,6 @@ import type { ObservedApi } from "../observed.ts";
 import type { After, Graph } from "../planner/graph.ts";
 import type { MachineSteps } from "../planner/machine-steps.ts";
 import type { Difference } from "../step.ts";
-import { withManagerFirst } from "./outside-manager.ts";
 import { referencesOf } from "./record.ts";
 
 export function importAddonImages({ addons = NO_ADDONS }: Desired, machine: MachineSteps, after: After): After {
@@ -74,19 +77,12 @@ export class AddonSteps {
     const hooks = addon.hooks.length > 0 && record?.revision !== addon.revision ? ", with its chart's hooks" : "";
     const step = this.#graph.add(`addon:${name}`, {
       summary: `${record?.revision ? "update" : "install"} the addon ${name}${hooks}`,
-      after: [...after, ...this.#ancestors(addon).flatMap((other) => this.#last.get(other) ?? [])],
+      after: [...after, ...withEarlier(this.#addons, addon.after).flatMap((other) => this.#last.get(other) ?? [])],
       differences,
       action: { kind: "applyAddon", addon: name, objects: objects.map(identityOf) },
     });
     this.#last.set(name, step);
     return step;
-  }
-
-  #ancestors({ after }: ResolvedAddon): string[] {
-    const names = new Set(after);
-    for (const name of names)
-      for (const next of this.#addons.find((each) => each.name === name)?.after ?? []) names.add(next);
-    return [...names];
   }
 
   #await({ name, wait }: ResolvedAddon, after: After): After {
@@ -117,4 +113,25 @@ export class AddonSteps {
       action: { kind: "pruneAddons", addons, objects },
     });
   }
+}
+
+/**
+ * No other addon's pod starts before an outside controller manager has run. It is known by its naming the taint that
+ * it is to remove, and goes first, with whatever it comes after.
+ */
+function withManagerFirst(cluster: Cluster, addons: readonly ResolvedAddon[]): readonly ResolvedAddon[] {
+  const isManager = ({ objects }: ResolvedAddon): boolean =>
+    objects.some(({ object }) =>
+      (object as Workload).spec?.template?.spec?.tolerations?.some(({ key }) => key === UNINITIALIZED_TAINT),
+    );
+  const first = hasExternalProvider(cluster) ? withEarlier(addons, namesOf(addons.filter(isManager))) : [];
+  return addons.map((addon) => (first.includes(addon.name) ? { ...addon, early: true } : addon));
+}
+
+/** These addons, and all that they come after. */
+function withEarlier(addons: readonly ResolvedAddon[], names: readonly string[]): string[] {
+  const all = new Set(names);
+  for (const name of all)
+    for (const earlier of addons.find((each) => each.name === name)?.after ?? []) all.add(earlier);
+  return [...all];
 }

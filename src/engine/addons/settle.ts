@@ -1,11 +1,13 @@
 import pLimit from "p-limit";
 import { BootkeelError } from "../../base/errors.ts";
 import { allOf } from "../../base/promises.ts";
+import type { KubeClient } from "../../kube/client.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import { withQuery } from "../../kube/paths.ts";
 import { isReady, type Node } from "../../kube/types.ts";
 import type { ResolvedAddon } from "../../render/addons/resolved.ts";
 import type { ClusterRun, StepContext } from "../actions/context.ts";
+import { withApi } from "../actions/context.ts";
 import { MORE_PATIENCE, waitUntil } from "../actions/waiting.ts";
 import { objectKey } from "../desired.ts";
 import { isPulling } from "../health/causes.ts";
@@ -27,21 +29,18 @@ export function settleAll<T>(
   const pending = new Set(items);
   const round = async (resources: Resources): Promise<string | undefined> => {
     const limit = pLimit(REQUESTS_AT_ONCE);
-    const lacks = await allOf(
-      [...pending].map((item) =>
-        limit(async () => {
-          const reason = await attempt(resources, item);
-          if (reason === undefined) pending.delete(item);
-          return reason;
-        }),
-      ),
-    );
+    const settle = async (item: T): Promise<string | undefined> => {
+      const reason = await attempt(resources, item);
+      if (reason === undefined) pending.delete(item);
+      return reason;
+    };
+    const lacks = await allOf([...pending].map((item) => limit(settle, item)));
     const reason = lacks.find(Boolean);
     return reason && (pending.size > 1 ? `${reason} (and ${pending.size - 1} more)` : reason);
   };
   return waitUntil(
     context,
-    () => context.connections.withApi((client) => round(new Resources(client)), context.task.signal),
+    () => withApi(context, (client) => round(new Resources(client))),
     (reason, patience) => giveUp(reason, patience, [...pending][0] as T),
     LOOK_EVERY_MS,
     isPulling && (async () => (await pLimit(REQUESTS_AT_ONCE).map(pending, isPulling)).includes(true)),
@@ -55,40 +54,25 @@ export async function awaitReady(
   reasonOf = whyNotReady,
 ): Promise<void> {
   if (objects.length === 0) return;
-  const { connections, observed, task } = context;
-  const nodes = await connections.withApi((client) => client.list<Node>("/api/v1/nodes"), task.signal);
-  const absent = nodes.filter((node) => !isReady(node) && !factsOf(observed, node.metadata.name)).length;
+  const nodes = await withApi(context, (client) => client.list<Node>("/api/v1/nodes"));
+  const absent = nodes.filter((node) => !isReady(node) && !factsOf(context.observed, node.metadata.name)).length;
+  const ask = <T>(object: KubeObject, question: (client: KubeClient, live: KubeObject) => Promise<T>): Promise<T> =>
+    withApi(context, async (client) => question(client, (await new Resources(client).get(object)) ?? object));
   const failure = async (object: KubeObject, message: string, fix: string): Promise<BootkeelError> => {
-    const evidence = await connections
-      .withApi(
-        async (client) => diagnose(client, (await new Resources(client).get(object)) ?? object, addon.secret),
-        task.signal,
-      )
-      .catch(() => []);
-    return new BootkeelError("addon.not-ready", `addon ${addon.name}: ${message}`, {
-      where: addon.where,
-      evidence,
-      fix,
-    });
+    const evidence = await ask(object, (client, live) => diagnose(client, live, addon.secret)).catch(() => []);
+    const { name, where } = addon;
+    return new BootkeelError("addon.not-ready", `addon ${name}: ${message}`, { where, evidence, fix });
   };
   const lacking = async (resources: Resources, object: KubeObject): Promise<string | undefined> => {
     const live = await resources.get(object);
     if (!live && (await resources.isHidden(object))) return silence(object);
     if (!live || !hasFailed(live)) return live && reasonOf(live, absent);
-    throw await failure(
-      object,
-      `${objectKey(object)} has failed`,
-      "Mend the cause and apply again, which runs it anew.",
-    );
+    const fix = "Mend the cause and apply again, which runs it anew.";
+    throw await failure(object, `${objectKey(object)} has failed`, fix);
   };
   const giveUp = (reason: string, patience: string, object: KubeObject): Promise<BootkeelError> =>
     failure(object, `no progress in ${patience}: ${reason}`, `Mend the cause, or set wait: false. ${MORE_PATIENCE}`);
-  await settleAll(context, objects, lacking, giveUp, (object) =>
-    connections.withApi(
-      async (client) => isPulling(client, (await new Resources(client).get(object)) ?? object),
-      task.signal,
-    ),
-  );
+  await settleAll(context, objects, lacking, giveUp, (object) => ask(object, isPulling));
 }
 
 function silence(object: ObjectReference): string {

@@ -3,7 +3,7 @@ import { runsPods } from "../../render/addons/pod-images.ts";
 import type { ObjectReference } from "../step.ts";
 
 /**
- * In the order of applying; deleting goes backwards. Pods find their configuration, a webhook is registered only
+ * In the order of applying; deleting goes backwards. Pods find their accounts and configuration, a webhook is registered only
  * once its server exists, and custom objects meet their controller both when they come and when they go.
  */
 const WAVES = ["foundations", "configuration", "workloads", "extensions", "custom"] as const;

@@ -8,9 +8,9 @@ import type { Node, Pod } from "../../kube/types.ts";
 import type { ComponentName } from "../../render/machine-config.ts";
 import { CLUSTER_VERSION, NODE_UNIT } from "../../render/operator/names.ts";
 import type { ClusterRun } from "../actions/context.ts";
-import { desiredComponent, type MachineContext, type StepContext } from "../actions/context.ts";
+import { desiredComponent, type MachineContext, runOn, type StepContext, withApi } from "../actions/context.ts";
 import { objectKey, peerURLOf } from "../desired.ts";
-import { MARKED_FUNCTION, TAKE_TURN } from "../machine/scripts.ts";
+import { MARKED_FUNCTION, pidsScript, TAKE_TURN } from "../machine/scripts.ts";
 import { withRevision } from "../observe/objects.ts";
 import { INVENTORY_KEY } from "../planner/objects.ts";
 import type { Action } from "../step.ts";
@@ -22,12 +22,9 @@ const LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
 
 /**
  * A kube-proxy that lives through a restore backs off for up to two minutes before it lists the new data, and refuses
- * calls to the API's Service meanwhile. Its rules stay while it is away. One in another network is another cluster's.
+ * calls to the API's Service meanwhile. Its rules stay while it is away.
  */
-const END_PROXY = `for comm in $(grep -lx kube-proxy /proc/[0-9]*/comm 2> /dev/null || :); do
-  pid=\${comm#/proc/}; pid=\${pid%/comm}
-  [ "$(readlink "/proc/$pid/ns/net")" != "$(readlink /proc/1/ns/net)" ] || kill "$pid" 2> /dev/null || :
-done`;
+const END_PROXY = `kill $(${pidsScript("kube-proxy")}) 2> /dev/null || :`;
 
 /** The revision jumps ahead and is marked compacted, so every watcher of the old data has to list again. */
 export async function stageSnapshot(
@@ -84,23 +81,24 @@ while pids=$(running); [ -n "$pids" ]; do
   [ $tries -lt 15 ] || kill -KILL $pids 2> /dev/null || :
   sleep 0.2
 done`;
-  await runChecked(context.host, script, `stop ${names.join(", ")}`, { signal: context.task.signal });
+  await runOn(context, script, `stop ${names.join(", ")}`);
 }
 
-export async function adoptSnapshot({ desired, host, task }: MachineContext): Promise<void> {
-  const script = `set -eu; cd ${quote(desired.cluster.etcd.dataDir)}
+export async function adoptSnapshot(context: MachineContext): Promise<void> {
+  const script = `set -eu; cd ${quote(context.desired.cluster.etcd.dataDir)}
 [ ! -d member/wal ] || rmdir member/wal
 mv -T ${RESTORE_STAGE}/data/member member; rm -r ${RESTORE_STAGE}; sync .`;
-  await runChecked(host, script, "move the restored data into place", { signal: task.signal });
+  await runOn(context, script, "move the restored data into place");
 }
 
 /** The inventory is brought up to date before any agent starts, since agents judge kubelets' requests by it. */
-export function forgetOldMachines({ connections, desired, task }: StepContext<ClusterRun>): Promise<void> {
+export function forgetOldMachines(context: StepContext<ClusterRun>): Promise<void> {
+  const { desired } = context;
   const ranges = new Map(desired.inventory?.machines.map(({ name, podRanges }) => [name, podRanges[0]]));
   // A Node's pod range cannot change, so one that has another must be made anew.
   const isStale = ({ metadata: { name }, spec }: Node): boolean =>
     !ranges.has(name) || (ranges.get(name) !== undefined && ranges.get(name) !== spec?.podCIDR);
-  return connections.withApi(async (client) => {
+  return withApi(context, async (client) => {
     const inventory = desired.objects.filter((object) => objectKey(object) === INVENTORY_KEY);
     const stale = (await client.list<Node>("/api/v1/nodes")).filter(
       // Controllers look after pools' instances.
@@ -114,16 +112,13 @@ export function forgetOldMachines({ connections, desired, task }: StepContext<Cl
       // Their successors would otherwise wait for holders that no longer exist.
       ...["kube-controller-manager", "kube-scheduler"].map((name) => client.delete(`${LEASES}/${name}`)),
     ]);
-  }, task.signal);
+  });
 }
 
 export async function deleteWithPods(client: KubeClient, node: string): Promise<void> {
-  for (const { metadata } of await client.list<Pod>(
-    withQuery("/api/v1/pods", { fieldSelector: `spec.nodeName=${node}` }),
-  )) {
-    await client.delete(
-      withQuery(objectPath({ apiVersion: "v1", kind: "Pod", metadata }), { gracePeriodSeconds: "0" }),
-    );
+  const pods = await client.list<Pod>(withQuery("/api/v1/pods", { fieldSelector: `spec.nodeName=${node}` }));
+  for (const { metadata } of pods) {
+    await client.delete(`${objectPath({ apiVersion: "v1", kind: "Pod", metadata })}?gracePeriodSeconds=0`);
   }
   await client.delete(`/api/v1/nodes/${node}`);
 }

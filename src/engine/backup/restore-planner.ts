@@ -1,14 +1,14 @@
+import { etcdMachinesOf } from "../../config/machine.ts";
 import type { Blob } from "../../release/release.ts";
-import type { EtcdBootstrap } from "../../render/components/etcd.ts";
 import type { ComponentName } from "../../render/machine-config.ts";
-import { componentOf, type Desired, peerURLOf } from "../desired.ts";
+import { componentOf, type Desired } from "../desired.ts";
 import { liftAlarms } from "../etcd/upkeep-planner.ts";
-import { factsOf, type Observed } from "../observed.ts";
+import type { Observed } from "../observed.ts";
 import { awaitApiServer, startFoundation } from "../planner/bring-up.ts";
 import { type After, Graph } from "../planner/graph.ts";
 import type { Planned } from "../planner/index.ts";
-import { diffMachine } from "../planner/machine-diff.ts";
-import { MachineSteps } from "../planner/machine-steps.ts";
+import { type MachineSteps, stepsFor } from "../planner/machine-steps.ts";
+import { initialBootstrap } from "../planner/membership.ts";
 import { REISSUE_TOKENS, WITHDRAW_CAS } from "../rotate/planner.ts";
 
 /** What holds or serves the old data, and what would start it again. */
@@ -43,17 +43,12 @@ export function planRestore(
   { snapshot, token, revision, oldTokens }: Restore,
 ): Planned {
   const graph = new Graph();
-  const peers = desired.configs
-    .filter((config) => componentOf(config, "etcd"))
-    .map(({ machine }) => `${machine.name}=${peerURLOf(machine)}`);
   // As `existing`, a member that loses its data later can never found a cluster of its own.
-  const bootstrap: EtcdBootstrap = { initialCluster: peers.sort().join(","), state: "existing", token };
+  const founding = initialBootstrap(token, etcdMachinesOf(desired.cluster, desired.machines));
+  const bootstrap = { ...founding, state: "existing" } as const;
   const halted = { stopped: HALTED, removed: HALTED, bootstrap };
-  const machines = desired.configs.flatMap((config) => {
-    const facts = factsOf(observed, config.machine.name);
-    return facts ? [new MachineSteps(graph, desired, diffMachine(desired, config, facts, halted))] : [];
-  });
-  const servers = machines.filter((machine) => machine.diff.config.machine.role !== "worker");
+  const machines = stepsFor(graph, desired, observed, desired.machines, () => halted);
+  const servers = machines.filter((machine) => machine.role !== "worker");
   const members = servers.filter((machine) => componentOf(machine.diff.config, "etcd"));
 
   let done: After = machines.flatMap((machine) => {
@@ -84,7 +79,7 @@ export function planRestore(
     after: done,
     action: { kind: "sweepProxyChains" },
   } as const;
-  const nodes = machines.filter(({ diff }) => diff.facts.record && diff.config.machine.role !== "etcd");
+  const nodes = machines.filter(({ diff, role }) => diff.facts.record && role !== "etcd");
   done = [...done, ...nodes.flatMap((machine) => machine.add("sweep", sweep))];
   for (const [kind, summary] of [
     ["setAsideEtcdData", "set aside any etcd data that it has"],

@@ -10,7 +10,7 @@ import { PORTS } from "../../render/ports.ts";
 import { FAN_OUT } from "../observe/index.ts";
 import { BLANK_FACTS, factsOf, type Observed } from "../observed.ts";
 import type { Connections } from "../run/connections.ts";
-import { volumeProblems } from "../volumes/lost.ts";
+import { lostVolumes, problemOf } from "../volumes/lost.ts";
 import type { Finding } from "./finding.ts";
 import { whyKubeletSilent } from "./kubelet.ts";
 import { lastWords, withLastWords } from "./last-words.ts";
@@ -50,9 +50,10 @@ export async function clusterFindings(patient: Patient): Promise<Finding[]> {
     ]);
     return parts.flat().map((finding) => ({ ...finding, machine: name }));
   };
+  const lost = lostVolumes(connections, machines, signal).then((volumes) => volumes.map(problemOf));
   const [workloads, volumes, own] = await Promise.all([
     orUnknown("The system workloads", workloadFindings(client, cluster, nodes)),
-    orUnknown("The volumes", volumeProblems(connections, machines, signal)),
+    orUnknown("The volumes", lost),
     pLimit(FAN_OUT).map(
       machines.filter(({ name }) => ready.has(name)),
       onNode,

@@ -40,23 +40,26 @@ function settingsOf(run: Run, name: string): string {
   return key ? `components.${key} (${placeOf(run, ["components", key])})` : "its settings";
 }
 
-/** The keys under which the file sets anything for a component. Bootkeel's own settings are not the user's to check. */
-function userSettings(run: Run, name: string, machine: string): string[] {
-  const { cluster } = run.desired;
-  const key = KEYS[name];
+/** Where the file may set anything for a component on a machine, the nearest place first. */
+function placesFor({ desired }: Run, name: string, machine: string): [unknown, (string | number)[]][] {
+  const { cluster, machines } = desired;
+  const [key, own] = [KEYS[name], MACHINE_KEYS[name]];
+  if (!own) return key ? [[cluster.components[key], ["components", key]]] : [];
   const index = cluster.machines.findIndex((entry) => entry.name === machine);
-  const group = cluster.machines[index]?.group ?? "";
-  const own = MACHINE_KEYS[name];
-  const places: [unknown, (string | number)[]][] = own
-    ? [
-        [cluster.machines[index]?.[own], ["machines", index, own]],
-        [cluster.groups[group]?.[own], ["groups", group, own]],
-        [cluster.machineDefaults[own], ["machineDefaults", own]],
-      ]
-    : [[key && cluster.components[key], ["components", key ?? ""]]];
+  const group = machines.find((each) => each.name === machine)?.group ?? "";
+  return [
+    [cluster.machines[index]?.[own], ["machines", index, own]],
+    [cluster.groups[group]?.[own], ["groups", group, own]],
+    [cluster.machineDefaults[own], ["machineDefaults", own]],
+  ];
+}
+
+/** Bootkeel's own settings are not the user's to check. */
+function userSettings(run: Run, name: string, machine: string): string[] {
   const isSet = (value: unknown): boolean =>
     typeof value === "object" && value !== null ? Object.values(value).some(isSet) : value !== undefined;
-  return places.filter(([value]) => isSet(value)).map(([, path]) => `${path.join(".")} (${placeOf(run, path)})`);
+  const places = placesFor(run, name, machine).filter(([value]) => isSet(value));
+  return places.map(([, path]) => `${path.join(".")} (${placeOf(run, path)})`);
 }
 
 /** Its files are those that were on the machine before this run, so no edit of the cluster file has broken it. */
@@ -129,24 +132,12 @@ function namesFlag(line: string, flag: string): boolean {
 }
 
 function blamedFlag(
-  { desired: { cluster }, machine }: MachineContext,
+  context: MachineContext,
   name: ComponentName,
   log: readonly string[],
 ): { name: string; path: (string | number)[] } | undefined {
-  const key = KEYS[name];
-  const index = cluster.machines.findIndex((entry) => entry.name === machine.name);
-  const sources =
-    name === "kubelet"
-      ? [
-          { flags: cluster.machines[index]?.kubelet?.flags, path: ["machines", index, "kubelet"] },
-          {
-            flags: cluster.groups[machine.group ?? ""]?.kubelet?.flags,
-            path: ["groups", machine.group ?? "", "kubelet"],
-          },
-          { flags: cluster.machineDefaults.kubelet?.flags, path: ["machineDefaults", "kubelet"] },
-        ]
-      : [{ flags: key && cluster.components[key].flags, path: ["components", key ?? ""] }];
-  for (const { flags, path } of sources) {
+  for (const [settings, path] of placesFor(context, name, context.machine.name)) {
+    const { flags } = (settings ?? {}) as { readonly flags?: object };
     const flag = Object.keys(flags ?? {}).find((each) => log.some((line) => namesFlag(line, each)));
     if (flag) return { name: flag, path: [...path, "flags", flag] };
   }

@@ -7,7 +7,7 @@ import { familyOf } from "../../net/address.ts";
 import { REVISION_VARIABLE } from "../../render/machine-config.ts";
 import { PATHS } from "../../render/paths.ts";
 import { RUNNING_CHECKPOINTS_GLOB } from "../../render/self-hosting/names.ts";
-import { PROGRAMS_HOME } from "../machine/scripts.ts";
+import { PROGRAMS_HOME, tagged } from "../machine/scripts.ts";
 import type { MachineFacts } from "../observed.ts";
 import type { Finding } from "./finding.ts";
 
@@ -18,8 +18,6 @@ const PROGRAMS = ["cni", "containerd", "node"];
 /** What leaves a Node Ready, and yet spoils its next pod. */
 export async function podFindings(host: Host, cluster: Cluster, facts: MachineFacts): Promise<Finding[]> {
   const { stdout } = await host.run(podScript(cluster), { timeoutMs: ANSWER_MS });
-  const said = (tag: string): string[] =>
-    [...stdout.matchAll(new RegExp(`^${tag} (.*)$`, "gm"))].map(([, text = ""]) => text);
   const lost = PROGRAMS.filter((name) => !facts.programs.some((path) => path.startsWith(`${PROGRAMS_HOME}/${name}/`)));
   const lacksPause = !facts.runtimeProblem && !facts.images.some((name) => /\/pause[:@]/.test(name));
   return [
@@ -30,15 +28,15 @@ export async function podFindings(host: Host, cluster: Cluster, facts: MachineFa
     ...(lacksPause && lost.length === 0
       ? [{ problem: "the pause image is gone, and every new pod needs it", fix: "`bootkeel apply` imports it again." }]
       : []),
-    ...said("off").map((key) => ({
+    ...tagged(stdout, "off").map((key) => ({
       problem: `${key} is 0, so its pods reach nothing beyond it`,
       fix: `Its agent turns it on again. If it stays off, remove what does that from /etc/sysctl.conf and /etc/sysctl.d.`,
     })),
-    ...said("network").map((path) => ({
+    ...tagged(stdout, "network").map((path) => ({
       problem: `${path} comes before the cluster's own pod network, and so gives new pods their addresses`,
       fix: "Move it out of that folder, and delete the pods that were started with it.",
     })),
-    ...said("copy")
+    ...tagged(stdout, "copy")
       .filter((path) => !(path in facts.files))
       .map((path) => ({
         problem: `${path} is a copy of a static pod's manifest, which the kubelet may run in place of the real one`,

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { readFileSync, readlinkSync } from "node:fs";
 import { hostname, userInfo } from "node:os";
-import { BootkeelError } from "../../base/errors.ts";
+import { BootkeelError, tried } from "../../base/errors.ts";
 import { isAlive } from "../../base/process.ts";
 import type { Machine } from "../../config/machine.ts";
 import type { Connections } from "../run/connections.ts";
@@ -34,7 +34,8 @@ export class ClusterLock {
   private constructor(poll: Poll, controllers: readonly Machine[], command: string) {
     this.#poll = poll;
     this.#controllers = controllers;
-    const identity = { user: userName(), computer: hostname(), processSpace: processSpace(), pid: process.pid };
+    const user = tried(() => userInfo().username) ?? `uid ${process.getuid?.()}`;
+    const identity = { user, computer: hostname(), processSpace: processSpace(), pid: process.pid };
     this.#holder = { version: 1, ...identity, command, since: new Date().toISOString() };
   }
 
@@ -143,18 +144,6 @@ export function refuseIfHeld(record: LockRecord | undefined): void {
 }
 
 function processSpace(): string {
-  try {
-    const boot = readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim();
-    return `${hostname()} ${boot} ${readlinkSync("/proc/self/ns/pid")}`;
-  } catch {
-    return hostname();
-  }
-}
-
-function userName(): string {
-  try {
-    return userInfo().username;
-  } catch {
-    return `uid ${process.getuid?.()}`;
-  }
+  const boot = (): string => readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim();
+  return tried(() => `${hostname()} ${boot()} ${readlinkSync("/proc/self/ns/pid")}`) ?? hostname();
 }

@@ -1,3 +1,4 @@
+import { tried } from "../../base/errors.ts";
 import { readIfPresent } from "../../base/files.ts";
 import { RUN_DIRECTORY } from "../machine/install-manifest.ts";
 
@@ -30,11 +31,7 @@ export async function isLockedHere(): Promise<boolean> {
 
 /** Reads `TOKEN EXPIRY HOLDER_JSON`. A damaged record holds nothing. */
 export function parseLockRecord(line: string, now: number): LockRecord | undefined {
-  const [, token, expiry, holder] = /^(\w+) (\d+) (\{.*\})$/.exec(line.trim()) ?? [];
-  if (!token || !holder) return undefined;
-  try {
-    return { token, secondsLeft: Number(expiry) - now, holder: JSON.parse(holder) as LockHolder };
-  } catch {
-    return undefined;
-  }
+  const [, token = "", expiry, json = ""] = /^(\w+) (\d+) (\{.*\})$/.exec(line.trim()) ?? [];
+  const holder = tried((): LockHolder => JSON.parse(json));
+  return holder && { token, secondsLeft: Number(expiry) - now, holder };
 }

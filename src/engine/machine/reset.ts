@@ -11,6 +11,7 @@ import { RUNNING_CHECKPOINTS_GLOB } from "../../render/self-hosting/names.ts";
 import { RESTORE_STAGE } from "../volumes/claimed-folders.ts";
 import { INSTALL_MANIFEST_PATH, MACHINE_HOME, ORIGINALS, RECORD_PATH, RUN_DIRECTORY } from "./install-manifest.ts";
 import reset from "./reset.sh?raw";
+import { tagged } from "./scripts.ts";
 
 const NAMES = {
   ledger: INSTALL_MANIFEST_PATH,
@@ -42,33 +43,25 @@ const NAMES = {
 export async function resetMachine(host: Host, options: { readonly etcdDataDir: string }, task: Task): Promise<void> {
   const script = assignments({ ...NAMES, etcd_data: options.etcdDataDir }) + reset;
   const output = await runChecked(host, script, "remove Bootkeel from it", { signal: task.signal });
-  const reported = (kind: string): string[] =>
-    output.split("\n").flatMap((line) => (line.startsWith(`${kind} `) ? [line.slice(kind.length + 1)] : []));
-  if (reported("newer").length > 0) {
-    throw new BootkeelError(
-      "reset.newer-ledger",
-      `${INSTALL_MANIFEST_PATH} is in a format that this Bootkeel does not know`,
-      {
-        where: host.label,
-        evidence: reported("newer"),
-        fix: "Upgrade Bootkeel, and run the command again.",
-      },
-    );
+  if (tagged(output, "newer").length > 0) {
+    const message = `${INSTALL_MANIFEST_PATH} is in a format that this Bootkeel does not know`;
+    throw new BootkeelError("reset.newer-ledger", message, {
+      where: host.label,
+      evidence: tagged(output, "newer"),
+      fix: "Upgrade Bootkeel, and run the command again.",
+    });
   }
-  if (reported("lost").length > 0) {
-    throw new BootkeelError(
-      "reset.no-ledger",
-      `${INSTALL_MANIFEST_PATH} is missing or empty, so what Bootkeel made is unknown`,
-      {
-        where: host.label,
-        fix: `Nothing was removed. Put that file back, or reinstall the machine: it holds this cluster's credentials.`,
-      },
-    );
+  if (tagged(output, "lost").length > 0) {
+    const message = `${INSTALL_MANIFEST_PATH} is missing or empty, so what Bootkeel made is unknown`;
+    throw new BootkeelError("reset.no-ledger", message, {
+      where: host.label,
+      fix: `Nothing was removed. Put that file back, or reinstall the machine: it holds this cluster's credentials.`,
+    });
   }
-  if (reported("mounted").length > 0) {
+  if (tagged(output, "mounted").length > 0) {
     throw new BootkeelError("reset.still-mounted", "something is still mounted in a folder that would be deleted", {
       where: host.label,
-      evidence: [...new Set(reported("mounted"))],
+      evidence: [...new Set(tagged(output, "mounted"))],
       fix: "Kubernetes is stopped there, and no file was deleted. Unmount these (`fuser -vm PATH` shows what uses one), and run the command again.",
     });
   }

@@ -44,3 +44,16 @@ export const MARKED_FUNCTION = `marked() {
 
 /** A script of a run that was killed may still be going, so scripts that change files take turns. */
 export const TAKE_TURN = `mkdir -p ${RUN_DIRECTORY}; exec 9> ${RUN_DIRECTORY}/turn; flock 9`;
+
+/** The rest of each line of a script's output that starts with the word `tag`. */
+export function tagged(output: string, tag: string): string[] {
+  return output.split("\n").flatMap((line) => (line.startsWith(`${tag} `) ? [line.slice(tag.length + 1)] : []));
+}
+
+/** Prints the pids of the machine's own processes of this name. One in another network is a pod, or another cluster's. */
+export function pidsScript(name: string): string {
+  return `for comm in $(grep -lx ${quote(name)} /proc/[0-9]*/comm 2> /dev/null || :); do
+  process=\${comm%/comm}
+  if [ "$process/ns/net" -ef /proc/self/ns/net ]; then echo "\${process#/proc/}"; fi
+done`;
+}

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
-import { BootkeelError, hasCode, messageOf } from "../../base/errors.ts";
+import { hasCode, messageOf, onFailure } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import type { Machine } from "../../config/machine.ts";
 import type { KubeObject } from "../../kube/objects.ts";
@@ -37,14 +37,11 @@ export async function observeWith(
   machines: readonly Machine[],
   gather: (machine: Machine) => Promise<MachineFacts>,
 ): Promise<Record<string, ObservedMachine>> {
-  const observe = async (machine: Machine): Promise<[string, ObservedMachine]> => {
-    try {
-      return [machine.name, { reachable: true, facts: await gather(machine) }];
-    } catch (error) {
-      if (!(error instanceof BootkeelError)) throw error;
-      return [machine.name, { reachable: false, error }];
-    }
-  };
+  const observe = (machine: Machine): Promise<[string, ObservedMachine]> =>
+    gather(machine).then(
+      (facts) => [machine.name, { reachable: true, facts }],
+      onFailure((error) => [machine.name, { reachable: false, error }]),
+    );
   return Object.fromEntries(await pLimit(FAN_OUT).map(machines, observe));
 }
 

@@ -44,15 +44,10 @@ export function joinEtcd(machine: MachineSteps, join: Join, after: After): After
   return machine.add("promote", { summary: "give its etcd member a vote once it has caught up", after: done, action });
 }
 
-export function startApiServer(machine: MachineSteps, after: After): After {
-  return machine.start("start-api", ["kube-apiserver"], after);
-}
-
 /** Also waits for one that is running but was not seen to serve, unless it is about to be restarted. */
 export function awaitApiServer(machine: MachineSteps, serving: boolean, after: After): After {
-  if (!machine.isController || serving || machine.restarts(["etcd", "kube-apiserver"])) return after;
-  const action = { kind: "awaitHealthy", components: ["kube-apiserver"] } as const;
-  return machine.add("api", { summary: "wait for kube-apiserver", after, action });
+  if (machine.role !== "control-plane" || serving || machine.restarts(["etcd", "kube-apiserver"])) return after;
+  return machine.awaitHealthy("api", ["kube-apiserver"], after);
 }
 
 /** The rest of a controller or an etcd machine. */

@@ -1,26 +1,20 @@
 import { BootkeelError } from "../../base/errors.ts";
+import { notAmong } from "../../base/named.ts";
 import { isCordonedFor } from "../../kube/drain/cordon.ts";
 import { isReady } from "../../kube/types.ts";
 import { HOSTABLE, type Hostable, staticPaths } from "../../render/self-hosting/names.ts";
 import { AddonSteps, importAddonImages } from "../addons/planner.ts";
 import type { Desired } from "../desired.ts";
+import { componentOf } from "../desired.ts";
 import { mendEtcd } from "../etcd/upkeep-planner.ts";
 import { cacheArtifacts } from "../join/planner.ts";
 import { factsOf, type MachineFacts, type Observed } from "../observed.ts";
 import { fileAt, isTakenOver } from "../self-hosting/facts.ts";
 import type { Step } from "../step.ts";
-import {
-  awaitApiServer,
-  FOUNDATION,
-  joinEtcd,
-  startApiServer,
-  startControlLoops,
-  startFoundation,
-  startWorker,
-} from "./bring-up.ts";
+import { awaitApiServer, FOUNDATION, joinEtcd, startControlLoops, startFoundation, startWorker } from "./bring-up.ts";
 import { type After, Graph } from "./graph.ts";
-import { diffMachine, type Premise } from "./machine-diff.ts";
-import { MachineSteps } from "./machine-steps.ts";
+import type { Premise } from "./machine-diff.ts";
+import { type MachineSteps, stepsFor } from "./machine-steps.ts";
 import { type Membership, planMembership } from "./membership.ts";
 import { applyObjects, pruneObjects, shapeNodes } from "./objects.ts";
 import type { Planning, Scope } from "./planning.ts";
@@ -38,19 +32,9 @@ export interface Planned {
 export function planSteps(desired: Desired, observed: Observed, scope: Scope = {}): Planned {
   const graph = new Graph();
   const membership = planMembership(desired, observed, scope.only);
-  const waiting = new Set(membership.waiting.map((machine) => machine.name));
-  const machines = desired.configs.flatMap((config) => {
-    const { name } = config.machine;
-    const facts = factsOf(observed, name);
-    if (!facts || waiting.has(name) || (scope.only ?? name) !== name) return [];
-    return [
-      new MachineSteps(
-        graph,
-        desired,
-        diffMachine(desired, config, facts, premiseFor(name, facts, observed, membership)),
-      ),
-    ];
-  });
+  const inScope = notAmong(desired.machines, membership.waiting).filter(({ name }) => (scope.only ?? name) === name);
+  const premise = (name: string, facts: MachineFacts): Premise => premiseFor(name, facts, observed, membership);
+  const machines = stepsFor(graph, desired, observed, inScope, premise);
   const ready = new Map(
     machines.map((machine) => [
       machine,
@@ -58,18 +42,11 @@ export function planSteps(desired: Desired, observed: Observed, scope: Scope = {
     ]),
   );
   for (const [machine, after] of ready) cacheArtifacts(desired, machine, after);
-  const planning = {
-    graph,
-    desired,
-    observed,
-    scope,
-    membership,
-    machines,
-    prepared: (m: MachineSteps) => ready.get(m) ?? [],
-  };
+  const prepared = (machine: MachineSteps): After => ready.get(machine) ?? [];
+  const planning = { graph, desired, observed, scope, membership, machines, prepared };
 
   if (scope.prepareOnly) {
-    for (const machine of machines) machine.closeHooks(planning.prepared(machine));
+    for (const machine of machines) machine.closeHooks(prepared(machine));
     return { steps: graph.steps, later: [] };
   }
   // A first install that failed on a bad setting is mended in the same way, once the file has been corrected.
@@ -91,7 +68,7 @@ function premiseFor(name: string, facts: MachineFacts, { api }: Observed, { join
 
 /** The API of an installed cluster is down: start every controller before waiting for any, and plan the rest after. */
 function revive({ desired, scope, machines, prepared }: Planning): string[] {
-  const servers = machines.filter((machine) => machine.diff.config.machine.role !== "worker");
+  const servers = machines.filter(({ role }) => role !== "worker");
   if (servers.length === 0) {
     throw new BootkeelError("api.unreachable", "no API server is ready", {
       fix: `Bring the control plane back${scope.only ? " with a plain `bootkeel apply`" : ""} first. If most of it is lost, use \`bootkeel backup restore\`.`,
@@ -100,12 +77,8 @@ function revive({ desired, scope, machines, prepared }: Planning): string[] {
   const started = servers.flatMap((machine) => machine.start("foundation", FOUNDATION, prepared(machine)));
   const restarted = restartEverything(servers, isUpgrade(desired), started);
   for (const machine of servers) {
-    const components = machine.diff.config.components
-      .map(({ name }) => name)
-      .filter((name) => name === "etcd" || name === "kube-apiserver");
-    if (components.length === 0) continue;
-    const summary = `wait for ${components.join(", ")}`;
-    machine.add("api", { summary, after: restarted, action: { kind: "awaitHealthy", components } });
+    const components = (["etcd", "kube-apiserver"] as const).filter((name) => componentOf(machine.diff.config, name));
+    machine.awaitHealthy("api", components, restarted);
   }
   return ["whatever else differs, once the API answers again"];
 }
@@ -115,7 +88,7 @@ function converge(planning: Planning): string[] {
   const { api } = observed;
   const { maxUnavailable } = desired.cluster.rollout;
   const kubernetes = desired.release.kubernetes;
-  const servers = machines.filter((machine) => machine.diff.config.machine.role !== "worker");
+  const servers = machines.filter(({ role }) => role !== "worker");
   const workers = machines.filter((machine) => !servers.includes(machine));
   const upgrading = isUpgrade(desired);
 
@@ -155,16 +128,12 @@ function converge(planning: Planning): string[] {
   }
   done = bringBack(out, roll, done);
   if (upgrading) done = awaitNewProxies(planning, done);
-  done = rollNodes(
-    machines.filter((machine) => !out.includes(machine)),
-    roll,
-    done,
-  );
-  const finished = done;
+  const finished = rollNodes(notAmong(machines, out), roll, done);
   done = [...finished, ...machines.flatMap((machine) => machine.closeHooks(machine.prune(finished)))];
   if (scope.only === undefined) done = addons.awaitEarly(pruneObjects(planning, done));
 
-  if (machines.length > 0 && (changesAnything(graph) || !isSettled(planning))) {
+  const changes = graph.steps.some(({ action }) => action.kind !== "record");
+  if (machines.length > 0 && (changes || !isSettled(planning))) {
     const action = { kind: "awaitCluster", names: machines.map(({ name }) => name) } as const;
     done = graph.add("cluster", { summary: "wait until Nodes are Ready and cluster DNS answers", after: done, action });
   }
@@ -192,7 +161,7 @@ function bringUpServers(
     const machine = servers.find(({ name }) => name === join.machine.name);
     if (!machine) continue;
     voting = joinEtcd(machine, join, [...voting, ...prepared(machine)]);
-    serving.set(machine, awaitApiServer(machine, false, startApiServer(machine, voting)));
+    serving.set(machine, awaitApiServer(machine, false, machine.start("start-api", ["kube-apiserver"], voting)));
   }
   return { serving, apiUp: observed.api ? [] : [...serving.values()].flat() };
 }
@@ -222,10 +191,6 @@ function awaitNewProxies({ graph, observed, machines, scope }: Planning, after: 
 
 function isUpgrade({ installed, release }: Desired): boolean {
   return installed !== undefined && installed !== release.kubernetes;
-}
-
-function changesAnything(graph: Graph): boolean {
-  return graph.steps.some((step) => step.action.kind !== "record");
 }
 
 /** A run that was cut short in its last wait has left nothing to change, but has not seen the cluster work. */

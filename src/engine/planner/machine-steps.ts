@@ -1,17 +1,37 @@
+import { namesOf } from "../../base/named.ts";
+import type { Machine } from "../../config/machine.ts";
 import { areBackupCopies } from "../../render/backup.ts";
 import type { ComponentName } from "../../render/machine-config.ts";
 import type { Desired } from "../desired.ts";
+import { factsOf, type MachineFacts, type Observed } from "../observed.ts";
 import type { Step } from "../step.ts";
 import type { After, Graph } from "./graph.ts";
-import { type ComponentDiff, changesOf, type MachineDiff } from "./machine-diff.ts";
+import { type ComponentDiff, changesOf, diffMachine, type MachineDiff, type Premise } from "./machine-diff.ts";
 
 const RUNTIME: readonly ComponentName[] = ["host", "files", "containerd"];
 /** For the names that would mislead a reader. */
 const SPELLINGS: Readonly<Record<string, string>> = { node: "Node.js", probe: "BusyBox", host: "host set-up" };
 
+/** For those of `machines` that answer, and that the run may configure. */
+export function stepsFor(
+  graph: Graph,
+  desired: Desired,
+  observed: Observed,
+  machines: readonly Machine[],
+  premiseOf?: (name: string, facts: MachineFacts) => Premise,
+): MachineSteps[] {
+  const names = new Set(namesOf(machines));
+  return desired.configs.flatMap((config) => {
+    const { name } = config.machine;
+    const facts = names.has(name) && factsOf(observed, name);
+    return facts ? new MachineSteps(graph, desired, diffMachine(desired, config, facts, premiseOf?.(name, facts))) : [];
+  });
+}
+
 /** Adds one machine's steps to the graph. Each method adds nothing where there is nothing to do. */
 export class MachineSteps {
   readonly name: string;
+  readonly role: Machine["role"];
   readonly diff: MachineDiff;
   readonly #graph: Graph;
   readonly #desired: Desired;
@@ -23,11 +43,8 @@ export class MachineSteps {
     this.#desired = desired;
     this.diff = diff;
     this.name = diff.config.machine.name;
+    this.role = diff.config.machine.role;
     this.#hooked = diff.facts.hookPending;
-  }
-
-  get isController(): boolean {
-    return this.diff.config.machine.role === "control-plane";
   }
 
   add(name: string, step: Omit<Step, "id" | "machine">): After {
@@ -38,7 +55,8 @@ export class MachineSteps {
   record(): After {
     const { record, stateCopyDigest } = this.diff.facts;
     const { stateCopyDigest: wanted, updatesFrom } = this.#desired;
-    const staleCopy = this.isController && !updatesFrom && (wanted === undefined || stateCopyDigest !== wanted);
+    const staleCopy =
+      this.role === "control-plane" && !updatesFrom && (wanted === undefined || stateCopyDigest !== wanted);
     if (record && !staleCopy) return [];
     const summary = record ? "update its copy of the state" : "claim it for this cluster";
     return this.add("record", { summary, after: [], action: { kind: "record" } });
@@ -75,7 +93,11 @@ export class MachineSteps {
 
   /** Waits for those of `names` that `start` started. */
   awaitStarted(name: string, names: readonly ComponentName[], after: After): After {
-    const components = changesOf(this.diff, names, "start").map(({ change }) => change.name);
+    const started = changesOf(this.diff, names, "start").map(({ change }) => change.name);
+    return this.awaitHealthy(name, started, after);
+  }
+
+  awaitHealthy(name: string, components: readonly ComponentName[], after: After): After {
     if (components.length === 0) return after;
     const action = { kind: "awaitHealthy", components } as const;
     return this.add(name, { summary: `wait for ${components.join(", ")}`, after, action });
@@ -98,11 +120,8 @@ export class MachineSteps {
   ): After {
     const changes = this.#pendingRestarts(names);
     if (changes.length === 0) return after;
-    const action = {
-      kind: "roll",
-      components: changes.map(({ change }) => change),
-      ...(newKubelet && { newKubelet }),
-    } as const;
+    const components = changes.map(({ change }) => change);
+    const action = { kind: "roll", components, ...(newKubelet && { newKubelet }) } as const;
     return this.add(name, { ...described(changes), after: this.openHooks(after), disrupts, action });
   }
 

@@ -2,13 +2,12 @@ import type { Machine } from "../../config/machine.ts";
 import { isCordonedByUs, isCordonedFor, wantsReboot } from "../../kube/drain/cordon.ts";
 import type { Node } from "../../kube/types.ts";
 import type { Desired } from "../desired.ts";
-import { factsOf, type Observed } from "../observed.ts";
+import type { Observed } from "../observed.ts";
 import type { Step } from "../step.ts";
 import { type After, Graph } from "./graph.ts";
 import { withInterruptions } from "./interruptions.ts";
-import { diffMachine } from "./machine-diff.ts";
-import { MachineSteps } from "./machine-steps.ts";
-import { awaitEvicted, batchesOf, canDrain, disruptionOf } from "./roll.ts";
+import { type MachineSteps, stepsFor } from "./machine-steps.ts";
+import { awaitEvicted, canDrain, disruptionOf, inBatches } from "./roll.ts";
 
 export interface RebootRequest {
   /** Every machine that was asked for. One that an earlier run left cordoned is put back even if it needs no reboot. */
@@ -27,12 +26,13 @@ export function planReboots(desired: Desired, observed: Observed, request: Reboo
   const cordoned = new Set(
     nodes.filter((node) => isCordonedByUs(node) && !behind.includes(node)).map((node) => node.metadata.name),
   );
-  const machines = stepsFor(graph, desired, observed, request.chosen);
+  const chosen = desired.machines.filter(({ name }) => request.chosen.includes(name));
+  const machines = stepsFor(graph, desired, observed, chosen);
   const pending = machines.filter(({ name }) => request.rebooting.includes(name) && !cordoned.has(name));
   const leftOut = machines.filter(({ name }) => cordoned.has(name));
 
   const reboot = (machine: MachineSteps, after: After): After => {
-    const disrupts = disruptionOf(machine.diff.config.machine);
+    const disrupts = disruptionOf(machine);
     const drains = canDrain(nodes);
     let done = after;
     if (request.rebooting.includes(machine.name)) {
@@ -49,7 +49,8 @@ export function planReboots(desired: Desired, observed: Observed, request: Reboo
     }
     return drains && request.rebooting.includes(machine.name) ? awaitEvicted(machine, done) : done;
   };
-  inTurn([...inBatches(desired, leftOut), ...inBatches(desired, pending)], reboot);
+  const size = desired.cluster.rollout.maxUnavailable;
+  inBatches(pending, size, inBatches(leftOut, size, [], reboot), reboot);
   return graph.steps;
 }
 
@@ -76,32 +77,13 @@ export function pendingOsReboots(desired: Desired, { api }: Observed): Step[] | 
 /** A command by itself, on machines that stay in service. It may restart anything, so it is gated like a reboot. */
 export function planCommands(desired: Desired, observed: Observed, names: readonly string[], command: string): Step[] {
   const graph = new Graph();
-  const batches = inBatches(desired, stepsFor(graph, desired, observed, names));
-  inTurn(batches, (machine, after) => runCommand(machine, command, after));
+  const chosen = desired.machines.filter(({ name }) => names.includes(name));
+  const run = (machine: MachineSteps, after: After): After => runCommand(machine, command, after);
+  inBatches(stepsFor(graph, desired, observed, chosen), desired.cluster.rollout.maxUnavailable, [], run);
   return graph.steps;
 }
 
 function runCommand(machine: MachineSteps, command: string, after: After): After {
-  const disrupts = disruptionOf(machine.diff.config.machine);
-  return machine.add("command", {
-    summary: "run the command",
-    after,
-    disrupts,
-    action: { kind: "runCommand", command },
-  });
-}
-
-function stepsFor(graph: Graph, desired: Desired, observed: Observed, names: readonly string[]): MachineSteps[] {
-  return desired.configs.flatMap((config) => {
-    const facts = names.includes(config.machine.name) && factsOf(observed, config.machine.name);
-    return facts ? [new MachineSteps(graph, desired, diffMachine(desired, config, facts))] : [];
-  });
-}
-
-function inBatches({ cluster }: Desired, machines: readonly MachineSteps[]): MachineSteps[][] {
-  return batchesOf(machines, ({ diff }) => diff.config.machine.role === "worker", cluster.rollout.maxUnavailable);
-}
-
-function inTurn(batches: readonly MachineSteps[][], each: (machine: MachineSteps, after: After) => After): void {
-  batches.reduce<After>((done, batch) => batch.flatMap((machine) => each(machine, done)), []);
+  const action = { kind: "runCommand", command } as const;
+  return machine.add("command", { summary: "run the command", after, disrupts: disruptionOf(machine), action });
 }

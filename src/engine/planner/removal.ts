@@ -5,7 +5,7 @@ import type { Step } from "../step.ts";
 import type { After, Graph } from "./graph.ts";
 import { INVENTORY_KEY } from "./objects.ts";
 import type { Planning } from "./planning.ts";
-import { AWAIT_EVICTED, batchesOf, disruptionOf } from "./roll.ts";
+import { AWAIT_EVICTED, disruptionOf, inBatches } from "./roll.ts";
 
 export function removeDeadMembers(graph: Graph, dead: readonly ObservedMember[], after: After): After {
   return dead.reduce<After>(
@@ -25,10 +25,8 @@ export function removeMachines(planning: Planning, after: After): After {
   const { graph, desired, scope } = planning;
   const { leaving, cluster } = desired;
   if (leaving.length === 0) return after;
-  const removed = batchesOf(leaving, ({ role }) => role === "worker", cluster.rollout.maxUnavailable).reduce<After>(
-    (done, batch) => batch.flatMap((machine) => removeMachine(planning, machine, done)),
-    after,
-  );
+  const remove = (machine: Machine, before: After): After => removeMachine(planning, machine, before);
+  const removed = inBatches(leaving, cluster.rollout.maxUnavailable, after, remove);
   const objects = desired.objects.filter((object) => objectKey(object) === INVENTORY_KEY).map(referenceTo);
   return graph.add("inventory", {
     summary: `take ${leaving.map(({ name }) => name).join(", ")} out of the inventory`,

@@ -27,12 +27,17 @@ export function rollControlPlane(machines: readonly MachineSteps[], serving: rea
   return done;
 }
 
-/** Splits machines into the groups that may be out at once: the control plane singly, workers by `maxUnavailable`. */
-export function batchesOf<M>(machines: readonly M[], isWorker: (machine: M) => boolean, size: number): M[][] {
-  const batches = machines.filter((machine) => !isWorker(machine)).map((machine) => [machine]);
-  const workers = machines.filter(isWorker);
+/** Takes machines in the groups that may be out at once: the control plane singly, and then workers `size` at a time. */
+export function inBatches<M extends Pick<Machine, "role">>(
+  machines: readonly M[],
+  size: number,
+  after: After,
+  each: (machine: M, after: After) => After,
+): After {
+  const batches = machines.filter(({ role }) => role !== "worker").map((machine) => [machine]);
+  const workers = machines.filter(({ role }) => role === "worker");
   for (let first = 0; first < workers.length; first += size) batches.push(workers.slice(first, first + size));
-  return batches;
+  return batches.reduce((done, batch) => batch.flatMap((machine) => each(machine, done)), after);
 }
 
 /** What the order of the machines' turns depends on. */
@@ -69,22 +74,19 @@ export function liftCordon(machine: MachineSteps): After {
 export function bringBack(machines: readonly MachineSteps[], cluster: NodeRoll, after: After): After {
   const back = machines.reduce((done, machine) => rollNode(machine, cluster, true, done), after);
   // Their pods may need any of them, so no wait begins until all are back.
-  const noted = machines.filter((machine) => drains(machine, cluster) || hasEvicted(nodeOf(machine, cluster)));
+  const hasEvicted = (machine: MachineSteps): boolean =>
+    EVICTED in (nodeOf(machine, cluster)?.metadata.annotations ?? {});
+  const noted = machines.filter((machine) => drains(machine, cluster) || hasEvicted(machine));
   return noted.length > 0 ? noted.flatMap((machine) => awaitEvicted(machine, back)) : back;
 }
 
 /** Kubelets come after every API server, because a kubelet may not be newer than any that it could reach. */
 export function rollNodes(machines: readonly MachineSteps[], cluster: NodeRoll, after: After): After {
   const pending = machines.filter((machine) => machine.restarts(NODE_PARTS));
-  const isWorker = (machine: MachineSteps): boolean => machine.diff.config.machine.role === "worker";
-  const turn = (machine: MachineSteps, before: After): After => {
+  return inBatches(pending, cluster.maxUnavailable, after, (machine, before) => {
     const done = rollNode(machine, cluster, false, before);
     return drains(machine, cluster) ? awaitEvicted(machine, done) : done;
-  };
-  return batchesOf(pending, isWorker, cluster.maxUnavailable).reduce(
-    (done, batch) => batch.flatMap((machine) => turn(machine, done)),
-    after,
-  );
+  });
 }
 
 /** After the uncordon, since some of the pods may fit on no other Node. */
@@ -103,10 +105,6 @@ function nodeOf({ name }: MachineSteps, { nodes }: NodeRoll): Node | undefined {
   return nodes.find(({ metadata }) => metadata.name === name);
 }
 
-function hasEvicted(node: Node | undefined): boolean {
-  return node?.metadata.annotations?.[EVICTED] !== undefined;
-}
-
 /** The version of a kubelet that is about to be replaced by another. */
 function outgoingKubelet(machine: MachineSteps, cluster: NodeRoll): string | undefined {
   const version = nodeOf(machine, cluster)?.status?.nodeInfo?.kubeletVersion;
@@ -123,7 +121,7 @@ function drains(machine: MachineSteps, cluster: NodeRoll): boolean {
 function rollNode(machine: MachineSteps, cluster: NodeRoll, isCordoned: boolean, after: After): After {
   const newKubelet = outgoingKubelet(machine, cluster) !== undefined;
   // The machine's static pods restart under a kubelet of another version.
-  const disrupts = newKubelet ? disruptionOf(machine.diff.config.machine) : "workloads";
+  const disrupts = newKubelet ? disruptionOf(machine) : "workloads";
   let done = after;
   if (drains(machine, cluster)) {
     const summary = "drain it: the kubelet moves to another minor version";
@@ -146,16 +144,13 @@ export function restartEverything(machines: readonly MachineSteps[], upgrading: 
     ...before,
     ...machines.flatMap((machine) => machine.roll(name, parts, before, undefined)),
   ];
-  const runtime = each(
-    "roll-runtime",
-    ["host", "containerd", ...(upgrading ? [] : ["kubelet" as const]), "balancer"],
-    after,
-  );
+  const kubelet = upgrading ? [] : (["kubelet"] as const);
+  const runtime = each("roll-runtime", ["host", "containerd", ...kubelet, "balancer"], after);
   const api = each("roll-api", ["kube-apiserver"], each("roll-etcd", ["etcd"], runtime));
   return each("roll-loops", ["kube-controller-manager", "kube-scheduler", "keepalived", "agent", "operator"], api);
 }
 
 /** For steps that take a whole machine out. Its drain is gated too, so that a refusal leaves it untouched. */
-export function disruptionOf({ role }: Machine): Step["disrupts"] {
+export function disruptionOf({ role }: Pick<Machine, "role">): Step["disrupts"] {
   return role === "worker" ? "workloads" : "etcd";
 }

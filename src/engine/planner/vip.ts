@@ -1,7 +1,8 @@
+import { notAmong } from "../../base/named.ts";
 import { factsOf } from "../observed.ts";
 import type { After } from "./graph.ts";
-import { changesOf, diffMachine } from "./machine-diff.ts";
-import { MachineSteps } from "./machine-steps.ts";
+import { changesOf } from "./machine-diff.ts";
+import { type MachineSteps, stepsFor } from "./machine-steps.ts";
 import type { Planning } from "./planning.ts";
 
 // VRRP is unicast, so a running keepalived that the others do not list hears no adverts, and takes the VIP as well.
@@ -12,12 +13,9 @@ const hasNewPeers = ({ diff }: MachineSteps): boolean => changesOf(diff, ["keepa
 /** Before a keepalived starts, gives the controllers outside the run's scope their peers. That restarts nothing. */
 export function tellVipPeers({ graph, desired, observed, machines }: Planning): After {
   if (!machines.some(starts)) return [];
-  return desired.configs.flatMap((config) => {
-    const facts = factsOf(observed, config.machine.name);
-    if (!facts || machines.some(({ name }) => name === config.machine.name)) return [];
-    const peer = new MachineSteps(graph, desired, diffMachine(desired, config, facts));
-    return hasNewPeers(peer) ? peer.closeHooks(peer.start("vip-peers", ["keepalived"], [])) : [];
-  });
+  return stepsFor(graph, desired, observed, notAmong(desired.machines, machines))
+    .filter(hasNewPeers)
+    .flatMap((peer) => peer.closeHooks(peer.start("vip-peers", ["keepalived"], [])));
 }
 
 /** The controllers whose peers change only once those that leave have gone. A newcomer cannot wait for that. */

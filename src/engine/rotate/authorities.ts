@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { withQuery } from "../../kube/paths.ts";
 import type { ConfigMap } from "../../kube/types.ts";
+import { withApi } from "../actions/context.ts";
 import { awaitNone } from "../actions/waiting.ts";
 import { authorityOf, clusterTime, type RotationContext, stageReached, stalled } from "./stage.ts";
 
@@ -12,7 +13,7 @@ export function awaitPublishedBundle(context: RotationContext): Promise<void> {
   const { bundle } = authorityOf(context, "kubernetes");
   const path = withQuery("/api/v1/configmaps", { fieldSelector: "metadata.name=kube-root-ca.crt" });
   const remaining = async (): Promise<string[]> => {
-    const maps = await context.connections.withApi((client) => client.list<ConfigMap>(path), context.task.signal);
+    const maps = await withApi(context, (client) => client.list<ConfigMap>(path));
     return maps.filter(({ data }) => data?.["ca.crt"] !== bundle).map(({ metadata }) => `${metadata.namespace}`);
   };
   return awaitNone(context, remaining, stalled("Check the controller manager with `bootkeel status`."));
@@ -31,5 +32,5 @@ export async function withdrawOldAuthorities(context: RotationContext): Promise<
     "requestheader-client-ca-file": authorityOf(context, "front-proxy").bundle,
   };
   const path = "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication";
-  await context.connections.withApi((client) => client.mergePatch(path, { data }), context.task.signal);
+  await withApi(context, (client) => client.mergePatch(path, { data }));
 }

@@ -1,6 +1,7 @@
 import { BootkeelError } from "../../base/errors.ts";
 import { type ConfigMap, isReady, type Node } from "../../kube/types.ts";
 import { INVENTORY_PATH, MEMBERS_KEY } from "../../render/join/names.ts";
+import { withApi } from "../actions/context.ts";
 import type { ActionOf } from "../actions/traits.ts";
 import { firstFew } from "../actions/waiting.ts";
 import { openMembers } from "../inventory-format.ts";
@@ -11,11 +12,10 @@ export async function requireNewInstances(
   context: RotationContext,
   { generations, advice }: ActionOf<"requireNewInstances">,
 ): Promise<void> {
-  const { connections, state, task } = context;
+  const { state, task } = context;
   const since = Date.parse(await stageReached(context));
-  const [inventory, nodes] = await connections.withApi(
-    (client) => Promise.all([client.get<ConfigMap>(INVENTORY_PATH), client.list<Node>("/api/v1/nodes")]),
-    task.signal,
+  const [inventory, nodes] = await withApi(context, (client) =>
+    Promise.all([client.get<ConfigMap>(INVENTORY_PATH), client.list<Node>("/api/v1/nodes")]),
   );
   const working = new Set(nodes.filter(isReady).map(({ metadata }) => metadata.name));
   const old = openMembers(inventory?.data?.[MEMBERS_KEY])

@@ -1,9 +1,9 @@
 import { X509Certificate } from "node:crypto";
-import { hasCode } from "../../base/errors.ts";
-import { runChecked } from "../../host/checked.ts";
+import { ignoring } from "../../base/errors.ts";
 import { firstCertificate } from "../../pki/user-authority.ts";
 import { PATHS, UNITS } from "../../render/paths.ts";
 import type { MachineContext, WorkstationRun } from "../actions/context.ts";
+import { runOn } from "../actions/context.ts";
 import { awaitNone } from "../actions/waiting.ts";
 import { authorityOf, stalled } from "./stage.ts";
 
@@ -12,10 +12,8 @@ const SERVING = `${PATHS.kubelet}/pki/kubelet-server-current.pem`;
 const CLIENT = `${PATHS.kubelet}/pki/kubelet-client-current.pem`;
 
 /** A running kubelet keeps its certificate in memory, and asks for another when the rotation restarts it. */
-export async function forgetServingCertificate({ host, task }: MachineContext): Promise<void> {
-  await runChecked(host, `rm -f ${SERVING}`, "remove the kubelet's certificate", task).catch((error: unknown) => {
-    if (!hasCode(error, "host.unreachable")) throw error;
-  });
+export async function forgetServingCertificate(context: MachineContext): Promise<void> {
+  await runOn(context, `rm -f ${SERVING}`, "remove the kubelet's certificate").catch(ignoring("host.unreachable"));
 }
 
 /**
@@ -23,26 +21,22 @@ export async function forgetServingCertificate({ host, task }: MachineContext): 
  * a controller manager that was still on the old CA answered a kubelet's request.
  */
 export function settleKubelet(context: MachineContext<WorkstationRun>): Promise<void> {
-  const { host, machine, task } = context;
   const isFrom = (ca: "kubernetes" | "kubelet-serving", cert: string): boolean =>
     new X509Certificate(cert).verify(new X509Certificate(authorityOf(context, ca).signer.cert).publicKey);
   const script = `for file in ${SERVING} ${CLIENT}; do
   [ ! -e "$file" ] || sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' "$file"; echo %
 done`;
   const remaining = async (): Promise<string[]> => {
-    const output = await runChecked(host, script, "read the kubelet's certificates", task);
+    const output = await runOn(context, script, "read the kubelet's certificates");
     const [serving, client] = output.split("%").map(firstCertificate);
     const old = [
       ...(serving && !isFrom("kubelet-serving", serving) ? [SERVING] : []),
       ...(client && !isFrom("kubernetes", client) ? [CLIENT] : []),
     ];
     const replace = `rm -f ${old.join(" ")} && systemctl restart ${UNITS.kubelet}`;
-    if (old.length > 0) await runChecked(host, replace, "replace the kubelet's certificates", task);
-    return serving && old.length === 0 ? [] : [machine.name];
+    if (old.length > 0) await runOn(context, replace, "replace the kubelet's certificates");
+    return serving && old.length === 0 ? [] : [context.machine.name];
   };
-  return awaitNone(
-    context,
-    remaining,
-    stalled("See `kubectl get csr`, and the agent's log on the control-plane nodes."),
-  );
+  const advice = "See `kubectl get csr`, and the agent's log on the control-plane nodes.";
+  return awaitNone(context, remaining, stalled(advice));
 }

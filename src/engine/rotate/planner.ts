@@ -2,7 +2,7 @@ import type { Machine } from "../../config/machine.ts";
 import type { KeyName, Rotation } from "../../pki/pki.ts";
 import type { DesiredMachines } from "../desired.ts";
 import { type After, Graph } from "../planner/graph.ts";
-import { batchesOf } from "../planner/roll.ts";
+import { inBatches } from "../planner/roll.ts";
 import type { Action, Step } from "../step.ts";
 
 type Work = Pick<Step, "summary" | "action" | "disrupts">;
@@ -48,15 +48,13 @@ export function planStage(
     replacePods("ca", "know only the old CA");
   }
   if (stage === "use-new" && has("kubernetes", "kubelet-serving")) {
-    const settle = {
+    const settle: Work = {
       summary: "get its kubelet a certificate from the new CA",
       action: { kind: "settleKubelet" },
-    } as const;
-    for (const batch of batchesOf(machines, ({ role }) => role === "worker", cluster.rollout.maxUnavailable)) {
-      done = batch.flatMap(({ name }) =>
-        graph.add("rotate:kubelet", { ...settle, machine: name, after: done, disrupts: "workloads" }),
-      );
-    }
+    };
+    done = inBatches(machines, cluster.rollout.maxUnavailable, done, ({ name }, after) =>
+      graph.add("rotate:kubelet", { ...settle, machine: name, after, disrupts: "workloads" }),
+    );
   }
   if (stage === "use-new" && has("encryption")) add("secrets", REWRITE_SECRETS);
   if (stage === "use-new" && has("service-account")) {

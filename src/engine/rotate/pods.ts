@@ -2,6 +2,7 @@ import { BootkeelError } from "../../base/errors.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { objectPath } from "../../kube/paths.ts";
 import type { Pod, Stored, Workload } from "../../kube/types.ts";
+import { withApi } from "../actions/context.ts";
 import type { ActionOf } from "../actions/traits.ts";
 import { awaitNone, firstFew } from "../actions/waiting.ts";
 import { deleteEmptyProxyChains } from "../machine/proxy-chains.ts";
@@ -42,7 +43,7 @@ export async function replacePods(
     return stale.filter(leaves).map(nameOf);
   };
   const advice = "See why their replacements are not ready, or delete these pods.";
-  await awaitNone(context, () => connections.withApi(advance, task.signal), stalled(advice));
+  await awaitNone(context, () => withApi(context, advance), stalled(advice));
 
   if (unrollable.length === 0) return;
   if (leavePods) {

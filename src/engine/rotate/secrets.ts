@@ -1,9 +1,10 @@
 import pLimit from "p-limit";
 import type { Json } from "../../base/json.ts";
-import { hasStatus } from "../../kube/client.ts";
+import { unlessRefused } from "../../kube/error.ts";
 import { objectPath, withQuery } from "../../kube/paths.ts";
 import type { Stored } from "../../kube/types.ts";
 import type { StepContext } from "../actions/context.ts";
+import { withApi } from "../actions/context.ts";
 import { firstFew } from "../actions/waiting.ts";
 
 const AT_ONCE = 8;
@@ -27,20 +28,17 @@ export async function reissueTokenSecrets(context: StepContext): Promise<void> {
   context.task.emit({ type: "warning", message });
 }
 
-async function patchSecrets({ connections, step, task }: StepContext, path: string, body: Json): Promise<string[]> {
+async function patchSecrets(context: StepContext, path: string, body: Json): Promise<string[]> {
+  const { step, task } = context;
   const request = { body, contentType: "application/merge-patch+json", ...metadataOnly("PartialObjectMetadata") };
   const listing = metadataOnly("PartialObjectMetadataList");
-  const secrets = await connections.withApi((client) => client.list<Stored>(path, listing), task.signal);
+  const secrets = await withApi(context, (client) => client.list<Stored>(path, listing));
   const limit = pLimit(AT_ONCE);
   let done = 0;
   const patch = async ({ metadata }: Stored): Promise<string> => {
     task.signal.throwIfAborted();
     const secret = objectPath({ apiVersion: "v1", kind: "Secret", metadata });
-    try {
-      await connections.withApi((client) => client.request("PATCH", secret, request), task.signal);
-    } catch (error) {
-      if (!hasStatus(error, 404)) throw error;
-    }
+    await withApi(context, (client) => unlessRefused([404], client.request("PATCH", secret, request)));
     if (++done % 100 === 0)
       task.emit({ type: "progress", id: step.id, detail: "Secrets", done, total: secrets.length });
     return `${metadata.namespace}/${metadata.name}`;

@@ -6,6 +6,7 @@ import type { Credentials } from "../../pki/credentials.ts";
 import { credentialsOf, type Rotation } from "../../pki/pki.ts";
 import type { StateFolder } from "../../state/folder.ts";
 import type { StepContext, WorkstationRun } from "../actions/context.ts";
+import { withApi } from "../actions/context.ts";
 
 export type RotationContext = StepContext<WorkstationRun>;
 
@@ -35,12 +36,9 @@ export async function noteInRotation(
 }
 
 /** By the clock that stamps pods, which this computer's may not agree with. */
-export async function clusterTime({ connections, task }: StepContext): Promise<string> {
+export async function clusterTime(context: StepContext): Promise<string> {
   const body = { apiVersion: "v1", kind: "ConfigMap", metadata: { generateName: "bootkeel-clock-" } };
   const path = withQuery("/api/v1/namespaces/kube-system/configmaps", { dryRun: "All" });
-  const { metadata } = await connections.withApi(
-    (client) => client.request<Stored>("POST", path, { body }),
-    task.signal,
-  );
+  const { metadata } = await withApi(context, (client) => client.request<Stored>("POST", path, { body }));
   return String(metadata.creationTimestamp);
 }

@@ -1,6 +1,5 @@
 import { BootkeelError } from "../../base/errors.ts";
 import { quoteAll } from "../../base/shell.ts";
-import { runChecked } from "../../host/checked.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { collectionPath, withQuery } from "../../kube/paths.ts";
 import { isReady, type Pod } from "../../kube/types.ts";
@@ -18,9 +17,9 @@ import {
   staticPaths,
 } from "../../render/self-hosting/names.ts";
 import type { MachineContext } from "../actions/context.ts";
-import { placeOf, type StepContext } from "../actions/context.ts";
+import { placeOf, runOn, type StepContext, withApi } from "../actions/context.ts";
 import type { ActionOf } from "../actions/traits.ts";
-import { MORE_PATIENCE, waitUntil } from "../actions/waiting.ts";
+import { type Lacking, MORE_PATIENCE, waitUntil } from "../actions/waiting.ts";
 import { describePod } from "../health/causes.ts";
 import { INSTALL_MANIFEST_FUNCTIONS } from "../machine/install-manifest.ts";
 import { MARKED_FUNCTION } from "../machine/scripts.ts";
@@ -42,36 +41,26 @@ const STATIC_REVISION = "[0-9a-f]+";
 export async function unpivot(context: MachineContext, { gently, withoutApi }: ActionOf<"unhost">): Promise<void> {
   if (!gently) {
     if (!withoutApi) await dismissPods(context);
-    await run(context, FORCE_STATIC, "put its static pods back");
+    await runOn(context, FORCE_STATIC, "put its static pods back");
     return;
   }
-  await run(context, `${PRELUDE}\n${forEachHostable(unpark)}`, "put its static pods back");
-  const giveUp = (reason: string, patience: string): BootkeelError =>
-    new BootkeelError("hosting.stuck", `the move to static pods made no progress in ${patience}`, {
-      where: context.host.label,
-      evidence: [reason],
-      fix: `\`bootkeel control-plane recover --from state\` makes it without waiting. ${MORE_PATIENCE}`,
-    });
-  await waitUntil(
-    context,
-    () => whyNotServing(context, ["kube-apiserver"], STATIC_REVISION, "static"),
-    giveUp,
-    POLL_MS,
-  );
+  await runOn(context, `${PRELUDE}\n${forEachHostable(unpark)}`, "put its static pods back");
+  const fix = `\`bootkeel control-plane recover --from state\` makes it without waiting. ${MORE_PATIENCE}`;
+  const until = waiter(context, "the move to static pods", fix);
+  await until(() => whyNotServing(context, ["kube-apiserver"], STATIC_REVISION, "static"));
   await dismissPods(context);
   const script = `${PRELUDE}\n${FORGET_CHECKPOINTS}\nmarked '${TAKEOVER_PODS}'`;
-  await waitUntil(context, () => stillRunning(context, script), giveUp, POLL_MS);
+  await until(() => stillRunning(context, script));
 }
 
 export async function host(context: MachineContext): Promise<void> {
-  await run(context, `${PRELUDE}\n${FORGET_CHECKPOINTS}`, "forget its earlier checkpoints");
-  await context.connections.withApi((client) => label(client, context, "true"), context.task.signal);
+  await runOn(context, `${PRELUDE}\n${FORGET_CHECKPOINTS}`, "forget its earlier checkpoints");
+  await withApi(context, (client) => label(client, context, "true"));
 }
 
 /** Pods' statuses may be from before a restore, so they only explain a failure. The processes are asked themselves. */
 export function awaitHosted(context: MachineContext): Promise<void> {
-  const { connections, task } = context;
-  const pods = (): Promise<Pod[]> => connections.withApi((client) => client.list<Pod>(ownPods(context)), task.signal);
+  const pods = (): Promise<Pod[]> => withApi(context, (client) => client.list<Pod>(ownPods(context)));
   const failure = (message: string, evidence: readonly string[]): BootkeelError =>
     new BootkeelError("hosting.not-serving", message, {
       where: context.host.label,
@@ -80,7 +69,7 @@ export function awaitHosted(context: MachineContext): Promise<void> {
     });
   const unsaved = forEachHostable((name) => `[ -e ${checkpointOf(name).saved} ] || echo ${name}`);
   const lacking = async (): Promise<string | undefined> => {
-    const [name] = (await run(context, unsaved, "look for its checkpoints")).split("\n");
+    const [name] = (await runOn(context, unsaved, "look for its checkpoints")).split("\n");
     if (!name) return whyNotServing(context, HOSTABLE, HOSTED_REVISION, "self-hosted");
     const live = (await pods()).filter(({ metadata }) => !metadata.deletionTimestamp);
     const crashing = live.filter(({ status }) => (status?.containerStatuses?.[0]?.restartCount ?? 0) >= 3);
@@ -95,9 +84,8 @@ export function awaitHosted(context: MachineContext): Promise<void> {
 
 /** Waits for a Ready pod for each entry of `controlPlane.requiredPods`. */
 export function awaitRequiredPods(context: StepContext): Promise<void> {
-  const { connections, desired, task } = context;
   const lacking = async (client: KubeClient): Promise<string | undefined> => {
-    for (const entry of desired.cluster.controlPlane.requiredPods ?? []) {
+    for (const entry of context.desired.cluster.controlPlane.requiredPods ?? []) {
       const [namespace, name] = entry.split("/");
       const pods = (await client.list<Pod>(collectionPath("v1", "Pod", namespace))).filter(
         ({ metadata }) => `${metadata.name}-`.startsWith(`${name}-`) && !metadata.deletionTimestamp,
@@ -113,7 +101,7 @@ export function awaitRequiredPods(context: StepContext): Promise<void> {
       where: placeOf(context, ["controlPlane", "requiredPods"]),
       fix: `The static control plane goes on serving. Start that pod, or take it out of the list. ${MORE_PATIENCE}`,
     });
-  return waitUntil(context, () => connections.withApi(lacking, task.signal), giveUp, 500);
+  return waitUntil(context, () => withApi(context, lacking), giveUp, 500);
 }
 
 /** A pod's status outlives its machine, so the kubelet is asked what it runs now. */
@@ -135,16 +123,11 @@ ${forEachHostable((name) => `[ -s ${checkpointOf(name).saved} ] || { echo '${nam
 note tree ${CHECKPOINTS}; mkdir -p ${PARKED}
 ${moves}
 sync ${PARKED} ${PATHS.manifests}`;
-  await run(context, script, "set its static pods aside");
-  const giveUp = (reason: string, patience: string): BootkeelError =>
-    new BootkeelError("hosting.stuck", `the hand-over made no progress in ${patience}`, {
-      where: context.host.label,
-      evidence: [reason],
-      fix: "Run `bootkeel apply` again, which starts over from the static pods.",
-    });
+  await runOn(context, script, "set its static pods aside");
+  const until = waiter(context, "the hand-over", "Run `bootkeel apply` again, which starts over from the static pods.");
   const statics = `${MARKED_FUNCTION}\nmarked '(${HOSTABLE.join("|")}):${STATIC_REVISION}'`;
-  await waitUntil(context, () => stillRunning(context, statics), giveUp, POLL_MS);
-  await waitUntil(context, () => whyNotServing(context, HOSTABLE, HOSTED_REVISION, "self-hosted"), giveUp, POLL_MS);
+  await until(() => stillRunning(context, statics));
+  await until(() => whyNotServing(context, HOSTABLE, HOSTED_REVISION, "self-hosted"));
 }
 
 /** The README is left for the next step, since it is what tells a later run that this one is still to do. */
@@ -152,15 +135,15 @@ export async function dropCheckpoints(context: MachineContext): Promise<void> {
   const script = `${PRELUDE}
 rm -f ${RUNNING_CHECKPOINTS_GLOB}
 find ${CHECKPOINTS} -mindepth 1 ! -path ${CHECKPOINTS_README} -delete`;
-  await run(context, script, "remove its checkpoints");
+  await runOn(context, script, "remove its checkpoints");
 }
 
 /** The pods are deleted here, since the controller manager that would do it may be what is broken. */
 function dismissPods(context: MachineContext): Promise<void> {
-  return context.connections.withApi(async (client) => {
+  return withApi(context, async (client) => {
     if (await client.get(`/api/v1/nodes/${context.machine.name}`)) await label(client, context, null);
     await client.delete(ownPods(context));
-  }, context.task.signal);
+  });
 }
 
 async function label(client: KubeClient, { machine }: MachineContext, value: "true" | null): Promise<void> {
@@ -182,7 +165,7 @@ async function whyNotServing(
   const script = `${MARKED_FUNCTION}
 marked '(${names.join("|")}):${revision}'
 ${quoteAll([node, PATHS.agentCode, "--healthy"])}`;
-  const lines = (await run(context, script, "ask its control plane's processes")).split("\n");
+  const lines = (await runOn(context, script, "ask its control plane's processes")).split("\n");
   const serves = (name: Hostable): boolean =>
     lines.some((line) => line.includes(` ${name}:`) && lines.includes(line.split(" ")[0] ?? ""));
   const name = names.find((each) => !serves(each));
@@ -190,10 +173,13 @@ ${quoteAll([node, PATHS.agentCode, "--healthy"])}`;
 }
 
 async function stillRunning(context: MachineContext, script: string): Promise<string | undefined> {
-  const name = / ([\w-]+):/.exec(await run(context, script, "list its processes"))?.[1];
+  const name = / ([\w-]+):/.exec(await runOn(context, script, "list its processes"))?.[1];
   return name && `the former ${name} is still running`;
 }
 
-function run({ host, task }: MachineContext, script: string, what: string): Promise<string> {
-  return runChecked(host, script, what, { signal: task.signal });
+function waiter(context: MachineContext, what: string, fix: string): (lacking: Lacking) => Promise<void> {
+  const where = context.host.label;
+  const giveUp = (reason: string, patience: string): BootkeelError =>
+    new BootkeelError("hosting.stuck", `${what} made no progress in ${patience}`, { where, evidence: [reason], fix });
+  return (lacking) => waitUntil(context, lacking, giveUp, POLL_MS);
 }

@@ -1,8 +1,8 @@
 import type { Machine } from "../../config/machine.ts";
-import { runChecked } from "../../host/checked.ts";
 import { PATHS, UNITS } from "../../render/paths.ts";
 import { HOSTABLE, staticPaths } from "../../render/self-hosting/names.ts";
 import type { MachineContext, StepContext } from "../actions/context.ts";
+import { runOn } from "../actions/context.ts";
 import { awaitNone } from "../actions/waiting.ts";
 import { probe } from "../health/probes.ts";
 import { Graph } from "../planner/graph.ts";
@@ -45,8 +45,8 @@ export function planRecovery(controllers: readonly Machine[], from: RecoverySour
   return graph.steps;
 }
 
-export async function runCheckpoints({ host, task }: MachineContext): Promise<void> {
-  await runChecked(host, RUN_CHECKPOINTS, "run its checkpoints", task);
+export async function runCheckpoints(context: MachineContext): Promise<void> {
+  await runOn(context, RUN_CHECKPOINTS, "run its checkpoints");
 }
 
 export function awaitControlPlane(context: StepContext): Promise<void> {

@@ -9,7 +9,7 @@ import {
   staticPaths,
 } from "../../render/self-hosting/names.ts";
 import { restartUnit, startStamp } from "../actions/components.ts";
-import { awaitExitScript } from "../actions/hand-over.ts";
+import { awaitExitScript } from "../actions/stop.ts";
 import { MARKED_FUNCTION, TAKE_TURN } from "../machine/scripts.ts";
 
 export const PRELUDE = `set -eu; ${TAKE_TURN}\n${MARKED_FUNCTION}`;

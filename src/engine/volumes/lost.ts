@@ -29,15 +29,6 @@ export async function lostVolumes(
   return volumes.filter((volume) => lost.some((some) => some.includes(volume)));
 }
 
-/** One for each claim whose data is gone. */
-export async function volumeProblems(
-  connections: Reach,
-  machines: readonly Machine[],
-  signal?: AbortSignal,
-): Promise<Finding[]> {
-  return (await lostVolumes(connections, machines, signal)).map(problemOf);
-}
-
 export function problemOf({ name, claim, node, path, provisioner }: LocalVolume): Finding {
   const startAgain =
     provisioner === LOCAL_VOLUMES.provisioner

@@ -6,6 +6,7 @@ import { collectionPath } from "../../kube/paths.ts";
 import type { Pod, Stored } from "../../kube/types.ts";
 import { type LocalVolume, NEXT_CLAIM, VOLUMES } from "../../kube/volumes/local-volumes.ts";
 import type { StepContext } from "../actions/context.ts";
+import { withApi } from "../actions/context.ts";
 import { waitUntil } from "../actions/waiting.ts";
 import type { RenewClaim, Step } from "../step.ts";
 
@@ -28,14 +29,14 @@ export function renewalStep({ name, claim }: LocalVolume, after: readonly string
 export async function renewClaim(context: StepContext, { claim, volume }: RenewClaim): Promise<void> {
   const [namespace = "", name = ""] = claim.split("/");
   const claims = collectionPath("v1", "PersistentVolumeClaim", namespace);
-  const api = <T>(work: (client: KubeClient) => Promise<T>): Promise<T> =>
-    context.connections.withApi(work, context.task.signal);
-  const old = await api((client) => client.get<Claim>(`${claims}/${name}`));
+  const old = await withApi(context, (client) => client.get<Claim>(`${claims}/${name}`));
   const path = `${VOLUMES}/${volume}`;
   if (old?.spec.volumeName === volume) {
     // The volume stays and remembers the claim, for the run after one that is killed while there is none.
     const metadata = { annotations: { [NEXT_CLAIM]: JSON.stringify(unbound(old)) } };
-    await api((client) => client.mergePatch(path, { metadata, spec: { persistentVolumeReclaimPolicy: "Retain" } }));
+    await withApi(context, (client) =>
+      client.mergePatch(path, { metadata, spec: { persistentVolumeReclaimPolicy: "Retain" } }),
+    );
     const lacking = async (client: KubeClient): Promise<string | undefined> => {
       const now = await client.get<Claim>(`${claims}/${name}`);
       if (now?.metadata.uid !== old.metadata.uid) return undefined;
@@ -47,12 +48,15 @@ export async function renewClaim(context: StepContext, { claim, volume }: RenewC
       new BootkeelError("volumes.claim-held", `the claim ${claim} has not gone in ${patience}`, {
         fix: `\`kubectl describe pvc -n ${namespace} ${name}\` shows the pods and finalizers that hold it. Once it has gone, run \`bootkeel apply --allow-volume-loss ${claim}\`.`,
       });
-    await waitUntil(context, () => api(lacking), giveUp);
+    await waitUntil(context, () => withApi(context, lacking), giveUp);
   }
-  const next = (await api((client) => client.get<Stored>(path)))?.metadata.annotations?.[NEXT_CLAIM];
+  const next = (await withApi(context, (client) => client.get<Stored>(path)))?.metadata.annotations?.[NEXT_CLAIM];
   // Its StatefulSet may be first.
-  if (next) await api((client) => unlessRefused([409], client.request("POST", claims, { body: JSON.parse(next) })));
-  await api((client) => client.delete(path));
+  if (next)
+    await withApi(context, (client) =>
+      unlessRefused([409], client.request("POST", claims, { body: JSON.parse(next) })),
+    );
+  await withApi(context, (client) => client.delete(path));
 }
 
 /** Only pods that have a node hold a claim. */

@@ -4,7 +4,7 @@ import { cloudOf } from "../../config/cloud.ts";
 import { factsOf } from "../../engine/observed.ts";
 import { type After, Graph } from "../../engine/planner/graph.ts";
 import { withInterruptions } from "../../engine/planner/interruptions.ts";
-import { AWAIT_EVICTED, batchesOf } from "../../engine/planner/roll.ts";
+import { AWAIT_EVICTED, inBatches } from "../../engine/planner/roll.ts";
 import { forecastTrouble } from "../../engine/preflight/forecast.ts";
 import type { Step } from "../../engine/step.ts";
 import { isCordonedByUs } from "../../kube/drain.ts";
@@ -66,17 +66,11 @@ function poolSteps({ desired: { cluster }, observed }: Round, changes: PoolChang
     const [group, drained] = [groupName(each), nodesOf(each).map(({ metadata }) => metadata.name)];
     // All are cordoned first, so that no pod is moved twice. The cloud ends none until the last is drained.
     add(`cordon:${group}`, { summary: `cordon the group ${group}`, disrupts, action: { kind: "cordonGroup", group } });
-    for (const batch of batchesOf(drained, () => true, cluster.rollout.maxUnavailable)) {
-      after = batch.flatMap((machine) => {
-        const drain = graph.add("drain", { machine, summary: "drain it", after, disrupts, action: { kind: "drain" } });
-        return graph.add("evicted", {
-          machine,
-          summary: AWAIT_EVICTED,
-          after: drain,
-          action: { kind: "awaitEvicted" },
-        });
-      });
-    }
+    const instances = drained.map((name) => ({ name, role: "worker" as const }));
+    after = inBatches(instances, cluster.rollout.maxUnavailable, after, ({ name: machine }, after) => {
+      const drain = graph.add("drain", { machine, summary: "drain it", after, disrupts, action: { kind: "drain" } });
+      return graph.add("evicted", { machine, summary: AWAIT_EVICTED, after: drain, action: { kind: "awaitEvicted" } });
+    });
     const action = { kind: "deleteGroup", group, drained } as const;
     add(`retire:${group}`, { summary: `delete the group ${group}`, disrupts, action });
   }

@@ -4,8 +4,7 @@ import type { KubeClient } from "../../../kube/client.ts";
 import { withQuery } from "../../../kube/paths.ts";
 import { isReady, type Pod, type Service } from "../../../kube/types.ts";
 import { INGRESS } from "../../../render/addons/names.ts";
-import { type RoleContext, reconciler } from "../../reconciler.ts";
-import { watched } from "../watched.ts";
+import { type RoleContext, reconciler, watched } from "../../reconciler.ts";
 import { hostsToRedirect, type Ingress, redirectIngress } from "./redirects.ts";
 
 const HOME = `/api/v1/namespaces/${INGRESS.namespace}`;

@@ -8,8 +8,7 @@ import { isReady, type Pod, type Service, type Stored } from "../../../kube/type
 import { spansOf } from "../../../net/span.ts";
 import type { LoadBalancerRole } from "../../../render/addons/agent-roles.ts";
 import { LOAD_BALANCER } from "../../../render/addons/names.ts";
-import { type RoleContext, reconciler } from "../../reconciler.ts";
-import { watched } from "../watched.ts";
+import { type RoleContext, reconciler, watched } from "../../reconciler.ts";
 import { addressesOf, allocate } from "./allocate.ts";
 import { ordersFor, type Speaker } from "./orders.ts";
 

@@ -28,26 +28,35 @@ export const ATTACHMENT_FOLDERS: AttachmentFolders = {
   ports: `/sys/class/net/${POD_BRIDGE}/brif`,
 };
 
-interface CniRecord {
+/** What the container runtime keeps of each call to the CNI plugins. */
+export interface CniRecord {
+  readonly containerId: string;
+  readonly ifName: string;
+  /** The network's configuration, in base64. */
+  readonly config: string;
   readonly cniArgs?: readonly (readonly [string, string])[];
+  readonly capabilityArgs?: { readonly portMappings?: readonly { readonly HostIP?: string }[] };
   readonly result?: {
     readonly interfaces?: readonly { readonly name: string; readonly sandbox?: string }[];
     readonly ips?: readonly { readonly address: string }[];
   };
 }
 
-/** The runtime knows a pod's addresses before its containers start, and the API only a second or so after. */
-export async function readAttachments(folders: AttachmentFolders): Promise<Attachment[]> {
-  const [files, ports] = await Promise.all([namesIn(folders.results), namesIn(folders.ports)]);
-  const ours = files.filter((name) => name.startsWith("bootkeel-"));
-  const texts = await Promise.all(ours.map((name) => readIfPresent(join(folders.results, name))));
-  // Records outlive a power cut, and links do not.
-  return texts.flatMap((text) => attachmentOf(text ?? "", ports) ?? []);
+/** Those of the networks whose names start with `prefix`. One that is still being written is left out. */
+export async function readCniRecords(folder: string, prefix = ""): Promise<CniRecord[]> {
+  const names = (await namesIn(folder)).filter((name) => name.startsWith(prefix));
+  const texts = await Promise.all(names.map((name) => readIfPresent(join(folder, name))));
+  return texts.flatMap((text) => (jsonObjectIn(text ?? "") as CniRecord | undefined) ?? []);
 }
 
-function attachmentOf(text: string, ports: readonly string[]): Attachment | undefined {
-  // It may still be being written.
-  const record: CniRecord = jsonObjectIn(text) ?? {};
+/** The runtime knows a pod's addresses before its containers start, and the API only a second or so after. */
+export async function readAttachments(folders: AttachmentFolders): Promise<Attachment[]> {
+  const [records, ports] = await Promise.all([readCniRecords(folders.results, "bootkeel-"), namesIn(folders.ports)]);
+  // Records outlive a power cut, and links do not.
+  return records.flatMap((record) => attachmentOf(record, ports) ?? []);
+}
+
+function attachmentOf(record: CniRecord, ports: readonly string[]): Attachment | undefined {
   const { interfaces = [], ips = [] } = record.result ?? {};
   const port = interfaces.find(({ name, sandbox }) => !sandbox && ports.includes(name))?.name;
   const {
@@ -59,6 +68,6 @@ function attachmentOf(text: string, ports: readonly string[]): Attachment | unde
   return { uid, namespace, name, port, addresses: ips.flatMap(({ address }) => tryParseCidr(address)?.address ?? []) };
 }
 
-export async function namesIn(folder: string): Promise<string[]> {
+async function namesIn(folder: string): Promise<string[]> {
   return (await readdir(folder).catch(ignoring("ENOENT")))?.sort() ?? [];
 }

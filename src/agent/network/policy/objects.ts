@@ -55,15 +55,6 @@ export interface World {
 
 export const EMPTY_WORLD: World = { policies: [], namespaces: [], pods: [] };
 
-type Container = {
-  readonly restartPolicy?: string;
-  readonly ports?: readonly { readonly name?: string; readonly protocol?: string; readonly containerPort: number }[];
-};
-
-type PodWithPorts = Pod & {
-  readonly spec: { readonly containers?: readonly Container[]; readonly initContainers?: readonly Container[] };
-};
-
 export function policyOf({ metadata, spec = {} }: Stored & { readonly spec?: PolicySpec }): Policy {
   return { namespace: metadata.namespace ?? "", name: metadata.name, spec };
 }
@@ -72,7 +63,7 @@ export function namespaceFacts({ metadata: { name, labels = {} } }: Stored): Nam
   return { name, labels };
 }
 
-export function podFacts({ metadata, spec, status }: PodWithPorts): PodFacts {
+export function podFacts({ metadata, spec, status }: Pod): PodFacts {
   const sidecars = spec.initContainers?.filter(({ restartPolicy }) => restartPolicy === "Always") ?? [];
   return {
     // A static pod runs under an id of the kubelet's own, which its mirror in the API notes.
