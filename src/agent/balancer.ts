@@ -5,8 +5,7 @@ import type { AgentConfig } from "../render/agent-config.ts";
 import { balancerBackends } from "../render/components/balancer-backends.ts";
 import type { Inventory } from "../render/inventory.ts";
 import { REVISION_VARIABLE } from "../render/machine-config.ts";
-import type { InventoryListener } from "./inventory.ts";
-import { withInventory } from "./inventory.ts";
+import { type InventoryListener, withInventory } from "./inventory.ts";
 import type { RoleContext } from "./reconciler.ts";
 import { replaceFile } from "./system.ts";
 

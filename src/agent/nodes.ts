@@ -4,8 +4,7 @@ import { unlessRefused } from "../kube/error.ts";
 import { nodePatch } from "../kube/node-shape.ts";
 import type { Node } from "../kube/types.ts";
 import type { InventoryEntry } from "../render/inventory.ts";
-import type { InventoryListener } from "./inventory.ts";
-import { withInventory } from "./inventory.ts";
+import { type InventoryListener, withInventory } from "./inventory.ts";
 import { type RoleContext, watched } from "./reconciler.ts";
 
 const NODES = "/api/v1/nodes";

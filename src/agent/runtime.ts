@@ -3,8 +3,7 @@ import { connect } from "node:net";
 import { within } from "../base/promises.ts";
 import { UNITS } from "../render/paths.ts";
 import { type RoleContext, reconciler } from "./reconciler.ts";
-import type { Exec } from "./system.ts";
-import { exec } from "./system.ts";
+import { type Exec, exec } from "./system.ts";
 
 const ASK_EVERY_MS = 5000;
 const ANSWER_MS = 5000;

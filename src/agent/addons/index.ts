@@ -4,7 +4,6 @@ import type { KubeClient } from "../../kube/client.ts";
 import type { AddonRoles } from "../../render/addons/agent-roles.ts";
 import type { AgentIdentity } from "../../render/agent-config.ts";
 import type { RoleContext } from "../reconciler.ts";
-import { exec } from "../system.ts";
 import { startShield } from "./load-balancer/shield.ts";
 
 export async function startAddonRoles(
@@ -14,18 +13,13 @@ export async function startAddonRoles(
 ): Promise<void> {
   if (volumes) (await import("./volumes.ts")).startVolumes(role("volumes"), await clientFor(volumes.identity), volumes);
   if (ingress) (await import("./ingress/ingress.ts")).startIngress(role("ingress"), await clientFor(ingress.identity));
-  startShield(role("load-balancer"), exec);
+  startShield(role("load-balancer"));
   if (loadBalancer) {
     const { startLoadBalancer } = await import("./load-balancer/load-balancer.ts");
     startLoadBalancer(role("load-balancer"), await clientFor(loadBalancer.identity), loadBalancer);
   }
   if (!serving) return;
-  const signer = {
-    cert: await readFile(serving.signer.cert, "utf8"),
-    key: Secret.of(await readFile(serving.signer.key, "utf8")),
-  };
-  (await import("./serving.ts")).startServing(role("serving"), await clientFor(serving.identity), {
-    ...serving,
-    signer,
-  });
+  const [cert, key] = [await readFile(serving.signer.cert, "utf8"), await readFile(serving.signer.key, "utf8")];
+  const settings = { ...serving, signer: { cert, key: Secret.of(key) } };
+  (await import("./serving.ts")).startServing(role("serving"), await clientFor(serving.identity), settings);
 }

@@ -3,8 +3,7 @@ import type { KubeClient } from "../../kube/client.ts";
 import { unlessRefused } from "../../kube/error.ts";
 import type { CertificateSigningRequest } from "../../kube/types.ts";
 import type { Inventory } from "../../render/inventory.ts";
-import type { InventoryListener } from "../inventory.ts";
-import { withInventory } from "../inventory.ts";
+import { type InventoryListener, withInventory } from "../inventory.ts";
 import { type RoleContext, watched } from "../reconciler.ts";
 import { judge } from "./verdict.ts";
 

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
+import { notAmong } from "../../base/named.ts";
 import type { Secret } from "../../base/secret.ts";
 import type { Stage } from "../../boot/join/bootstrap-config.ts";
 import type { ConfigClient } from "../../boot/join/client.ts";
@@ -37,7 +38,7 @@ export async function install(
   enter: (stage: Stage) => void,
   task: Task,
 ): Promise<void> {
-  const { cluster, control } = setup;
+  const { cluster, clusterId, release, founders = [], control } = setup;
   const config = unpacked(setup);
   const { machine, components } = config;
   const host = localHost(machineLabel(machine));
@@ -45,7 +46,10 @@ export async function install(
   if (isTakenOver(setup, facts)) return;
 
   const { artifacts, addons } = artifactSourcesOf(setup, client);
-  const desired = { ...desiredOf(setup, config), addons };
+  // The other founders are there for etcd's first membership.
+  const machines = [machine, ...notAmong(founders, [machine])];
+  const share = { configs: [config], objects: control?.objects ?? [], inventory: control?.inventory, addons };
+  const desired: Desired = { cluster, clusterId, release, machines, leaving: [], ...share };
   const observed = { machines: { [machine.name]: { reachable: true, facts } } } as const;
   const connections = new Connections({ connect: () => host });
   if (control) Object.assign(connections, { controllers: [machine], credentials: credentialsIn(config) });
@@ -108,21 +112,6 @@ function unpacked({ config, texts }: Setup): MachineConfig {
     if (text === undefined) throw new TypeError(`the setup lacks ${path}`);
     return text;
   });
-}
-
-/** The other founders are there for etcd's first membership. */
-function desiredOf({ cluster, clusterId, release, founders = [], control }: Setup, own: MachineConfig): Desired {
-  const others = founders.filter(({ name }) => name !== own.machine.name);
-  return {
-    cluster,
-    clusterId,
-    release,
-    machines: [own.machine, ...others],
-    configs: [own],
-    objects: control?.objects ?? [],
-    inventory: control?.inventory,
-    leaving: [],
-  };
 }
 
 /** As much as `Connections` needs to reach the API and etcd, and to make the installer's first binding. */

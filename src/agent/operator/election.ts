@@ -7,7 +7,7 @@ import { collectionPath, objectPath } from "../../kube/paths.ts";
 import type { ConfigMap, Stored } from "../../kube/types.ts";
 import { STAMP } from "../../render/operator/names.ts";
 import { INSTALLER_PAIR } from "../../render/paths.ts";
-import { directConnections } from "../direct-host.ts";
+import { directConnections } from "../local-host.ts";
 import { roleLog } from "../log.ts";
 import { lead } from "./lead.ts";
 import { followLocalState } from "./local-state.ts";

@@ -1,6 +1,5 @@
-import { type Container as PlainContainer } from "../../kube/types.ts";
 import type { JsonObject } from "../../base/json.ts";
-import type { Pod } from "../../kube/types.ts";
+import type { Container as PlainContainer, Pod } from "../../kube/types.ts";
 import { REVISION_VARIABLE } from "../../render/machine-config.ts";
 import {
   CHECKPOINT_ANNOTATION,

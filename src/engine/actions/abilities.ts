@@ -15,8 +15,10 @@ type Check = () => Promise<void>;
 export async function noteAbilities(context: MachineContext, name: ComponentName): Promise<Check | undefined> {
   const { host, task } = context;
   if (name === "containerd" && !(await trialPodProblem(host, task.signal))) return () => requirePods(context);
-  if (name === "host" && !(await networkLack(context))) return () => requireNetwork(context);
-  return undefined;
+  if (name !== "host" || (await networkLack(context))) return undefined;
+  const giveUp = (reason: string): BootkeelError =>
+    lost(context, name, "its new set-up has broken its network", reason);
+  return () => waitUntil(context, () => networkLack(context), giveUp);
 }
 
 async function requirePods(context: MachineContext): Promise<void> {
@@ -24,12 +26,6 @@ async function requirePods(context: MachineContext): Promise<void> {
   // The kubelet may end a sandbox that it does not know, so one failure proves nothing.
   const problem = (await trialPodProblem(host, task.signal)) && (await trialPodProblem(host, task.signal));
   if (problem) throw lost(context, "containerd", "containerd can no longer start a pod", problem);
-}
-
-function requireNetwork(context: MachineContext): Promise<void> {
-  const giveUp = (reason: string): BootkeelError =>
-    lost(context, "host", "its new set-up has broken its network", reason);
-  return waitUntil(context, () => networkLack(context), giveUp);
 }
 
 async function networkLack({ host, machine, desired }: MachineContext): Promise<string | undefined> {

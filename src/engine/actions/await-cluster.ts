@@ -14,8 +14,7 @@ import { whyKubeletSilent } from "../health/kubelet.ts";
 import { lastWords } from "../health/last-words.ts";
 import { tellingLines } from "../health/log-lines.ts";
 import { runnableWorkloads, whyNotRolledOut, whyWorkloadsNotReady } from "../workloads.ts";
-import type { ClusterRun } from "./context.ts";
-import { type MachineContext, onMachine, type StepContext, withApi } from "./context.ts";
+import { type ClusterRun, type MachineContext, onMachine, type StepContext, withApi } from "./context.ts";
 import { whyNodeNotReady } from "./nodes.ts";
 import { MORE_PATIENCE, waitUntil } from "./waiting.ts";
 

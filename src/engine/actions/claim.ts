@@ -13,8 +13,7 @@ import {
 } from "../machine/install-manifest.ts";
 import { TAKE_TURN } from "../machine/scripts.ts";
 import { claimedFolders } from "../volumes/claimed-folders.ts";
-import type { MachineContext, MachineRun } from "./context.ts";
-import { runOn } from "./context.ts";
+import { type MachineContext, type MachineRun, runOn } from "./context.ts";
 
 /** Writes which cluster the machine belongs to, and on a controller the state's encrypted copy. */
 export async function record(context: MachineContext<MachineRun>): Promise<void> {

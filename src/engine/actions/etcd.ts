@@ -21,21 +21,17 @@ async function changeMember(context: StepContext, peerURL: string, change: Chang
 
 /** etcd refuses changes for some seconds after a member has come or gone, so a refusal is tried again. */
 function untilTaken(context: StepContext, what: string, change: () => Promise<void>, fix: string): Promise<void> {
-  const attempt = (): Promise<string | undefined> =>
-    change().then(
-      () => undefined,
-      (error: unknown) => {
-        if (error instanceof BootkeelError && error.code.startsWith("component.")) throw error;
-        return messageOf(error);
-      },
-    );
+  const refusal = (error: unknown): string => {
+    if (error instanceof BootkeelError && error.code.startsWith("component.")) throw error;
+    return messageOf(error);
+  };
   const giveUp = (reason: string): BootkeelError =>
     new BootkeelError("etcd.membership", `etcd would not ${what}`, {
       where: context.step.machine,
       evidence: [reason],
       fix,
     });
-  return waitUntil(context, attempt, giveUp, 250);
+  return waitUntil(context, () => change().then(() => undefined, refusal), giveUp, 250);
 }
 
 export function addLearner(context: MachineContext, peerURL: string): Promise<void> {

@@ -11,8 +11,7 @@ import { LISTENS_ON, NO_QUORUM, probe } from "../health/probes.ts";
 import { NO_CRI } from "../health/runtime.ts";
 import { MARKED_FUNCTION, tagged } from "../machine/scripts.ts";
 import { startStamp } from "./components.ts";
-import type { MachineContext } from "./context.ts";
-import { runOn } from "./context.ts";
+import { type MachineContext, runOn } from "./context.ts";
 import { MORE_PATIENCE, waitUntil } from "./waiting.ts";
 
 /** How long a process that is up but not yet healthy is probed before the machine is asked whether it still lives. */

@@ -1,13 +1,11 @@
-import { BootkeelError } from "../../base/errors.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { awaitEvicted as awaitEvictedFrom } from "../../kube/drain/evicted.ts";
 import { cordonNode, drainLimits, drainNode, uncordonNode } from "../../kube/drain.ts";
 import { conditionOf, isReady, type Node } from "../../kube/types.ts";
 import { whyKubeletSilent } from "../health/kubelet.ts";
 import { resetMachine } from "../machine/reset.ts";
-import type { MachineContext, StepContext, WorkstationRun } from "./context.ts";
-import { withApi } from "./context.ts";
-import { MORE_PATIENCE, waitUntil } from "./waiting.ts";
+import { type MachineContext, type StepContext, type WorkstationRun, withApi } from "./context.ts";
+import { givingUp, MORE_PATIENCE, waitUntil } from "./waiting.ts";
 
 /** It goes by the Node's name alone, since a group's instance is no machine of the file. */
 export function drain(context: StepContext): Promise<void> {
@@ -48,12 +46,8 @@ export function awaitNode(context: MachineContext, kubernetes?: string): Promise
     if (node && kubernetes && !version.startsWith(`v${kubernetes}`)) return `${name} still reports ${version}`;
     return whyNodeNotReady(name, node, hasNetwork) ?? whyKubeletSilent(client, name);
   };
-  const giveUp = (reason: string, patience: string): BootkeelError =>
-    new BootkeelError("node.not-ready", `its Node made no progress in ${patience}`, {
-      where: context.host.label,
-      evidence: [reason],
-      fix: `See \`bootkeel ssh ${name} -- sudo journalctl -u kubelet\`. ${MORE_PATIENCE}`,
-    });
+  const fix = `See \`bootkeel ssh ${name} -- sudo journalctl -u kubelet\`. ${MORE_PATIENCE}`;
+  const giveUp = givingUp(context, "node.not-ready", "its Node made no progress", fix);
   return waitUntil(context, () => withApi(context, lacking), giveUp, 250);
 }
 

@@ -15,8 +15,7 @@ import { withRevision } from "../observe/objects.ts";
 import { factsOf } from "../observed.ts";
 import { INVENTORY_KEY } from "../planner/objects.ts";
 import type { ObjectReference } from "../step.ts";
-import type { ClusterRun, StepContext } from "./context.ts";
-import { withApi } from "./context.ts";
+import { type ClusterRun, type StepContext, withApi } from "./context.ts";
 import type { ActionOf } from "./traits.ts";
 
 type ApplyObjects = ActionOf<"applyObjects">;

@@ -4,10 +4,9 @@ import { lastLines, runChecked } from "../../host/checked.ts";
 import type { Host } from "../../host/host.ts";
 import type { Node } from "../../kube/types.ts";
 import { factsOf } from "../observed.ts";
-import type { WorkstationRun } from "./context.ts";
-import { type MachineContext, onMachine, runOn, withApi } from "./context.ts";
+import { type MachineContext, onMachine, runOn, type WorkstationRun, withApi } from "./context.ts";
 import { awaitAnyRevision } from "./roll.ts";
-import { MORE_PATIENCE, waitUntil } from "./waiting.ts";
+import { givingUp, MORE_PATIENCE, waitUntil } from "./waiting.ts";
 
 const BOOT_ID = "cat /proc/sys/kernel/random/boot_id";
 /** Of a command's output. */
@@ -39,16 +38,12 @@ export async function runCommand({ host, machine, task }: MachineContext, comman
 }
 
 export async function reboot(context: MachineContext<WorkstationRun>): Promise<void> {
-  const { host, machine, desired, observed, platform, task } = context;
+  const { machine, desired, observed, platform, task } = context;
   const before = await runOn(context, BOOT_ID, "read its boot id");
   if (platform.reboot) await platform.reboot(machine, task);
   else await runOn(context, "systemctl --no-block reboot", "reboot it").catch(ignoring("host.unreachable"));
-  const giveUp = (reason: string, patience: string): BootkeelError =>
-    new BootkeelError("reboot.not-back", `it has not come back in ${patience}`, {
-      where: host.label,
-      evidence: [reason],
-      fix: `Look at its console. Once it is up, \`bootkeel apply\` lifts its cordon. ${MORE_PATIENCE}`,
-    });
+  const fix = `Look at its console. Once it is up, \`bootkeel apply\` lifts its cordon. ${MORE_PATIENCE}`;
+  const giveUp = givingUp(context, "reboot.not-back", "it has not come back", fix);
   await waitUntil(context, () => whyNotBooted(context, before), giveUp, 500);
 
   const ran = factsOf(observed, machine.name)?.running ?? {};

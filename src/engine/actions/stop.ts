@@ -3,8 +3,7 @@ import type { ComponentName } from "../../render/machine-config.ts";
 import { PATHS, UNITS } from "../../render/paths.ts";
 import { MARKED_FUNCTION } from "../machine/scripts.ts";
 import { restartUnit } from "./components.ts";
-import type { MachineContext } from "./context.ts";
-import { runOn } from "./context.ts";
+import { type MachineContext, runOn } from "./context.ts";
 
 /** Lets a controller's API server finish its requests and withdraw from the `kubernetes` Service, and its VIP move. */
 export async function stopServing(context: MachineContext): Promise<void> {

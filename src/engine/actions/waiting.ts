@@ -1,14 +1,14 @@
 import { durationMs } from "../../base/duration.ts";
 import { BootkeelError } from "../../base/errors.ts";
 import { poll } from "../../base/poll.ts";
-import type { StepContext } from "./context.ts";
+import type { MachineContext, StepContext } from "./context.ts";
 
 const SHOWN = 20;
 const RESUMES = "Running the command again resumes.";
 /** For the end of a fix. `waitUntil` keeps its first sentence only if the wait saw progress. */
 export const MORE_PATIENCE = `If it is only slow, raise rollout.patience. ${RESUMES}`;
 
-export type Lacking = () => Promise<string | undefined>;
+type GiveUp = (reason: string, patience: string) => BootkeelError | Promise<BootkeelError>;
 
 /**
  * Calls `lacking` until it gives undefined. What it gives meanwhile is shown as progress, and the wait ends only
@@ -17,8 +17,8 @@ export type Lacking = () => Promise<string | undefined>;
  */
 export async function waitUntil(
   context: StepContext,
-  lacking: Lacking,
-  giveUp: (reason: string, patience: string) => BootkeelError | Promise<BootkeelError>,
+  lacking: () => Promise<string | undefined>,
+  giveUp: GiveUp,
   intervalMs = 100,
   isPulling: () => Promise<boolean> = async () => false,
 ): Promise<void> {
@@ -43,6 +43,12 @@ export async function waitUntil(
     },
     giveUp: async (reason) => withAdvice(await giveUp(reason, patience), progressed),
   });
+}
+
+/** A `giveUp` for a wait on one machine. `what` goes on with "in" and the time. */
+export function givingUp({ host }: MachineContext, code: string, what: string, fix: string): GiveUp {
+  return (reason, patience) =>
+    new BootkeelError(code, `${what} in ${patience}`, { where: host.label, evidence: [reason], fix });
 }
 
 /** Waits until `remaining` gives no more lines. */

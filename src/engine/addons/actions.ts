@@ -1,6 +1,5 @@
 import { BootkeelError } from "../../base/errors.ts";
-import type { ClusterRun, StepContext } from "../actions/context.ts";
-import { withApi } from "../actions/context.ts";
+import { type ClusterRun, type StepContext, withApi } from "../actions/context.ts";
 import { objectKey } from "../desired.ts";
 import type { AddonAction } from "../step.ts";
 import { applyAddon, awaitAddon } from "./apply.ts";

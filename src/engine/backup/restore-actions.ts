@@ -7,8 +7,14 @@ import { objectPath, withQuery } from "../../kube/paths.ts";
 import type { Node, Pod } from "../../kube/types.ts";
 import type { ComponentName } from "../../render/machine-config.ts";
 import { CLUSTER_VERSION, NODE_UNIT } from "../../render/operator/names.ts";
-import type { ClusterRun } from "../actions/context.ts";
-import { desiredComponent, type MachineContext, runOn, type StepContext, withApi } from "../actions/context.ts";
+import {
+  type ClusterRun,
+  desiredComponent,
+  type MachineContext,
+  runOn,
+  type StepContext,
+  withApi,
+} from "../actions/context.ts";
 import { objectKey, peerURLOf } from "../desired.ts";
 import { MARKED_FUNCTION, pidsScript, TAKE_TURN } from "../machine/scripts.ts";
 import { withRevision } from "../observe/objects.ts";

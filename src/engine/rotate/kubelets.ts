@@ -2,8 +2,7 @@ import { X509Certificate } from "node:crypto";
 import { ignoring } from "../../base/errors.ts";
 import { firstCertificate } from "../../pki/user-authority.ts";
 import { PATHS, UNITS } from "../../render/paths.ts";
-import type { MachineContext, WorkstationRun } from "../actions/context.ts";
-import { runOn } from "../actions/context.ts";
+import { type MachineContext, runOn, type WorkstationRun } from "../actions/context.ts";
 import { awaitNone } from "../actions/waiting.ts";
 import { authorityOf, stalled } from "./stage.ts";
 

@@ -3,8 +3,7 @@ import type { Json } from "../../base/json.ts";
 import { unlessRefused } from "../../kube/error.ts";
 import { objectPath, withQuery } from "../../kube/paths.ts";
 import type { Stored } from "../../kube/types.ts";
-import type { StepContext } from "../actions/context.ts";
-import { withApi } from "../actions/context.ts";
+import { type StepContext, withApi } from "../actions/context.ts";
 import { firstFew } from "../actions/waiting.ts";
 
 const AT_ONCE = 8;

@@ -5,8 +5,7 @@ import type { Stored } from "../../kube/types.ts";
 import type { Credentials } from "../../pki/credentials.ts";
 import { credentialsOf, type Rotation } from "../../pki/pki.ts";
 import type { StateFolder } from "../../state/folder.ts";
-import type { StepContext, WorkstationRun } from "../actions/context.ts";
-import { withApi } from "../actions/context.ts";
+import { type StepContext, type WorkstationRun, withApi } from "../actions/context.ts";
 
 export type RotationContext = StepContext<WorkstationRun>;
 

@@ -16,10 +16,9 @@ import {
   SYSTEM_NAMESPACE,
   staticPaths,
 } from "../../render/self-hosting/names.ts";
-import type { MachineContext } from "../actions/context.ts";
-import { placeOf, runOn, type StepContext, withApi } from "../actions/context.ts";
+import { type MachineContext, placeOf, runOn, type StepContext, withApi } from "../actions/context.ts";
 import type { ActionOf } from "../actions/traits.ts";
-import { type Lacking, MORE_PATIENCE, waitUntil } from "../actions/waiting.ts";
+import { givingUp, MORE_PATIENCE, waitUntil } from "../actions/waiting.ts";
 import { describePod } from "../health/causes.ts";
 import { INSTALL_MANIFEST_FUNCTIONS } from "../machine/install-manifest.ts";
 import { MARKED_FUNCTION } from "../machine/scripts.ts";
@@ -46,11 +45,12 @@ export async function unpivot(context: MachineContext, { gently, withoutApi }: A
   }
   await runOn(context, `${PRELUDE}\n${forEachHostable(unpark)}`, "put its static pods back");
   const fix = `\`bootkeel control-plane recover --from state\` makes it without waiting. ${MORE_PATIENCE}`;
-  const until = waiter(context, "the move to static pods", fix);
-  await until(() => whyNotServing(context, ["kube-apiserver"], STATIC_REVISION, "static"));
+  const giveUp = givingUp(context, "hosting.stuck", "the move to static pods made no progress", fix);
+  const lacking = () => whyNotServing(context, ["kube-apiserver"], STATIC_REVISION, "static");
+  await waitUntil(context, lacking, giveUp, POLL_MS);
   await dismissPods(context);
   const script = `${PRELUDE}\n${FORGET_CHECKPOINTS}\nmarked '${TAKEOVER_PODS}'`;
-  await until(() => stillRunning(context, script));
+  await waitUntil(context, () => stillRunning(context, script), giveUp, POLL_MS);
 }
 
 export async function host(context: MachineContext): Promise<void> {
@@ -124,10 +124,11 @@ note tree ${CHECKPOINTS}; mkdir -p ${PARKED}
 ${moves}
 sync ${PARKED} ${PATHS.manifests}`;
   await runOn(context, script, "set its static pods aside");
-  const until = waiter(context, "the hand-over", "Run `bootkeel apply` again, which starts over from the static pods.");
+  const fix = "Run `bootkeel apply` again, which starts over from the static pods.";
+  const giveUp = givingUp(context, "hosting.stuck", "the hand-over made no progress", fix);
   const statics = `${MARKED_FUNCTION}\nmarked '(${HOSTABLE.join("|")}):${STATIC_REVISION}'`;
-  await until(() => stillRunning(context, statics));
-  await until(() => whyNotServing(context, HOSTABLE, HOSTED_REVISION, "self-hosted"));
+  await waitUntil(context, () => stillRunning(context, statics), giveUp, POLL_MS);
+  await waitUntil(context, () => whyNotServing(context, HOSTABLE, HOSTED_REVISION, "self-hosted"), giveUp, POLL_MS);
 }
 
 /** The README is left for the next step, since it is what tells a later run that this one is still to do. */
@@ -175,11 +176,4 @@ ${quoteAll([node, PATHS.agentCode, "--healthy"])}`;
 async function stillRunning(context: MachineContext, script: string): Promise<string | undefined> {
   const name = / ([\w-]+):/.exec(await runOn(context, script, "list its processes"))?.[1];
   return name && `the former ${name} is still running`;
-}
-
-function waiter(context: MachineContext, what: string, fix: string): (lacking: Lacking) => Promise<void> {
-  const where = context.host.label;
-  const giveUp = (reason: string, patience: string): BootkeelError =>
-    new BootkeelError("hosting.stuck", `${what} made no progress in ${patience}`, { where, evidence: [reason], fix });
-  return (lacking) => waitUntil(context, lacking, giveUp, POLL_MS);
 }

@@ -1,8 +1,7 @@
 import type { Machine } from "../../config/machine.ts";
 import { PATHS, UNITS } from "../../render/paths.ts";
 import { HOSTABLE, staticPaths } from "../../render/self-hosting/names.ts";
-import type { MachineContext, StepContext } from "../actions/context.ts";
-import { runOn } from "../actions/context.ts";
+import { type MachineContext, runOn, type StepContext } from "../actions/context.ts";
 import { awaitNone } from "../actions/waiting.ts";
 import { probe } from "../health/probes.ts";
 import { Graph } from "../planner/graph.ts";

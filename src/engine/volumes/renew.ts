@@ -5,8 +5,7 @@ import { unlessRefused } from "../../kube/error.ts";
 import { collectionPath } from "../../kube/paths.ts";
 import type { Pod, Stored } from "../../kube/types.ts";
 import { type LocalVolume, NEXT_CLAIM, VOLUMES } from "../../kube/volumes/local-volumes.ts";
-import type { StepContext } from "../actions/context.ts";
-import { withApi } from "../actions/context.ts";
+import { type StepContext, withApi } from "../actions/context.ts";
 import { waitUntil } from "../actions/waiting.ts";
 import type { RenewClaim, Step } from "../step.ts";
 

@@ -2,7 +2,7 @@ import { readIfPresent } from "../../../base/files.ts";
 import { canonicalAddress, familyOf } from "../../../net/address.ts";
 import { LOAD_BALANCER } from "../../../render/addons/names.ts";
 import { type RoleContext, reconciler } from "../../reconciler.ts";
-import type { Exec } from "../../system.ts";
+import { exec } from "../../system.ts";
 
 /** keepalived takes an address no sooner than this after noting it. */
 const LOOK_EVERY_MS = 1000;
@@ -27,7 +27,7 @@ export function shieldRules(held: string): string {
 }
 
 /** On every machine, whatever its settings: a pool's instance gets no new ones when the addon is turned on. */
-export function startShield(context: RoleContext, exec: Exec): void {
+export function startShield(context: RoleContext): void {
   let loaded = { held: "", at: 0 };
   const work = async (): Promise<void> => {
     const held = (await readIfPresent(`${LOAD_BALANCER.heldDirectory}/addresses`)) ?? "";
