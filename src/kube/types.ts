@@ -74,7 +74,12 @@ export type Container = {
   readonly command?: readonly string[];
   readonly args?: readonly string[];
   readonly restartPolicy?: string;
-  readonly ports?: readonly { readonly name?: string; readonly protocol?: string; readonly containerPort: number; readonly hostPort?: number }[];
+  readonly ports?: readonly {
+    readonly name?: string;
+    readonly protocol?: string;
+    readonly containerPort: number;
+    readonly hostPort?: number;
+  }[];
 };
 
 export type Pod = Stored & {
