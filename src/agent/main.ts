@@ -1,3 +1,4 @@
+import { json } from "node:stream/consumers";
 import { parseArgs } from "node:util";
 import { AGENT_CONFIG_PATH, AGENT_STATE_DIRECTORY } from "../render/agent-config.ts";
 import { readAgentConfig, runAgent } from "./agent.ts";
@@ -13,10 +14,16 @@ const { values } = parseArgs({
     healthy: { type: "boolean", default: false },
     backup: { type: "boolean", default: false },
     "try-bucket": { type: "boolean", default: false },
+    "registry-login": { type: "string" },
   },
 });
 
 async function main(): Promise<void> {
+  if (values["registry-login"]) {
+    const { registryLogin } = await import("./cloud/registry-login.ts");
+    const asked = (await json(process.stdin)) as { image: string };
+    return console.log(JSON.stringify(await registryLogin(JSON.parse(values["registry-login"]), asked)));
+  }
   const config = await readAgentConfig(values.config);
   if (values.healthy) {
     const { healthyProcesses } = await import("./self-hosting/answers.ts");

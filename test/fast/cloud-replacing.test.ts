@@ -17,7 +17,7 @@ import type { CloudSession } from "../../src/operations/cloud/session.ts";
 import { amendment } from "../../src/platforms/cloud/guard.ts";
 import { Infrastructure } from "../../src/platforms/cloud/infrastructure.ts";
 import { BASTION, groupIdentity, type Model } from "../../src/platforms/cloud/model.ts";
-import { cloudFile, EVERYONE, PUBLIC_KEY, settingOf } from "../harness/cloud.ts";
+import { cloudFile, EVERYONE, PUBLIC_KEY, REGISTRIES, settingOf } from "../harness/cloud.ts";
 import { repositoryFile, scratchDirectory } from "../harness/scratch.ts";
 
 const keyOf = (letter: string): string => `ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI${letter.repeat(43)} ${letter}`;
@@ -182,6 +182,16 @@ test("a worker that is made anew returns to the zone of its disks", async () => 
 test("a scale set is replaced for new balancers, which its instances would never join", async () => {
   const { model } = await applied(cloudFile("azure", { ingress: false }));
   expect((await applied(cloudFile("azure"), model)).replaced).toEqual(["prod-pool"]);
+});
+
+test.each([
+  ["aws", ["prod-pool"]],
+  ["azure", ["prod-pool"]],
+  ["gcp", ["prod-c1", "prod-c2", "prod-c3", "prod-w1", "prod-pool"]],
+] as const)("on %s, a first pullFrom outdates %j, and taking it out again only the group", async (type, outdated) => {
+  const [without, pulling] = [cloudFile(type), cloudFile(type, { pullFrom: [REGISTRIES[type]] })];
+  expect((await applied(pulling, (await applied(without)).model)).replaced).toEqual(outdated);
+  expect((await applied(without, (await applied(pulling)).model)).replaced).toEqual(["prod-pool"]);
 });
 
 test("Azure is given a key of a type that it takes", async () => {

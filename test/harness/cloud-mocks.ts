@@ -30,6 +30,13 @@ function pretended(type: string, name: string, attribute: string): Json {
     return { aws_launch_template: `lt-${hex.slice(0, 17)}`, aws_ami: `ami-${hex.slice(0, 17)}` }[type] ?? uuid;
   }
   if (attribute === "arn") return `arn:aws:iam::123456789012:${type}/${name}`;
+  if (attribute === "member") return `serviceAccount:${name}@example.test`;
+  if (type === "google_service_account" && attribute === "name")
+    return `projects/my-project/serviceAccounts/${name}@my-project.iam.gserviceaccount.com`;
+  if (attribute === "resources") {
+    const id = `${AZURE_GROUP}/providers/Microsoft.ContainerRegistry/registries/example`;
+    return [{ id, name, type, location: "eastus2", resource_group_name: "own", tags: {} }];
+  }
   if (attribute === "latest_version") return 1;
   if (attribute === "ipv6_cidr_block") return "2001:db8:1:100::/56";
   if (attribute === "ipv6_addresses") return [`2001:db8::${hex.slice(0, 4)}`];

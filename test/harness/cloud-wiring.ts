@@ -9,6 +9,7 @@ export interface Traits {
   readonly arm?: boolean;
   readonly dns?: boolean;
   readonly components?: boolean;
+  readonly pulls?: boolean;
   readonly groups?: boolean;
 }
 
@@ -52,6 +53,13 @@ export const WIRING: Readonly<Record<CloudType, (traits: Traits) => string[]>> =
       "@aws_route.private_us-east-2b_ipv4.nat_gateway_id == @aws_nat_gateway.nat_us-east-2b.id",
       "@aws_route_table_association.pools_us-east-2b.route_table_id == @aws_route_table.private_us-east-2b.id",
     ),
+    ...when(
+      traits.pulls,
+      `@aws_instance.${C1}.iam_instance_profile == @aws_iam_instance_profile.puller.id`,
+      "@aws_instance.machine_bootkeel-bastion.iam_instance_profile != @aws_iam_instance_profile.puller.id",
+      `@aws_launch_template.${POOL}.iam_instance_profile[0].name == @aws_iam_instance_profile.puller.id`,
+      "@aws_iam_instance_profile.puller.role == @aws_iam_role_policy.puller.role",
+    ),
     ...when(traits.dns, "@aws_route53_record.api_A.alias[0].name == @aws_lb.main.dns_name"),
     ...when(
       traits.components,
@@ -62,6 +70,16 @@ export const WIRING: Readonly<Record<CloudType, (traits: Traits) => string[]>> =
   ],
 
   azure: (traits) => [
+    ...when(
+      traits.pulls,
+      ...[`machine.${C1}`, `machine_scale_set.${POOL}`].map((machine) =>
+        only(`@azurerm_linux_virtual_${machine}.identity[0].identity_ids`, "@azurerm_user_assigned_identity.puller.id"),
+      ),
+      "length(@azurerm_linux_virtual_machine.machine_bootkeel-bastion.identity) == 0",
+      "@azurerm_role_assignment.puller_example.principal_id == @azurerm_user_assigned_identity.puller.principal_id",
+      'endswith(@azurerm_role_assignment.puller_example.scope, "/registries/example")',
+      "$out.facts.puller == @azurerm_user_assigned_identity.puller.client_id",
+    ),
     only(`@azurerm_linux_virtual_machine.${C2}.network_interface_ids`, `@azurerm_network_interface.${C2}.id`),
     `@azurerm_linux_virtual_machine.${C2}.zone == "2"`,
     `@azurerm_network_interface.${C1}.ip_configuration[0].subnet_id ${traits.own ? '!= ""' : "== @azurerm_subnet.machines.id"}`,
@@ -97,7 +115,7 @@ export const WIRING: Readonly<Record<CloudType, (traits: Traits) => string[]>> =
 
   gcp: (traits) => [
     only(`@google_compute_instance.${C1}.tags`, '"prod-abc123-control-plane"'),
-    `length(@google_compute_instance.${C1}.service_account) == 0`,
+    `length(@google_compute_instance.${C1}.service_account) == ${traits.pulls ? 1 : 0}`,
     `length(@google_compute_instance.${C1}.network_interface[0].access_config) == ${traits.private ? 0 : 1}`,
     `@google_compute_instance.${C1}.network_interface[0].subnetwork ${traits.own ? '!= ""' : "== @google_compute_subnetwork.machines.self_link"}`,
     only(
@@ -120,6 +138,12 @@ export const WIRING: Readonly<Record<CloudType, (traits: Traits) => string[]>> =
       `try(@google_compute_region_instance_template.${POOL}.scheduling[0].preemptible, false) == ${Boolean(traits.spot)}`,
       `@google_compute_region_instance_template.${POOL}.machine_type == "${traits.arm ? "t2a" : "e2"}-standard-2"`,
       `contains(@google_dns_record_set.boot.rrdatas, @google_compute_instance.${C2}.network_interface[0].network_ip)`,
+    ),
+    ...when(
+      traits.pulls,
+      `@google_compute_instance.${C1}.service_account[0].email == @google_service_account.puller.email`,
+      `@google_compute_region_instance_template.${POOL}.service_account[0].email == @google_service_account.puller.email`,
+      "length(@google_compute_instance.machine_bootkeel-bastion.service_account) == 0",
     ),
     ...when(traits.dns, only("@google_dns_record_set.api.rrdatas", "@google_compute_address.api.address")),
     ...when(

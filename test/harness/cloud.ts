@@ -46,6 +46,12 @@ export const OWN_IMAGES: Readonly<Record<CloudType, string>> = {
   digitalocean: "123456",
 };
 
+export const REGISTRIES = {
+  aws: "123456789012.dkr.ecr.us-east-2.amazonaws.com/team",
+  azure: "example-a1b2.azurecr.io",
+  gcp: "us-docker.pkg.dev/images-project/team",
+} as const;
+
 /** Three controllers, a named worker and a pool, on a system that takes Ignition. `more` is merged over that. */
 export function cloudFile(type: CloudType, settings: JsonObject = {}, more: JsonObject = {}): JsonObject {
   const file = {

@@ -8,7 +8,7 @@ import { differencesOf } from "../../src/operations/cloud/differences.ts";
 import { guarded } from "../../src/platforms/cloud/guard.ts";
 import { Infrastructure } from "../../src/platforms/cloud/infrastructure.ts";
 import type { Model } from "../../src/platforms/cloud/model.ts";
-import { cloudFile, modelFor, settingOf } from "../harness/cloud.ts";
+import { cloudFile, modelFor, REGISTRIES, settingOf } from "../harness/cloud.ts";
 import { decodings } from "../harness/decoded.ts";
 import { scratchDirectory } from "../harness/index.ts";
 import { Moto, REGION } from "../harness/moto.ts";
@@ -45,6 +45,7 @@ beforeAll(async () => {
     zones: [`${REGION}a`],
     private: true,
     diskDriver: true,
+    pullFrom: [REGISTRIES.aws],
     controllerManager: true,
     tofu: { program },
   };

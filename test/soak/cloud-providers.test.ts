@@ -7,7 +7,7 @@ import { CLOUD_TYPES, type CloudType } from "../../src/config/platforms/index.ts
 import { baseFiles, type Files, resourceFiles, searchFiles } from "../../src/platforms/cloud/files.ts";
 import type { Model } from "../../src/platforms/cloud/model.ts";
 import { CLOUDS } from "../../src/platforms/clouds.ts";
-import { cloudFile, modelFor, OWN_IMAGES, OWN_NETWORKS } from "../harness/cloud.ts";
+import { cloudFile, modelFor, OWN_IMAGES, OWN_NETWORKS, REGISTRIES } from "../harness/cloud.ts";
 import { overridesFor } from "../harness/cloud-mocks.ts";
 import { type Traits, WIRING } from "../harness/cloud-wiring.ts";
 import { Command, scratchDirectory } from "../harness/index.ts";
@@ -28,6 +28,7 @@ function variantsOf(type: CloudType): Record<string, readonly [JsonObject, Trait
   });
   const tokens = droplets ? { tokens: { controllerManager: { env: "A" }, diskDriver: { env: "B" } } } : {};
   const groups = !droplets;
+  const security = { serviceAccountIssuer: "https://issuer.example.test" };
   return {
     ...Object.fromEntries(
       OS_NAMES.map((name) => [name, [cloudFile(type, {}, system(name)), { groups: groups && /core|flat/.test(name) }]]),
@@ -44,9 +45,13 @@ function variantsOf(type: CloudType): Record<string, readonly [JsonObject, Trait
       scales: [
         cloudFile(type, type === "aws" ? { autoscaler: true } : {}, {
           ...pool({ min: 1, max: 5 }),
-          security: { serviceAccountIssuer: "https://issuer.example.test" },
+          security,
         }),
         { groups },
+      ],
+      pulls: [
+        cloudFile(type, { pullFrom: [REGISTRIES[type]], private: true, diskDriver: type === "gcp" }, { security }),
+        { groups, private: true, pulls: true },
       ],
       arm64: [cloudFile(type, {}, { machineDefaults: { os: { architecture: "arm64" } } }), { groups, arm: true }],
     }),
@@ -67,7 +72,7 @@ function variantsOf(type: CloudType): Record<string, readonly [JsonObject, Trait
           diskDriver: true,
           ...tokens,
         },
-        { security: { serviceAccountIssuer: "https://issuer.example.test" } },
+        { security },
       ),
       { groups: type === "aws", dns: true, components: true },
     ],

@@ -14,11 +14,15 @@ export interface Description {
   readonly type: string;
 }
 
+/** Short-lived credentials, by the cloud's own names for them. */
+export type Identity = Readonly<Partial<Record<string, string>>>;
+
 /** What a cloud's metadata service says of the instance that asks. */
 export interface Metadata {
   describe(): Promise<Description>;
   /** Whether the cloud has given notice that it takes the instance back. */
   isEnding(): Promise<boolean>;
+  identity(clientID?: string): Promise<Identity>;
 }
 
 /** Undefined for what is not there. */
@@ -69,6 +73,7 @@ function aws(ask: Ask): Metadata {
       return { providerID: `aws:///${zone}/${id}`, region, zone, type };
     },
     isEnding: async () => (await get("spot/instance-action")) !== undefined,
+    identity: async () => JSON.parse(await read(`iam/security-credentials/${await read("iam/security-credentials/")}`)),
   };
 }
 
@@ -89,13 +94,18 @@ function azure(ask: Ask): Metadata {
       const ending = Events.filter(({ EventType }) => EventType === "Preempt").flatMap(({ Resources }) => Resources);
       return ending.length > 0 && ending.includes((await compute()).name);
     },
+    identity: (clientID) =>
+      read(
+        `identity/oauth2/token?api-version=2018-02-01&resource=https://containerregistry.azure.net&client_id=${clientID}`,
+      ),
   };
 }
 
 function gcp(ask: Ask): Metadata {
+  const get = (path: string): Promise<string> =>
+    required(path, ask(`/computeMetadata/v1/${path}`, { "Metadata-Flavor": "Google" }));
   // Zones and types come as paths.
-  const read = async (path: string): Promise<string> =>
-    (await required(path, ask(`/computeMetadata/v1/${path}`, { "Metadata-Flavor": "Google" }))).replace(/.*\//, "");
+  const read = async (path: string): Promise<string> => (await get(path)).replace(/.*\//, "");
   return {
     async describe() {
       const [project, zone, name] = [
@@ -107,5 +117,6 @@ function gcp(ask: Ask): Metadata {
       return { providerID: `gce://${project}/${zone}/${name}`, region, zone, type };
     },
     isEnding: async () => (await read("instance/preempted")) === "TRUE",
+    identity: async () => JSON.parse(await get("instance/service-accounts/default/token")),
   };
 }

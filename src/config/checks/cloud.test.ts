@@ -44,6 +44,8 @@ test.each([
   [file("aws", "", `${POOL}, min: 2, max: 4}]`), "count is not from 2 to 4"],
   [file("aws", "", `${POOL}, min: 1, max: 4, os: {name: debian}}]`), "debian is set up over SSH"],
   [file("aws", "autoscaler: true", ISSUER), "has no pool to scale"],
+  [file("aws", "pullFrom: ['*.dkr.ecr.*.amazonaws.com']"), "Write it like 123456789012.dkr.ecr"],
+  [file("gcp", "pullFrom: [us-docker.pkg.dev/p]"), "Write it like us-docker.pkg.dev/my-project/images"],
   [file("tofu", "variables: {machines: 3}"), "is an argument that Bootkeel or OpenTofu sets"],
   [file("tofu", "variables: {api_token: a}"), "platform.tofu.variables.api_token would put a credential"],
   [file("tofu", "", `${POOL}, min: 1, max: 4}]`), "a module makes named machines"],

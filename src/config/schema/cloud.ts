@@ -116,8 +116,19 @@ const oneSubnet = mapping({ ...network, subnets: subnets.describe("In a network 
   .prefault({})
   .describe(NETWORK);
 
+/** Each is named in full, since a login goes to whatever registry matches. */
+function pullFrom(example: string, pattern: RegExp): z.ZodOptional<z.ZodType<readonly string[]>> {
+  return words(form("one of the cloud's registries", `Write it like ${example}.`, matching(pattern)))
+    .optional()
+    .describe(`Registries that machines pull from with no stored password, such as \`${example}\`.`);
+}
+
 const aws = mapping({
   ...shared,
+  pullFrom: pullFrom(
+    "123456789012.dkr.ecr.us-east-2.amazonaws.com/team",
+    /^\d{12}\.dkr\.ecr\.[a-z\d-]+\.amazonaws\.com(\.cn)?(\/[a-z\d][a-z\d._-]*)*$/,
+  ),
   autoscaler: yesOrNo.optional().describe("Runs the cluster autoscaler, for the pools that have `min` and `max`."),
   zones,
   network: mapping({
@@ -131,12 +142,19 @@ const aws = mapping({
 
 const azure = mapping({
   ...shared,
+  pullFrom: pullFrom("example.azurecr.io", /^[a-z\d]+(-[a-z\d]+)?\.azurecr\.io$/),
   zones: words(zone).prefault(["1", "2", "3"]).describe(ZONES),
   network: oneSubnet,
   subscription: word.optional().describe("The subscription's ID. The default is that of your credentials."),
 });
 
-const gcp = mapping({ ...shared, zones, network: oneSubnet, project: word.describe("The project's ID.") });
+const gcp = mapping({
+  ...shared,
+  zones,
+  network: oneSubnet,
+  project: word.describe("The project's ID."),
+  pullFrom: pullFrom("us-docker.pkg.dev/my-project/images", /^[a-z\d-]+-docker\.pkg\.dev\/[a-z\d-]+\/[a-z\d._-]+$/),
+});
 
 const digitalocean = mapping({
   ...shared,

@@ -2,7 +2,7 @@ import type { BuiltinCloud } from "../cloud/model.ts";
 import { expression } from "../cloud/stack.ts";
 import { declareBalancers, declareRecords } from "./balancers.ts";
 import { declareFirewall } from "./firewall.ts";
-import { declareRoles } from "./identity.ts";
+import { declarePuller, declareRoles } from "./identity.ts";
 import { declareGroups, declareInstances } from "./machines.ts";
 import { clusterTag, declareNetwork } from "./network.ts";
 
@@ -18,7 +18,7 @@ export const aws: BuiltinCloud = {
     const network = declareNetwork(stack, model);
     const firewall = declareFirewall(stack, model, network);
     const { balancer, targetGroups } = declareBalancers(stack, model, network, firewall);
-    const site = { stack, model, network, firewall, targetGroups };
+    const site = { stack, model, network, firewall, targetGroups, puller: declarePuller(stack, model) };
     const instances = declareInstances(site);
     declareGroups(site);
     declareRecords(stack, model, { network, balancer, instances });

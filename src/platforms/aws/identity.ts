@@ -1,6 +1,6 @@
 import { CLOUD_ACCOUNTS, type CloudComponent, componentsOf } from "../../config/cloud.ts";
 import { byKey, type Model, subjectOf, type Text } from "../cloud/model.ts";
-import { type Block, jsonText, type Stack } from "../cloud/stack.ts";
+import { type Block, jsonText, type Resource, type Stack } from "../cloud/stack.ts";
 import { clusterTag, tagsOf } from "./network.ts";
 
 const AUDIENCE = "sts.amazonaws.com";
@@ -56,7 +56,7 @@ function statementsOf(component: CloudComponent, tag: string): Block[] {
   ];
 }
 
-/** A role for each component, which only its service account can assume. Instances have no role at all. */
+/** A role for each component, which only its service account can assume. */
 export function declareRoles(stack: Stack, model: Model): Record<string, Text> {
   const { issuer, prefix, settings } = model;
   if (!issuer) return {};
@@ -64,24 +64,51 @@ export function declareRoles(stack: Stack, model: Model): Record<string, Text> {
   const provider = stack.resource("aws_iam_openid_connect_provider", "cluster", body);
   const claim = (name: string): string => `${issuer.replace("https://", "")}:${name}`;
   return byKey(componentsOf(settings), (component) => {
-    const name = `${prefix}-${CLOUD_ACCOUNTS[component]}`;
     const trust = {
-      Effect: "Allow",
       Principal: { Federated: provider.get("arn") },
       Action: "sts:AssumeRoleWithWebIdentity",
       Condition: { StringEquals: { [claim("aud")]: AUDIENCE, [claim("sub")]: subjectOf(component) } },
     };
-    const policy = (Statement: readonly Block[]): Text => jsonText({ Version: "2012-10-17", Statement });
-    const role = stack.resource("aws_iam_role", component, {
-      name,
-      assume_role_policy: policy([trust]),
-      tags: tagsOf(model, name),
-    });
-    stack.resource("aws_iam_role_policy", component, {
-      name,
-      role: role.id,
-      policy: policy(statementsOf(component, clusterTag(model))),
-    });
-    return [component, role.get("arn")];
+    const role = {
+      name: `${prefix}-${CLOUD_ACCOUNTS[component]}`,
+      trust,
+      may: statementsOf(component, clusterTag(model)),
+    };
+    return [component, declareRole(stack, model, component, role).get("arn")];
   });
+}
+
+/** The instances' profile, which may pull the images in `pullFrom` and do nothing else. Without that they have none. */
+export function declarePuller(stack: Stack, model: Model): Text | undefined {
+  const { pullFrom = [] } = model.settings;
+  if (pullFrom.length === 0) return undefined;
+  const repositories = pullFrom.flatMap((place) => {
+    const [host = "", ...path] = place.split("/");
+    const [account, , , region] = host.split(".");
+    const arn = [`arn:*:ecr:${region}:${account}:repository`, ...path].join("/");
+    return path.length > 0 ? [arn, `${arn}/*`] : [`${arn}/*`];
+  });
+  const name = `${model.prefix}-puller`;
+  const role = declareRole(stack, model, "puller", {
+    name,
+    trust: { Principal: { Service: "ec2.amazonaws.com" }, Action: "sts:AssumeRole" },
+    may: [
+      allow("ecr:GetAuthorizationToken"),
+      { ...allow("ecr:BatchGetImage ecr:GetDownloadUrlForLayer"), Resource: repositories },
+    ],
+  });
+  return stack.resource("aws_iam_instance_profile", "puller", { name, role: role.id, tags: tagsOf(model, name) }).id;
+}
+
+function declareRole(
+  stack: Stack,
+  model: Model,
+  label: string,
+  { name, trust, may }: { readonly name: string; readonly trust: Block; readonly may: readonly Block[] },
+): Resource {
+  const policy = (Statement: readonly Block[]): Text => jsonText({ Version: "2012-10-17", Statement });
+  const assume_role_policy = policy([{ Effect: "Allow", ...trust }]);
+  const role = stack.resource("aws_iam_role", label, { name, assume_role_policy, tags: tagsOf(model, name) });
+  stack.resource("aws_iam_role_policy", label, { name, role: role.id, policy: policy(may) });
+  return role;
 }

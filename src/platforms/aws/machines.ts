@@ -41,6 +41,8 @@ interface Site {
   readonly network: Network;
   readonly firewall: Firewall;
   readonly targetGroups: readonly TargetGroup[];
+  /** The name of the instance profile. */
+  readonly puller?: Text;
 }
 
 /** An answer that may cross no router cannot reach a pod. */
@@ -60,7 +62,8 @@ function marketOf({ spot }: Shape): Block | undefined {
   return spot ? { market_type: "spot" } : undefined;
 }
 
-export function declareInstances({ stack, model, network, firewall, targetGroups }: Site): Outputs<Text>["instances"] {
+export function declareInstances(site: Site): Outputs<Text>["instances"] {
+  const { stack, model, network, firewall, targetGroups, puller } = site;
   const { settings } = model;
   return byKey(model.instances, ({ name, tier, zone, address, shape, targetGroups: own }) => {
     const tags = tagsOf(model, instanceName("aws", model.cluster, name));
@@ -73,6 +76,7 @@ export function declareInstances({ stack, model, network, firewall, targetGroups
       associate_public_ip_address: isPublic,
       ipv6_address_count: settings.network.ipv6 ? 1 : undefined,
       vpc_security_group_ids: [firewall[tier].id],
+      iam_instance_profile: tier === "bastion" ? undefined : puller,
       user_data_base64: base64(shape.userData),
       metadata_options: METADATA,
       root_block_device: { ...volumeOf(shape), tags },
@@ -120,7 +124,7 @@ function autoscalerTags(prefix: string, { name, max, labels, taints = [] }: Pool
   return [...new Map(tags.map(([key, value = ""]) => [`k8s.io/cluster-autoscaler/${key}`, value]))];
 }
 
-export function declareGroups({ stack, model, network, firewall, targetGroups }: Site): void {
+export function declareGroups({ stack, model, network, firewall, targetGroups, puller }: Site): void {
   const { prefix, settings } = model;
   for (const group of model.groups) {
     const { shape, pool } = group;
@@ -131,6 +135,7 @@ export function declareGroups({ stack, model, network, firewall, targetGroups }:
       name,
       image_id: image.id,
       instance_type: shape.type,
+      iam_instance_profile: puller && { name: puller },
       user_data: base64(shape.userData),
       metadata_options: METADATA,
       block_device_mappings: [{ device_name: image.rootDevice, ebs: volumeOf(shape) }],

@@ -1,7 +1,7 @@
 import { type BuiltinCloud, CLUSTER_TAG } from "../cloud/model.ts";
 import { declareBalancers, declareRecords } from "./balancers.ts";
 import { declareFirewall } from "./firewall.ts";
-import { declareIdentities, VOLUME_GROUP, volumeGroupId } from "./identity.ts";
+import { declareIdentities, declarePuller, VOLUME_GROUP, volumeGroupId } from "./identity.ts";
 import { declareGroups, declareInstances } from "./machines.ts";
 import { declareSite } from "./network.ts";
 
@@ -27,7 +27,9 @@ export const azure: BuiltinCloud = {
   }),
 
   declare(stack, model) {
-    const site = declareSite(stack, model);
+    const network = declareSite(stack, model);
+    const puller = declarePuller(network);
+    const site = { ...network, puller };
     const firewall = declareFirewall(site);
     const { frontEnds, backEnds } = declareBalancers(site);
     const instances = declareInstances(site, firewall, backEnds);
@@ -37,7 +39,11 @@ export const azure: BuiltinCloud = {
     return {
       instances,
       balancers: Object.fromEntries(ipv4.map(({ balancer, address }) => [balancer.name, address])),
-      facts: { tag: model.prefix, ...declareIdentities(site, firewall) },
+      facts: {
+        tag: model.prefix,
+        ...declareIdentities(site, firewall),
+        ...(puller && { puller: puller.get("client_id") }),
+      },
     };
   },
 

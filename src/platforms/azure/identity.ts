@@ -1,6 +1,6 @@
 import { CLOUD_ACCOUNTS, type CloudComponent, componentsOf } from "../../config/cloud.ts";
 import { byKey, type Model, subjectOf, type Text } from "../cloud/model.ts";
-import { expression, joined } from "../cloud/stack.ts";
+import { expression, joined, type Resource } from "../cloud/stack.ts";
 import type { Firewall } from "./firewall.ts";
 import type { Site } from "./network.ts";
 
@@ -41,7 +41,7 @@ const ACTIONS: { readonly [Component in CloudComponent]?: readonly string[] } = 
   ],
 };
 
-/** A managed identity for each component, which only its service account can use. Machines have none. */
+/** A managed identity for each component, which only its service account can use. */
 export function declareIdentities(site: Site, firewall: Firewall): Record<string, Text> {
   const { stack, model, group, placed } = site;
   const { issuer, prefix, settings } = model;
@@ -92,4 +92,26 @@ export function declareIdentities(site: Site, firewall: Firewall): Record<string
     subnet: site.subnets.edge,
     securityGroup: firewall.securityGroup.get("name"),
   };
+}
+
+/** The machines' identity, which may pull from the registries in `pullFrom` and do nothing else. Without that they have none. */
+export function declarePuller({ stack, model: { prefix, settings }, placed }: Site): Resource | undefined {
+  if (!settings.pullFrom?.length) return undefined;
+  const puller = stack.resource("azurerm_user_assigned_identity", "puller", { name: `${prefix}-puller`, ...placed });
+  // A registry's name has no hyphen. Its login server may add one, and a hash.
+  for (const name of new Set(settings.pullFrom.map((server) => server.replace(/[-.].*/, "")))) {
+    const error_message = `The subscription has no registry ${name}. Check platform.azure.pullFrom.`;
+    const found = stack.data("azurerm_resources", `registry_${name}`, {
+      name,
+      type: "Microsoft.ContainerRegistry/registries",
+      lifecycle: { postcondition: { condition: expression("length(self.resources) > 0"), error_message } },
+    });
+    stack.resource("azurerm_role_assignment", `puller_${name}`, {
+      scope: found.get("resources[0].id"),
+      role_definition_name: "AcrPull",
+      principal_id: puller.get("principal_id"),
+      principal_type: "ServicePrincipal",
+    });
+  }
+  return puller;
 }

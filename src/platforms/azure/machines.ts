@@ -13,6 +13,7 @@ import {
   type Outputs,
   type Shape,
   type Text,
+  type Tier,
 } from "../cloud/model.ts";
 import { type Block, expression, joined } from "../cloud/stack.ts";
 import type { BackEnd } from "./balancers.ts";
@@ -22,7 +23,7 @@ import { publicAddress, type Site } from "./network.ts";
 const FIRST_BOOT = ["custom_data", "admin_ssh_key"];
 
 /** What machines and scale sets both take. Azure encrypts every managed disk. */
-function machineArguments({ model, placed }: Site, shape: Shape): Block {
+function machineArguments({ model, placed, puller }: Site, tier: Tier, shape: Shape): Block {
   return {
     ...placed,
     ...imageArguments(shape.image),
@@ -32,6 +33,7 @@ function machineArguments({ model, placed }: Site, shape: Shape): Block {
     admin_username: LOGIN_USER,
     admin_ssh_key: [{ username: LOGIN_USER, public_key: model.authorizedKey }],
     boot_diagnostics: {},
+    identity: puller && tier !== "bastion" ? { type: "UserAssigned", identity_ids: [puller.id] } : undefined,
     ...(shape.spot && { priority: "Spot", eviction_policy: "Delete" }),
     lifecycle: { ignore_changes: FIRST_BOOT },
   };
@@ -85,7 +87,7 @@ export function declareInstances(
       size: shape.type,
       zone,
       network_interface_ids: [card.id],
-      ...machineArguments(site, shape),
+      ...machineArguments(site, tier, shape),
       depends_on: [...guarded, ...site.routes],
     });
     const addressOf = (index: number): Text =>
@@ -134,7 +136,7 @@ export function declareGroups(site: Site, firewall: Firewall, backEnds: readonly
         },
       ],
       ...(group.shape.spot && { spot_restore: { enabled: true } }),
-      ...machineArguments(site, group.shape),
+      ...machineArguments(site, "worker", group.shape),
       ...(max !== undefined && {
         // By these the cluster autoscaler finds the scale set.
         tags: { ...labelsOf(site.model), "cluster-autoscaler-name": site.model.prefix, min: `${min}`, max: `${max}` },

@@ -17,6 +17,8 @@ export interface Site {
   readonly subnets: Readonly<Record<SubnetUse, Text>>;
   /** Machines need a way out from their first boot. */
   readonly routes: readonly string[];
+  /** The identity of all machines but the bastion. */
+  readonly puller?: Resource;
 }
 
 export function declareSite(stack: Stack, model: Model): Site {

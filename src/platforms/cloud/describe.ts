@@ -50,6 +50,10 @@ export function hardwareOf({ defaults }: Cloud, settings: MachineSettings): Omit
   };
 }
 
+function pullsOf({ cloud, settings }: Setting): Pick<Shape, "pulls"> {
+  return cloud.fixesIdentity && settings.pullFrom?.length ? { pulls: true } : {};
+}
+
 async function makingOf(setting: Setting, machine: Subject): Promise<Pick<Instance, "shape" | "firstBoot">> {
   const { settings } = machine;
   const hardware = hardwareOf(setting.cloud, settings);
@@ -57,7 +61,7 @@ async function makingOf(setting: Setting, machine: Subject): Promise<Pick<Instan
     machineUserData(setting.cloud, setting, subject, hardware.image);
   const keys = keyDigests(keyLinesIn(await userDataOf(withoutIdentity(machine))));
   return {
-    shape: { ...hardware, userData: await userDataOf(machine) },
+    shape: { ...hardware, ...(machine.name !== BASTION && pullsOf(setting)), userData: await userDataOf(machine) },
     firstBoot: { keys, hasIdentity: settings.ssh?.identityFile !== undefined, updates: settings.os?.updates },
   };
 }
@@ -83,7 +87,10 @@ export async function instanceOf(setting: Setting, { machine, zone }: Placed): P
 
 /** How an instance differs from what the file asks, in what cannot change in place. */
 export function differences(is: Instance, desired: Instance): string[] {
-  const aspects = ({ zone, shape: { userData: _, ...hardware } }: Instance): Record<string, unknown> => ({
+  const aspects = ({
+    zone,
+    shape: { userData: _, pulls: _pulls, ...hardware },
+  }: Instance): Record<string, unknown> => ({
     zone,
     ...hardware,
   });
@@ -168,7 +175,11 @@ export function groupOf(setting: Setting, entry: PoolEntry, identity: GroupIdent
   return {
     ...identity,
     pool: { name, role, count, min, max, join, labels, taints },
-    shape: { ...hardware, userData: pointer ? groupUserData(setting.cloud, name, pointer, hardware.image) : "" },
+    shape: {
+      ...hardware,
+      ...pullsOf(setting),
+      userData: pointer ? groupUserData(setting.cloud, name, pointer, hardware.image) : "",
+    },
     targetGroups: instance?.targetGroups ?? [],
   };
 }

@@ -39,6 +39,7 @@ export function firstBootChanges(is: Instance, desired: Instance): FirstBootChan
   const reasons = {
     "a key has left the file": wereListed.some((key) => !gets.includes(key)),
     "os.updates has changed": updates !== undefined && rolls(before) !== rolls(after),
+    "pullFrom needs an identity that it lacks": desired.shape.pulls && !is.shape.pulls,
     "its snippets or kernel arguments have changed": `${usersEntries(before)}` !== `${usersEntries(after)}`,
   };
   return {

@@ -26,8 +26,8 @@ export function identityOf(setting: Setting, pool: PoolEntry, basis: unknown, kn
   const zones = settings.instance?.zone ? [settings.instance.zone] : setting.settings.zones;
   const asked = { pool: pool.name, intake, keys, zones };
   const [asWritten, ...others] = firstGenerations(setting, settings, basis);
-  // The instances of the first release's groups give no provider ID that an autoscaler can use.
-  const first = pool.max === undefined ? `${intake}/1` : undefined;
+  // The instances of the first release's groups give no provider ID that an autoscaler can use, and have no identity.
+  const first = pool.max === undefined && !setting.settings.pullFrom?.length ? `${intake}/1` : undefined;
   if (!known && first) return { ...asked, intake: first, generation: asWritten };
 
   const ours = (known ?? []).filter((group) => group.pool === pool.name);
@@ -46,7 +46,7 @@ export function identityOf(setting: Setting, pool: PoolEntry, basis: unknown, kn
 function intakeOf(setting: Setting, all: MachineSettings, basis: unknown): string {
   const { labels: _labels, taints: _taints, ssh: _ssh, instance, os, snippets = [], ...settings } = all;
   const { network, registries, proxy, pullSecret, boot } = setting.loaded.cluster;
-  const { type, ingress } = setting.settings;
+  const { type, ingress, pullFrom } = setting.settings;
   const intake = {
     basis,
     settings,
@@ -60,6 +60,7 @@ function intakeOf(setting: Setting, all: MachineSettings, basis: unknown): strin
     registries,
     proxy,
     pullSecret,
+    pullFrom: pullFrom?.length ? pullFrom : undefined,
     joinEndpoint: boot?.joinEndpoint,
     balancers:
       CLOUD_TRAITS[type].balancers === "are fixed in a group" ? [ingress, instance?.targetGroups ?? []] : undefined,

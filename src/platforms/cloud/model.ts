@@ -50,6 +50,8 @@ export interface Shape {
   readonly spot: boolean;
   readonly disk: { readonly sizeGiB: number; readonly type: string; readonly iops?: number };
   readonly userData: string;
+  /** It has the identity for `pullFrom`. Set only where the cloud `fixesIdentity`. */
+  readonly pulls?: true;
 }
 
 /** A machine that has a name. */
@@ -139,6 +141,8 @@ export interface Cloud {
   readonly machineType?: string;
   /** The kinds of key that `authorizedKey` may be, where not all will do. */
   readonly keyTypes?: readonly string[];
+  /** An instance that runs can neither gain nor lose an identity. */
+  readonly fixesIdentity?: true;
   /** In bytes. */
   readonly userDataLimit: number;
   /** Where an instance reads its user data. */

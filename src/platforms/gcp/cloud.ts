@@ -1,7 +1,7 @@
 import { type BuiltinCloud, CLUSTER_TAG } from "../cloud/model.ts";
 import { expression } from "../cloud/stack.ts";
 import { declareBalancers, declareRecords } from "./balancers.ts";
-import { declareIdentities } from "./identity.ts";
+import { declareIdentities, declarePuller } from "./identity.ts";
 import { declareGroups, declareInstances } from "./machines.ts";
 import { declareFirewall, declareSite } from "./network.ts";
 import { BALANCER_ROUTES_UNIT } from "./routes.ts";
@@ -21,11 +21,13 @@ export const gcp: BuiltinCloud = {
     // Machine types of the fourth generation take no Persistent Disk.
     diskType: (machineType) => (/^[a-z]4/.test(machineType) ? "hyperdisk-balanced" : "pd-balanced"),
   },
+  fixesIdentity: true,
   units: (image) => UNITS[image.os] ?? {},
   providerArguments: ({ settings }) => ({ project: settings.project, region: settings.region }),
 
   declare(stack, model) {
-    const site = declareSite(stack, model);
+    const network = declareSite(stack, model);
+    const site = { ...network, puller: declarePuller(network) };
     declareFirewall(site);
     const { instances, backEnds } = declareInstances(site);
     declareBalancers(site, [...backEnds, ...declareGroups(site)]);

@@ -1,6 +1,6 @@
 import { type CloudComponent, componentsOf } from "../../config/cloud.ts";
 import { subjectOf, type Text } from "../cloud/model.ts";
-import { expression, joined } from "../cloud/stack.ts";
+import { expression, joined, type Resource } from "../cloud/stack.ts";
 import type { Site } from "./network.ts";
 
 /** The verbs for each kind of Compute Engine resource. */
@@ -31,7 +31,7 @@ const VERBS: { readonly [Component in CloudComponent]?: Readonly<Record<string, 
 };
 
 /** A role for each component, granted straight to its service account's tokens. No key is ever made. */
-export function declareIdentities({ stack, model }: Site): Record<string, Text> {
+export function declareIdentities({ stack, model, puller }: Site): Record<string, Text> {
   const { issuer, prefix, settings } = model;
   if (!issuer) return {};
   // A deleted pool or role keeps its ID for a month, and a restore has the same prefix.
@@ -56,11 +56,30 @@ export function declareIdentities({ stack, model }: Site): Record<string, Text> 
         verbs.split(" ").map((verb) => `compute.${kind}.${verb}`),
       ),
     });
+    const member = joined("principal://iam.googleapis.com/", pool.get("name"), `/subject/${subjectOf(component)}`);
     stack.resource("google_project_iam_member", component, {
       project: settings.project,
       role: role.get("name"),
-      member: joined("principal://iam.googleapis.com/", pool.get("name"), `/subject/${subjectOf(component)}`),
+      member,
     });
+    // To attach a disk to an instance is to act as its service account.
+    if (puller && component === "diskDriver") {
+      const body = { service_account_id: puller.get("name"), role: "roles/iam.serviceAccountUser", member };
+      stack.resource("google_service_account_iam_member", component, body);
+    }
   }
   return { audience: joined("//iam.googleapis.com/", provider.get("name")) };
+}
+
+/** The machines' service account, which may read the repositories in `pullFrom`. It stays for as long as one has it. */
+export function declarePuller({ stack, model: { prefix, settings, instances, groups } }: Site): Resource | undefined {
+  const { pullFrom = [] } = settings;
+  if (pullFrom.length === 0 && ![...instances, ...groups].some(({ shape }) => shape.pulls)) return undefined;
+  const puller = stack.resource("google_service_account", "puller", { account_id: `${prefix}-puller` });
+  for (const place of new Set(pullFrom)) {
+    const [location, project, repository] = place.replace("-docker.pkg.dev", "").split("/");
+    const body = { location, project, repository, role: "roles/artifactregistry.reader", member: puller.get("member") };
+    stack.resource("google_artifact_registry_repository_iam_member", `puller_${place}`, body);
+  }
+  return puller;
 }

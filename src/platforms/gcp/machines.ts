@@ -55,6 +55,10 @@ function machineArguments(site: Site, tier: Tier, shape: Shape, card: Block, inG
       "block-project-ssh-keys": "true",
       "enable-oslogin": "false",
     },
+    service_account: shape.pulls && {
+      email: site.puller?.get("email"),
+      scopes: ["https://www.googleapis.com/auth/devstorage.read_only"],
+    },
     scheduling: shape.spot
       ? {
           provisioning_model: "SPOT",

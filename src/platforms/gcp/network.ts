@@ -1,7 +1,7 @@
 import { SUBNET_USES, type SubnetUse, subnetRange } from "../../config/cloud-subnets.ts";
 import { clientsOf, rangesByFamily } from "../cloud/firewall.ts";
 import { type Balancer, byKey, labelsOf, type Model, portsText, type Text, type Tier } from "../cloud/model.ts";
-import type { Block, Stack } from "../cloud/stack.ts";
+import type { Block, Resource, Stack } from "../cloud/stack.ts";
 
 export interface Site {
   readonly stack: Stack;
@@ -11,6 +11,8 @@ export interface Site {
   readonly addresses: Readonly<Record<Balancer["name"], Text>>;
   /** Machines need a way out from their first boot. */
   readonly routes: readonly string[];
+  /** The service account of the machines that pull. */
+  readonly puller?: Resource;
 }
 
 /** Where the health checks of external and of internal passthrough balancers come from. */

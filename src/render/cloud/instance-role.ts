@@ -4,7 +4,7 @@ import { isCloudType } from "../../config/platforms/index.ts";
 import type { AgentInstance } from "../agent-config.ts";
 import { KUBELET_SEED, PATHS } from "../paths.ts";
 
-const METADATA = "http://169.254.169.254";
+export const METADATA = "http://169.254.169.254";
 
 export function instanceRole(cluster: Cluster, { settings }: Machine, inGroup: boolean): { instance?: AgentInstance } {
   const [cloud, spot] = [cluster.platform.type, settings.instance?.spot ?? false];

@@ -6,6 +6,7 @@ import type { Machine } from "../../config/machine.ts";
 import { podAddressesPerNode } from "../../config/settings/pod-addresses.ts";
 import { flagValue } from "../../config/settings/policy.ts";
 import { parseTaint } from "../../kube/node-shape.ts";
+import { credentialProvider } from "../cloud/credential-provider.ts";
 import type { Context } from "../context.ts";
 import { kubeconfigFile } from "../kubeconfig.ts";
 import type { Component, MachineFile } from "../machine-config.ts";
@@ -35,7 +36,9 @@ export function kubelet(context: Context, machine: Machine): Component {
   const { credentials, release } = context;
   const { settings } = machine;
   const [cert, key] = pairFiles(credentials, `kubelet/${machine.name}`, KUBELET_SEED);
+  const provider = credentialProvider(context, machine);
   const flags = {
+    ...provider.flags,
     config: PATHS.kubeletConfig,
     "config-dir": PATHS.kubeletDropIns,
     kubeconfig: PATHS.kubeletKubeconfig,
@@ -80,6 +83,7 @@ export function kubelet(context: Context, machine: Machine): Component {
       passive(file(`${PATHS.kubeletDropIns}/10-registration.conf`, toJson(registration))),
       { ...cert, supersedes: [`${PATHS.kubelet}/pki/kubelet-client-current.pem`] },
       key,
+      ...provider.files,
     ],
     programs: ["kubelet"],
     images: ["kube-proxy", "coredns", "probe"],
