@@ -24,9 +24,9 @@ import { destroy } from "../../src/operations/destroy/index.ts";
 import { withSession } from "../../src/operations/session/open.ts";
 import { pkiFor } from "../../src/operations/session/render-input.ts";
 import { aws } from "../../src/platforms/aws/cloud.ts";
-import { declareFirewall } from "../../src/platforms/aws/firewall.ts";
+import { declareRules } from "../../src/platforms/aws/firewall.ts";
 import { declareGroups, declareInstances } from "../../src/platforms/aws/machines.ts";
-import { declareNetwork } from "../../src/platforms/aws/network.ts";
+import { declareSite } from "../../src/platforms/aws/network.ts";
 import { guarded } from "../../src/platforms/cloud/guard.ts";
 import { groupName } from "../../src/platforms/cloud/model.ts";
 import { cloudFile } from "../harness/cloud.ts";
@@ -61,10 +61,10 @@ beforeAll(async () => {
   // The provider waits minutes for balancers and DNS records, which hold no machine.
   vi.spyOn(aws, "declare").mockImplementation((stack, whole) => {
     const model = { ...whole, rules: whole.rules.filter(({ from }) => from.kind === "ranges") };
-    const network = declareNetwork(stack, model);
-    const site = { stack, model, network, firewall: declareFirewall(stack, model, network), targetGroups: [] };
-    declareGroups(site);
-    return { instances: declareInstances(site), balancers: {}, facts: {} };
+    const site = declareSite(stack, model);
+    declareRules(site);
+    declareGroups(site, []);
+    return { instances: declareInstances(site, []), balancers: {}, facts: {} };
   });
 });
 

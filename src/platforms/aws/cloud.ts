@@ -1,10 +1,10 @@
 import type { BuiltinCloud } from "../cloud/model.ts";
 import { expression } from "../cloud/stack.ts";
 import { declareBalancers, declareRecords } from "./balancers.ts";
-import { declareFirewall } from "./firewall.ts";
+import { declareRules } from "./firewall.ts";
 import { declarePuller, declareRoles } from "./identity.ts";
 import { declareGroups, declareInstances } from "./machines.ts";
-import { clusterTag, declareNetwork } from "./network.ts";
+import { clusterTag, declareSite } from "./network.ts";
 
 export const aws: BuiltinCloud = {
   provider: { name: "aws", source: "hashicorp/aws", version: "~> 6.46.0" },
@@ -15,22 +15,18 @@ export const aws: BuiltinCloud = {
   providerArguments: ({ settings }) => ({ region: settings.region }),
 
   declare(stack, model) {
-    const network = declareNetwork(stack, model);
-    const firewall = declareFirewall(stack, model, network);
-    const { balancer, targetGroups } = declareBalancers(stack, model, network, firewall);
-    const site = { stack, model, network, firewall, targetGroups, puller: declarePuller(stack, model) };
-    const instances = declareInstances(site);
-    declareGroups(site);
-    declareRecords(stack, model, { network, balancer, instances });
+    const site = declareSite(stack, model);
+    declareRules(site);
+    const { balancer, targetGroups } = declareBalancers(site);
+    const puller = declarePuller(site);
+    const instances = declareInstances(site, targetGroups, puller);
+    declareGroups(site, targetGroups, puller);
+    declareRecords(site, balancer, instances);
+    const subnet = site.subnet("edge", String(model.settings.zones[0]));
     return {
       instances,
       balancers: Object.fromEntries(model.balancers.map(({ name }) => [name, balancer.get("dns_name")])),
-      facts: {
-        tag: model.prefix,
-        network: network.id,
-        subnet: network.subnet("edge", 0),
-        ...declareRoles(stack, model),
-      },
+      facts: { tag: model.prefix, network: site.network, subnet, ...declareRoles(site) },
     };
   },
 

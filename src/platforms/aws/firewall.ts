@@ -1,28 +1,22 @@
 import { familyOf } from "../../net/address.ts";
-import { byKey, type Model, type Tier } from "../cloud/model.ts";
-import type { Block, Resource, Stack } from "../cloud/stack.ts";
-import { type Network, tagsOf } from "./network.ts";
+import type { Block } from "../cloud/stack.ts";
+import type { Site } from "./network.ts";
 
-/** The security groups. */
-export type Firewall = Readonly<Record<Tier | "balancer", Resource>>;
+type Group = keyof Site["firewall"];
 
 /** Each rule is a resource of its own, which leaves alone those that the controller manager adds. */
-export function declareFirewall(stack: Stack, model: Model, network: Network): Firewall {
-  const groups: Firewall = byKey([...model.tiers, "balancer" as const], (tier) => {
-    const name = `${model.prefix}-${tier}`;
-    return [tier, stack.resource("aws_security_group", tier, { name, vpc_id: network.id, tags: tagsOf(model, name) })];
-  });
+export function declareRules({ stack, model, firewall }: Site): void {
   // Named for what they admit, since AWS refuses a second rule that admits the same.
   const declared = new Set<string>();
-  const rule = (way: "ingress" | "egress", to: keyof Firewall, traffic: Traffic, peer: string): void => {
+  const rule = (way: "ingress" | "egress", to: Group, traffic: Traffic, peer: string): void => {
     const name = [to, ...Object.values(traffic), peer].join("_");
     if (declared.has(`${way} ${name}`)) return;
     declared.add(`${way} ${name}`);
     const other: Block = peer.includes("/")
       ? { [`cidr_ipv${familyOf(peer)}`]: peer }
-      : { referenced_security_group_id: groups[peer as keyof Firewall].id };
+      : { referenced_security_group_id: firewall[peer as Group].id };
     stack.resource(`aws_vpc_security_group_${way}_rule`, name, {
-      security_group_id: groups[to].id,
+      security_group_id: firewall[to].id,
       ...traffic,
       ...other,
     });
@@ -42,7 +36,6 @@ export function declareFirewall(stack: Stack, model: Model, network: Network): F
     rule("egress", tier, { ip_protocol: "-1" }, "0.0.0.0/0");
     if (model.settings.network.ipv6) rule("egress", tier, { ip_protocol: "-1" }, "::/0");
   }
-  return groups;
 }
 
 type Traffic = { readonly ip_protocol: string; readonly from_port?: number; readonly to_port?: number };

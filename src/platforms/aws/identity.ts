@@ -1,7 +1,7 @@
 import { CLOUD_ACCOUNTS, type CloudComponent, componentsOf } from "../../config/cloud.ts";
-import { byKey, type Model, subjectOf, type Text } from "../cloud/model.ts";
-import { type Block, jsonText, type Resource, type Stack } from "../cloud/stack.ts";
-import { clusterTag, tagsOf } from "./network.ts";
+import { byKey, subjectOf, type Text } from "../cloud/model.ts";
+import { type Block, jsonText, type Resource } from "../cloud/stack.ts";
+import { clusterTag, named, type Site, tagsOf } from "./network.ts";
 
 const AUDIENCE = "sts.amazonaws.com";
 
@@ -57,7 +57,8 @@ function statementsOf(component: CloudComponent, tag: string): Block[] {
 }
 
 /** A role for each component, which only its service account can assume. */
-export function declareRoles(stack: Stack, model: Model): Record<string, Text> {
+export function declareRoles(site: Site): Record<string, Text> {
+  const { stack, model } = site;
   const { issuer, prefix, settings } = model;
   if (!issuer) return {};
   const body = { url: issuer, client_id_list: [AUDIENCE], tags: tagsOf(model, prefix) };
@@ -69,17 +70,14 @@ export function declareRoles(stack: Stack, model: Model): Record<string, Text> {
       Action: "sts:AssumeRoleWithWebIdentity",
       Condition: { StringEquals: { [claim("aud")]: AUDIENCE, [claim("sub")]: subjectOf(component) } },
     };
-    const role = {
-      name: `${prefix}-${CLOUD_ACCOUNTS[component]}`,
-      trust,
-      may: statementsOf(component, clusterTag(model)),
-    };
-    return [component, declareRole(stack, model, component, role).get("arn")];
+    const role = declareRole(site, component, trust, statementsOf(component, clusterTag(model)));
+    return [component, role.get("arn")];
   });
 }
 
 /** The instances' profile, which may pull the images in `pullFrom` and do nothing else. Without that they have none. */
-export function declarePuller(stack: Stack, model: Model): Text | undefined {
+export function declarePuller(site: Site): Text | undefined {
+  const { stack, model } = site;
   const { pullFrom = [] } = model.settings;
   if (pullFrom.length === 0) return undefined;
   const repositories = pullFrom.flatMap((place) => {
@@ -88,27 +86,19 @@ export function declarePuller(stack: Stack, model: Model): Text | undefined {
     const arn = [`arn:*:ecr:${region}:${account}:repository`, ...path].join("/");
     return path.length > 0 ? [arn, `${arn}/*`] : [`${arn}/*`];
   });
-  const name = `${model.prefix}-puller`;
-  const role = declareRole(stack, model, "puller", {
-    name,
-    trust: { Principal: { Service: "ec2.amazonaws.com" }, Action: "sts:AssumeRole" },
-    may: [
-      allow("ecr:GetAuthorizationToken"),
-      { ...allow("ecr:BatchGetImage ecr:GetDownloadUrlForLayer"), Resource: repositories },
-    ],
-  });
-  return stack.resource("aws_iam_instance_profile", "puller", { name, role: role.id, tags: tagsOf(model, name) }).id;
+  const role = declareRole(site, "puller", { Principal: { Service: "ec2.amazonaws.com" }, Action: "sts:AssumeRole" }, [
+    allow("ecr:GetAuthorizationToken"),
+    { ...allow("ecr:BatchGetImage ecr:GetDownloadUrlForLayer"), Resource: repositories },
+  ]);
+  const profile = { ...named(model, `${model.prefix}-puller`), role: role.id };
+  return stack.resource("aws_iam_instance_profile", "puller", profile).id;
 }
 
-function declareRole(
-  stack: Stack,
-  model: Model,
-  label: string,
-  { name, trust, may }: { readonly name: string; readonly trust: Block; readonly may: readonly Block[] },
-): Resource {
+function declareRole({ stack, model }: Site, label: CloudComponent | "puller", trust: Block, may: Block[]): Resource {
+  const name = `${model.prefix}-${label === "puller" ? label : CLOUD_ACCOUNTS[label]}`;
   const policy = (Statement: readonly Block[]): Text => jsonText({ Version: "2012-10-17", Statement });
   const assume_role_policy = policy([{ Effect: "Allow", ...trust }]);
-  const role = stack.resource("aws_iam_role", label, { name, assume_role_policy, tags: tagsOf(model, name) });
+  const role = stack.resource("aws_iam_role", label, { ...named(model, name), assume_role_policy });
   stack.resource("aws_iam_role_policy", label, { name, role: role.id, policy: policy(may) });
   return role;
 }

@@ -1,26 +1,20 @@
 import { sha256 } from "../../base/digest.ts";
 import { POOL_LABEL } from "../../config/boot.ts";
-import { instanceName } from "../../config/cloud.ts";
 import type { PoolEntry } from "../../config/cluster.ts";
 import { parseTaint } from "../../kube/node-shape.ts";
 import { roleLabel } from "../../render/node.ts";
 import {
   base64,
-  byKey,
-  groupName,
-  groupResource,
-  hasPublicAddress,
+  forEachInstance,
+  groupsOf,
   type Image,
-  type Model,
-  machineResource,
-  type Outputs,
+  type Instances,
   type Shape,
   type Text,
 } from "../cloud/model.ts";
 import { type Block, joined, type Stack } from "../cloud/stack.ts";
 import type { TargetGroup } from "./balancers.ts";
-import type { Firewall } from "./firewall.ts";
-import { type Network, tagsOf } from "./network.ts";
+import { type Site, tagsOf } from "./network.ts";
 
 const PUBLISHED: Readonly<
   Record<Image["os"], (image: Image) => readonly [owner: string, field: string, pattern: string]>
@@ -34,16 +28,6 @@ const PUBLISHED: Readonly<
     `ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-${architecture}-server-*`,
   ],
 };
-
-interface Site {
-  readonly stack: Stack;
-  readonly model: Model;
-  readonly network: Network;
-  readonly firewall: Firewall;
-  readonly targetGroups: readonly TargetGroup[];
-  /** The name of the instance profile. */
-  readonly puller?: Text;
-}
 
 /** An answer that may cross no router cannot reach a pod. */
 const METADATA = { http_endpoint: "enabled", http_tokens: "required", http_put_response_hop_limit: 1 };
@@ -62,16 +46,16 @@ function marketOf({ spot }: Shape): Block | undefined {
   return spot ? { market_type: "spot" } : undefined;
 }
 
-export function declareInstances(site: Site): Outputs<Text>["instances"] {
-  const { stack, model, network, firewall, targetGroups, puller } = site;
+export function declareInstances(site: Site, targetGroups: readonly TargetGroup[], puller?: Text): Instances {
+  const { stack, model, firewall } = site;
   const { settings } = model;
-  return byKey(model.instances, ({ name, tier, zone, address, shape, targetGroups: own }) => {
-    const tags = tagsOf(model, instanceName("aws", model.cluster, name));
-    const isPublic = hasPublicAddress(model, tier);
-    const made = stack.resource("aws_instance", machineResource(name), {
+  return forEachInstance(model, (instance) => {
+    const { name, label, tier, zone, address, shape, isPublic } = instance;
+    const tags = tagsOf(model, instance.instanceName);
+    const made = stack.resource("aws_instance", label, {
       ami: imageOf(stack, shape.image).id,
       instance_type: shape.type,
-      subnet_id: network.subnet(tier === "bastion" ? "edge" : "machines", settings.zones.indexOf(zone)),
+      subnet_id: site.subnet(instance.subnet, zone),
       private_ip: address,
       associate_public_ip_address: isPublic,
       ipv6_address_count: settings.network.ipv6 ? 1 : undefined,
@@ -82,13 +66,13 @@ export function declareInstances(site: Site): Outputs<Text>["instances"] {
       root_block_device: { ...volumeOf(shape), tags },
       instance_market_options: marketOf(shape),
       tags,
-      depends_on: network.routes,
+      depends_on: site.routes,
       // A stopped instance reports no public address, and a stream moves on.
       lifecycle: { ignore_changes: ["ami", "user_data_base64", "associate_public_ip_address"] },
     });
     const joins = [
       ...targetGroups.filter((group) => group.tier === tier).map(({ port, arn }) => [String(port), arn] as const),
-      ...own.map((arn) => [sha256(arn).slice(0, 8), arn] as const),
+      ...instance.targetGroups.map((arn) => [sha256(arn).slice(0, 8), arn] as const),
     ];
     for (const [key, arn] of joins) {
       stack.resource("aws_lb_target_group_attachment", `target_${name}_${key}`, {
@@ -96,16 +80,13 @@ export function declareInstances(site: Site): Outputs<Text>["instances"] {
         target_id: made.id,
       });
     }
-    return [
-      name,
-      {
-        id: made.id,
-        providerID: joined(`aws:///${zone}/`, made.id),
-        address: made.get("private_ip"),
-        ipv6: settings.network.ipv6 ? made.get("ipv6_addresses[0]") : undefined,
-        publicAddress: isPublic ? made.get("public_ip") : undefined,
-      },
-    ];
+    return {
+      id: made.id,
+      providerID: joined(`aws:///${zone}/`, made.id),
+      address: made.get("private_ip"),
+      ipv6: made.get("ipv6_addresses[0]"),
+      publicAddress: made.get("public_ip"),
+    };
   });
 }
 
@@ -124,11 +105,12 @@ function autoscalerTags(prefix: string, { name, max, labels, taints = [] }: Pool
   return [...new Map(tags.map(([key, value = ""]) => [`k8s.io/cluster-autoscaler/${key}`, value]))];
 }
 
-export function declareGroups({ stack, model, network, firewall, targetGroups, puller }: Site): void {
+export function declareGroups(site: Site, targetGroups: readonly TargetGroup[], puller?: Text): void {
+  const { stack, model, firewall } = site;
   const { prefix, settings } = model;
-  for (const group of model.groups) {
-    const { shape, pool } = group;
-    const [label, name] = [groupResource(group), `${prefix}-${groupName(group)}`];
+  for (const group of groupsOf(model)) {
+    const { label, shape, pool } = group;
+    const name = `${prefix}-${group.name}`;
     const tags = tagsOf(model, name);
     const image = imageOf(stack, shape.image);
     const template = stack.resource("aws_launch_template", label, {
@@ -141,7 +123,7 @@ export function declareGroups({ stack, model, network, firewall, targetGroups, p
       block_device_mappings: [{ device_name: image.rootDevice, ebs: volumeOf(shape) }],
       network_interfaces: [
         {
-          associate_public_ip_address: hasPublicAddress(model, "worker"),
+          associate_public_ip_address: group.isPublic,
           ipv6_address_count: settings.network.ipv6 ? 1 : undefined,
           security_groups: [firewall.worker.id],
           delete_on_termination: true,
@@ -157,7 +139,7 @@ export function declareGroups({ stack, model, network, firewall, targetGroups, p
       min_size: pool.min ?? pool.count,
       max_size: pool.max ?? pool.count,
       desired_capacity: pool.count,
-      vpc_zone_identifier: group.zones.map((zone) => network.subnet("pools", settings.zones.indexOf(zone))),
+      vpc_zone_identifier: group.zones.map((zone) => site.subnet("pools", zone)),
       launch_template: { id: template.id, version: template.get("latest_version") },
       target_group_arns: [
         ...targetGroups.filter(({ tier }) => tier === "worker").map(({ arn }) => arn),
@@ -172,12 +154,12 @@ export function declareGroups({ stack, model, network, firewall, targetGroups, p
         ...autoscalerTags(prefix, pool).map(([key, value]) => ({ key, value, propagate_at_launch: false })),
       ],
       lifecycle: pool.max === undefined ? undefined : { ignore_changes: ["desired_capacity"] },
-      depends_on: network.routes,
+      depends_on: site.routes,
     });
   }
 }
 
-export function imageOf(stack: Stack, image: Image): { readonly id: Text; readonly rootDevice: Text } {
+function imageOf(stack: Stack, image: Image): { readonly id: Text; readonly rootDevice: Text } {
   const [owner, field, pattern] = PUBLISHED[image.os](image);
   const found = image.id
     ? stack.data("aws_ami", `own_${image.id}`, {

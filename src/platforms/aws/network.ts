@@ -1,13 +1,16 @@
 import { MOST_ZONES, SUBNET_USES, type SubnetUse, zoneRange } from "../../config/cloud-subnets.ts";
-import { byKey, type Model, type Text } from "../cloud/model.ts";
+import { byKey, type Model, type Text, type Tier } from "../cloud/model.ts";
 import { type Block, expression, type Resource, type Stack } from "../cloud/stack.ts";
 
-export interface Network {
-  readonly id: Text;
-  /** `zone` counts the file's zones. */
-  subnet(use: SubnetUse, zone: number): Text;
+/** The network, and its security groups. */
+export interface Site {
+  readonly stack: Stack;
+  readonly model: Model;
+  readonly network: Text;
+  subnet(use: SubnetUse, zone: string): Text;
   /** Machines need a way out from their first boot. */
   readonly routes: readonly string[];
+  readonly firewall: Readonly<Record<Tier | "balancer", Resource>>;
 }
 
 /** The key that the controller manager and the disk driver put on what they make. */
@@ -19,6 +22,11 @@ export function tagsOf(model: Model, name: string): Record<string, string> {
   return { Name: name, ...model.settings.tags, [clusterTag(model)]: "owned" };
 }
 
+/** The arguments that name a resource. */
+export function named(model: Model, name: string): Block {
+  return { name, tags: tagsOf(model, name) };
+}
+
 /** Tell the controller manager where balancers go. */
 const SUBNET_ROLES: Readonly<Record<SubnetUse, Block>> = {
   machines: {},
@@ -26,10 +34,21 @@ const SUBNET_ROLES: Readonly<Record<SubnetUse, Block>> = {
   edge: { "kubernetes.io/role/elb": "1" },
 };
 
-export function declareNetwork(stack: Stack, model: Model): Network {
+export function declareSite(stack: Stack, model: Model): Site {
+  const site = { stack, model, ...declareNetwork(stack, model) };
+  const firewall = byKey([...model.tiers, "balancer" as const], (tier) => [
+    tier,
+    stack.resource("aws_security_group", tier, { ...named(model, `${model.prefix}-${tier}`), vpc_id: site.network }),
+  ]);
+  return { ...site, firewall };
+}
+
+function declareNetwork(stack: Stack, model: Model): Pick<Site, "network" | "subnet" | "routes"> {
   const { prefix, settings } = model;
   const { id, cidr, ipv6, subnets = [], publicSubnets = subnets } = settings.network;
-  if (id) return { id, subnet: (use, zone) => String((use === "edge" ? publicSubnets : subnets)[zone]), routes: [] };
+  const given: Site["subnet"] = (use, zone) =>
+    String((use === "edge" ? publicSubnets : subnets)[settings.zones.indexOf(zone)]);
+  if (id) return { network: id, subnet: given, routes: [] };
 
   const vpc = stack.resource("aws_vpc", "main", {
     cidr_block: cidr,
@@ -54,7 +73,7 @@ export function declareNetwork(stack: Stack, model: Model): Network {
   const egress =
     settings.private && ipv6 ? stack.resource("aws_egress_only_internet_gateway", "main", inVpc("egress")) : undefined;
 
-  const zones = settings.zones.map((zone, index) => {
+  const zones = byKey(settings.zones, (zone, index) => {
     const made = byKey(SUBNET_USES, (use, quarter) => [
       use,
       stack.resource("aws_subnet", `${use}_${zone}`, {
@@ -81,7 +100,7 @@ export function declareNetwork(stack: Stack, model: Model): Network {
       const body = { subnet_id: made[use].id, route_table_id: (use === "edge" ? open : inner).id };
       routes.push(stack.resource("aws_route_table_association", `${use}_${zone}`, body).address);
     }
-    return made;
+    return [zone, made];
   });
-  return { id: vpc.id, subnet: (use, zone) => zones[zone]?.[use].id ?? "", routes };
+  return { network: vpc.id, subnet: (use, zone) => zones[zone]?.[use].id ?? "", routes };
 }

@@ -1,7 +1,6 @@
 import { privateZone } from "../../config/cloud.ts";
 import type { Family } from "../../net/address.ts";
-import { type Balancer, controllerAddresses, type Outputs, type Text, type Tier } from "../cloud/model.ts";
-import { expression } from "../cloud/stack.ts";
+import { type Balancer, controllerAddresses, type Instances, type Text, type Tier } from "../cloud/model.ts";
 import { publicAddress, type Site } from "./network.ts";
 
 export interface FrontEnd {
@@ -61,8 +60,7 @@ export function declareBalancers(site: Site): { frontEnds: FrontEnd[]; backEnds:
         });
       }
       const address =
-        open[index]?.get("ip_address") ??
-        expression(`${lb.address}.frontend_ip_configuration[${index}].private_ip_address`);
+        open[index]?.get("ip_address") ?? lb.get(`frontend_ip_configuration[${index}].private_ip_address`);
       frontEnds.push({ balancer, family, address });
       backEnds.push({ key, tier: balancer.targets, family, id: pool.id });
     }
@@ -70,11 +68,7 @@ export function declareBalancers(site: Site): { frontEnds: FrontEnd[]; backEnds:
   return { frontEnds, backEnds };
 }
 
-export function declareRecords(
-  site: Site,
-  frontEnds: readonly FrontEnd[],
-  instances: Outputs<Text>["instances"],
-): void {
+export function declareRecords(site: Site, frontEnds: readonly FrontEnd[], instances: Instances): void {
   const { stack, model } = site;
   const { resource_group_name, tags } = site.placed;
   if (model.joinsByItself) {

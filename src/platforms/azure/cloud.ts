@@ -1,6 +1,6 @@
 import { type BuiltinCloud, CLUSTER_TAG } from "../cloud/model.ts";
 import { declareBalancers, declareRecords } from "./balancers.ts";
-import { declareFirewall } from "./firewall.ts";
+import { declareRules } from "./firewall.ts";
 import { declareIdentities, declarePuller, VOLUME_GROUP, volumeGroupId } from "./identity.ts";
 import { declareGroups, declareInstances } from "./machines.ts";
 import { declareSite } from "./network.ts";
@@ -30,10 +30,10 @@ export const azure: BuiltinCloud = {
     const network = declareSite(stack, model);
     const puller = declarePuller(network);
     const site = { ...network, puller };
-    const firewall = declareFirewall(site);
+    declareRules(site);
     const { frontEnds, backEnds } = declareBalancers(site);
-    const instances = declareInstances(site, firewall, backEnds);
-    declareGroups(site, firewall, backEnds);
+    const instances = declareInstances(site, backEnds);
+    declareGroups(site, backEnds);
     declareRecords(site, frontEnds, instances);
     const ipv4 = frontEnds.filter(({ family }) => family === 4);
     return {
@@ -41,7 +41,7 @@ export const azure: BuiltinCloud = {
       balancers: Object.fromEntries(ipv4.map(({ balancer, address }) => [balancer.name, address])),
       facts: {
         tag: model.prefix,
-        ...declareIdentities(site, firewall),
+        ...declareIdentities(site),
         ...(puller && { puller: puller.get("client_id") }),
       },
     };

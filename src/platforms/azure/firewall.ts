@@ -1,25 +1,14 @@
 import { sha256 } from "../../base/digest.ts";
 import { clientsOf, rangesByFamily } from "../cloud/firewall.ts";
-import { byKey, portsText, type Source, type Tier } from "../cloud/model.ts";
-import type { Block, Resource } from "../cloud/stack.ts";
+import { portsText, type Source } from "../cloud/model.ts";
+import type { Block } from "../cloud/stack.ts";
 import type { Site } from "./network.ts";
-
-export interface Firewall {
-  /** On every network card. */
-  readonly securityGroup: Resource;
-  readonly tiers: Readonly<Record<Tier, Resource>>;
-}
 
 /** The controller manager numbers its rules from 500. */
 const FIRST_PRIORITY = 100;
 const LAST_PRIORITY = 4096;
 
-export function declareFirewall({ stack, model, placed }: Site): Firewall {
-  const securityGroup = stack.resource("azurerm_network_security_group", "main", { name: model.prefix, ...placed });
-  const tiers = byKey(model.tiers, (tier) => [
-    tier,
-    stack.resource("azurerm_application_security_group", tier, { name: tier, ...placed }),
-  ]);
+export function declareRules({ stack, model, placed, securityGroup, tiers }: Site): void {
   const addresses = (ranges: readonly string[]): Block[] =>
     rangesByFamily(ranges).map(([, some]) => ({ source_address_prefixes: some }));
   const sourcesOf = (from: Source): Block[] => {
@@ -52,7 +41,6 @@ export function declareFirewall({ stack, model, placed }: Site): Firewall {
       ...rule,
     });
   }
-  return { securityGroup, tiers };
 }
 
 /** No two rules may share a priority even for a moment, so a rule's depends on its name and not on its place. */

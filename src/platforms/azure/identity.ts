@@ -1,7 +1,6 @@
 import { CLOUD_ACCOUNTS, type CloudComponent, componentsOf } from "../../config/cloud.ts";
 import { byKey, type Model, subjectOf, type Text } from "../cloud/model.ts";
 import { expression, joined, type Resource } from "../cloud/stack.ts";
-import type { Firewall } from "./firewall.ts";
 import type { Site } from "./network.ts";
 
 export const VOLUME_GROUP = "volumes";
@@ -42,7 +41,7 @@ const ACTIONS: { readonly [Component in CloudComponent]?: readonly string[] } = 
 };
 
 /** A managed identity for each component, which only its service account can use. */
-export function declareIdentities(site: Site, firewall: Firewall): Record<string, Text> {
+export function declareIdentities(site: Site): Record<string, Text> {
   const { stack, model, group, placed } = site;
   const { issuer, prefix, settings } = model;
   if (!issuer) return {};
@@ -90,7 +89,7 @@ export function declareIdentities(site: Site, firewall: Firewall): Record<string
     group: group.get("name"),
     ...(volumes && { volumeGroup: volumes.get("name") }),
     subnet: site.subnets.edge,
-    securityGroup: firewall.securityGroup.get("name"),
+    securityGroup: site.securityGroup.get("name"),
   };
 }
 

@@ -1,29 +1,14 @@
 import { sha256 } from "../../base/digest.ts";
-import { instanceName } from "../../config/cloud.ts";
 import { LOGIN_USER } from "../../config/os.ts";
-import {
-  base64,
-  byKey,
-  groupName,
-  groupResource,
-  hasPublicAddress,
-  type Image,
-  labelsOf,
-  machineResource,
-  type Outputs,
-  type Shape,
-  type Text,
-  type Tier,
-} from "../cloud/model.ts";
-import { type Block, expression, joined } from "../cloud/stack.ts";
+import { base64, type Declared, forEachInstance, groupsOf, type Image, type Instances } from "../cloud/model.ts";
+import { type Block, joined } from "../cloud/stack.ts";
 import type { BackEnd } from "./balancers.ts";
-import type { Firewall } from "./firewall.ts";
 import { publicAddress, type Site } from "./network.ts";
 
 const FIRST_BOOT = ["custom_data", "admin_ssh_key"];
 
 /** What machines and scale sets both take. Azure encrypts every managed disk. */
-function machineArguments({ model, placed, puller }: Site, tier: Tier, shape: Shape): Block {
+function machineArguments({ model, placed, puller }: Site, { tier, shape }: Declared): Block {
   return {
     ...placed,
     ...imageArguments(shape.image),
@@ -39,24 +24,18 @@ function machineArguments({ model, placed, puller }: Site, tier: Tier, shape: Sh
   };
 }
 
-export function declareInstances(
-  site: Site,
-  firewall: Firewall,
-  backEnds: readonly BackEnd[],
-): Outputs<Text>["instances"] {
+export function declareInstances(site: Site, backEnds: readonly BackEnd[]): Instances {
   const { stack, model, families } = site;
-  return byKey(model.instances, ({ name, tier, zone, address, shape, targetGroups }) => {
-    const own = instanceName("azure", model.cluster, name);
-    const open = hasPublicAddress(model, tier)
-      ? families.map((family) => publicAddress(site, `vm-${own}`, family))
-      : [];
-    const card = stack.resource("azurerm_network_interface", machineResource(name), {
+  return forEachInstance(model, (instance) => {
+    const { name, instanceName: own, label, tier, zone, address, shape, targetGroups } = instance;
+    const open = instance.isPublic ? families.map((family) => publicAddress(site, `vm-${own}`, family)) : [];
+    const card = stack.resource("azurerm_network_interface", label, {
       name: own,
       ...site.placed,
       ip_configuration: families.map((family, index) => ({
         name: `ipv${family}`,
         primary: family === 4,
-        subnet_id: site.subnets[tier === "bastion" ? "edge" : "machines"],
+        subnet_id: site.subnets[instance.subnet],
         private_ip_address_version: `IPv${family}`,
         private_ip_address_allocation: address && family === 4 ? "Static" : "Dynamic",
         private_ip_address: family === 4 ? address : undefined,
@@ -69,8 +48,8 @@ export function declareInstances(
         ...body,
       }).address;
     const guarded = [
-      associate("security_group", name, { network_security_group_id: firewall.securityGroup.id }),
-      associate("application_security_group", name, { application_security_group_id: firewall.tiers[tier].id }),
+      associate("security_group", name, { network_security_group_id: site.securityGroup.id }),
+      associate("application_security_group", name, { application_security_group_id: site.tiers[tier].id }),
     ];
     const pools = [
       ...backEnds.filter((backEnd) => backEnd.tier === tier),
@@ -82,34 +61,29 @@ export function declareInstances(
         backend_address_pool_id: id,
       });
     }
-    const made = stack.resource("azurerm_linux_virtual_machine", machineResource(name), {
+    const made = stack.resource("azurerm_linux_virtual_machine", label, {
       name: own,
       size: shape.type,
       zone,
       network_interface_ids: [card.id],
-      ...machineArguments(site, tier, shape),
+      ...machineArguments(site, instance),
       depends_on: [...guarded, ...site.routes],
     });
-    const addressOf = (index: number): Text =>
-      expression(`${card.address}.ip_configuration[${index}].private_ip_address`);
-    return [
-      name,
-      {
-        id: made.get("virtual_machine_id"),
-        providerID: joined("azure://", made.id),
-        address: addressOf(0),
-        ipv6: families.includes(6) ? addressOf(1) : undefined,
-        publicAddress: open[0]?.get("ip_address"),
-      },
-    ];
+    return {
+      id: made.get("virtual_machine_id"),
+      providerID: joined("azure://", made.id),
+      address: card.get("ip_configuration[0].private_ip_address"),
+      ipv6: card.get("ip_configuration[1].private_ip_address"),
+      publicAddress: open[0]?.get("ip_address"),
+    };
   });
 }
 
-export function declareGroups(site: Site, firewall: Firewall, backEnds: readonly BackEnd[]): void {
-  for (const group of site.model.groups) {
+export function declareGroups(site: Site, backEnds: readonly BackEnd[]): void {
+  for (const group of groupsOf(site.model)) {
     const { min, max } = group.pool;
-    site.stack.resource("azurerm_linux_virtual_machine_scale_set", groupResource(group), {
-      name: groupName(group),
+    site.stack.resource("azurerm_linux_virtual_machine_scale_set", group.label, {
+      name: group.name,
       sku: group.shape.type,
       instances: group.pool.count,
       zones: group.zones,
@@ -121,13 +95,13 @@ export function declareGroups(site: Site, firewall: Firewall, backEnds: readonly
         {
           name: "main",
           primary: true,
-          network_security_group_id: firewall.securityGroup.id,
+          network_security_group_id: site.securityGroup.id,
           ip_configuration: site.families.map((family) => ({
             name: `ipv${family}`,
             version: `IPv${family}`,
             primary: family === 4,
             subnet_id: site.subnets.pools,
-            application_security_group_ids: [firewall.tiers.worker.id],
+            application_security_group_ids: [site.tiers.worker.id],
             load_balancer_backend_address_pool_ids: [
               ...backEnds.filter((each) => each.tier === "worker" && each.family === family).map(({ id }) => id),
               ...(family === 4 ? group.targetGroups : []),
@@ -136,10 +110,10 @@ export function declareGroups(site: Site, firewall: Firewall, backEnds: readonly
         },
       ],
       ...(group.shape.spot && { spot_restore: { enabled: true } }),
-      ...machineArguments(site, "worker", group.shape),
+      ...machineArguments(site, group),
       ...(max !== undefined && {
         // By these the cluster autoscaler finds the scale set.
-        tags: { ...labelsOf(site.model), "cluster-autoscaler-name": site.model.prefix, min: `${min}`, max: `${max}` },
+        tags: { ...site.placed.tags, "cluster-autoscaler-name": site.model.prefix, min: `${min}`, max: `${max}` },
         lifecycle: { ignore_changes: [...FIRST_BOOT, "instances"] },
       }),
       depends_on: site.routes,

@@ -2,21 +2,24 @@ import { sha256 } from "../../base/digest.ts";
 import { SUBNET_USES, type SubnetUse, subnetRange } from "../../config/cloud-subnets.ts";
 import type { Family } from "../../net/address.ts";
 import { nthSubnet } from "../../net/cidr.ts";
-import { byKey, labelsOf, type Model, type Text } from "../cloud/model.ts";
+import { byKey, labelsOf, type Model, type Text, type Tier } from "../cloud/model.ts";
 import type { Block, Resource, Stack } from "../cloud/stack.ts";
 
-/** The resource group and the network. */
+/** The resource group, the network and its security groups. */
 export interface Site {
   readonly stack: Stack;
   readonly model: Model;
   readonly group: Resource;
   /** The group, region and tags that most resources take. */
-  readonly placed: Block;
+  readonly placed: { readonly resource_group_name: Text; readonly location: string; readonly tags: Block };
   readonly families: readonly Family[];
   readonly network: Text;
   readonly subnets: Readonly<Record<SubnetUse, Text>>;
   /** Machines need a way out from their first boot. */
   readonly routes: readonly string[];
+  /** On every network card. */
+  readonly securityGroup: Resource;
+  readonly tiers: Readonly<Record<Tier, Resource>>;
   /** The identity of all machines but the bastion. */
   readonly puller?: Resource;
 }
@@ -27,7 +30,13 @@ export function declareSite(stack: Stack, model: Model): Site {
   const located = { location: settings.region, tags: labelsOf(model) };
   const group = stack.resource("azurerm_resource_group", "main", { name: prefix, ...located });
   const placed = { resource_group_name: group.get("name"), ...located };
-  const site = { stack, model, group, placed, families: ipv6 ? ([4, 6] as const) : ([4] as const) };
+  const securityGroup = stack.resource("azurerm_network_security_group", "main", { name: prefix, ...placed });
+  const tiers = byKey(model.tiers, (tier) => [
+    tier,
+    stack.resource("azurerm_application_security_group", tier, { name: tier, ...placed }),
+  ]);
+  const families: Family[] = ipv6 ? [4, 6] : [4];
+  const site = { stack, model, group, placed, securityGroup, tiers, families };
   if (id) return { ...site, network: id, subnets: byKey(SUBNET_USES, (use) => [use, own]), routes: [] };
 
   // Azure gives a network no IPv6 range of its own, so it gets a unique local one.

@@ -1,4 +1,5 @@
-import { CLOUD_ACCOUNTS, type CloudComponent, type CloudSettings } from "../../config/cloud.ts";
+import { CLOUD_ACCOUNTS, type CloudComponent, type CloudSettings, instanceName } from "../../config/cloud.ts";
+import type { SubnetUse } from "../../config/cloud-subnets.ts";
 import type { PoolEntry } from "../../config/cluster.ts";
 import { IGNITION_SYSTEMS } from "../../config/first-boot.ts";
 import type { Os } from "../../config/os.ts";
@@ -131,6 +132,7 @@ export type Outputs<T = string> = {
 };
 
 export type Text = string | Expression;
+export type Instances = Outputs<Text>["instances"];
 
 /** What differs between clouds. */
 export interface Cloud {
@@ -153,7 +155,7 @@ export interface Cloud {
     diskType(machineType: string): string;
   };
   /** More systemd units for Ignition to write, by name. */
-  units?(image: Image): Readonly<Record<string, string>>;
+  units?(image: Image): Readonly<Record<string, string>> | undefined;
   /** The resource that holds volumes, which `destroy` leaves unless asked. */
   readonly volumeHolder?: { readonly address: string; id(model: Model): Text };
   /** A resource that the cloud may refuse for good to delete, with these words. */
@@ -190,12 +192,37 @@ export function groupResource(group: Group): string {
   return `pool_${groupName(group)}`;
 }
 
-export function hasPublicAddress({ settings }: Pick<Model, "settings">, tier: Tier): boolean {
-  return tier === "bastion" || !settings.private;
+/** What every cloud must know to declare a machine or a group. */
+export interface Declared {
+  /** Of the resources that go with it. */
+  readonly label: string;
+  readonly tier: Tier;
+  readonly shape: Shape;
+  readonly subnet: SubnetUse;
+  readonly isPublic: boolean;
 }
 
-export function balancersOf({ balancers }: Model, tier: Tier): Balancer[] {
-  return balancers.filter(({ targets }) => targets === tier);
+export type DeclaredInstance = Instance & Declared & { readonly instanceName: string };
+export type DeclaredGroup = Group & Declared & { readonly name: string };
+
+/** Of the addresses that `declare` gives, it keeps those that the machine has. */
+export function forEachInstance(
+  { cloud, cluster, settings, instances }: Model,
+  declare: (instance: DeclaredInstance) => InstanceOutputs<Text>,
+): Instances {
+  return byKey(instances, (instance) => {
+    const { name, tier } = instance;
+    const [subnet, isPublic] =
+      tier === "bastion" ? (["edge", true] as const) : (["machines", !settings.private] as const);
+    const names = { label: machineResource(name), instanceName: instanceName(cloud, cluster, name) };
+    const { ipv6, publicAddress, ...made } = declare({ ...instance, ...names, subnet, isPublic });
+    return [name, { ...made, ...(settings.network.ipv6 && { ipv6 }), ...(isPublic && { publicAddress }) }];
+  });
+}
+
+export function groupsOf({ groups, settings }: Model): DeclaredGroup[] {
+  const place = { tier: "worker", subnet: "pools", isPublic: !settings.private } as const;
+  return groups.map((group) => ({ ...group, ...place, label: groupResource(group), name: groupName(group) }));
 }
 
 export function portsText(ports: Rule["ports"]): string | undefined {
@@ -209,7 +236,7 @@ export function byKey<Item, Key extends string, T>(
   return Object.fromEntries(items.map(entry)) as Record<Key, T>;
 }
 
-export function controllerAddresses({ instances }: Model, made: Outputs<Text>["instances"]): Text[] {
+export function controllerAddresses({ instances }: Model, made: Instances): Text[] {
   return instances.filter(({ tier }) => tier === "control-plane").flatMap(({ name }) => made[name]?.address ?? []);
 }
 

@@ -1,21 +1,10 @@
-import { instanceName } from "../../config/cloud.ts";
-import {
-  type BuiltinCloud,
-  byKey,
-  CLUSTER_TAG,
-  hasPublicAddress,
-  type Image,
-  type Model,
-  machineResource,
-  portsText,
-  type Source,
-  type Text,
-  type Tier,
-} from "../cloud/model.ts";
+import type { BuiltinCloud, Image, Model, Source, Text, Tier } from "../cloud/model.ts";
+import { byKey, CLUSTER_TAG, forEachInstance, portsText } from "../cloud/model.ts";
 import { type Block, expression, joined, type Resource, type Stack } from "../cloud/stack.ts";
 
 const EVERYWHERE = ["0.0.0.0/0", "::/0"];
 
+type Balancers = Readonly<Record<"api" | "ingress", Resource>>;
 type Tags = Readonly<Record<Tier, Text>>;
 
 function clusterTag({ prefix }: Model): string {
@@ -52,12 +41,12 @@ export const digitalocean: BuiltinCloud = {
         .resource("digitalocean_ssh_key", "main", { name: prefix, public_key: model.authorizedKey })
         .get("fingerprint"),
     ];
-    const instances = byKey(model.instances, ({ name, tier, shape }) => {
-      const made = stack.resource("digitalocean_droplet", machineResource(name), {
-        name: instanceName("digitalocean", model.cluster, name),
+    const instances = forEachInstance(model, ({ label, instanceName, tier, shape }) => {
+      const made = stack.resource("digitalocean_droplet", label, {
+        name: instanceName,
         region,
         size: shape.type,
-        image: imageOf(shape.image),
+        image: shape.image.id ?? IMAGES[shape.image.os],
         vpc_uuid: vpc,
         ipv6: network.ipv6,
         user_data: shape.userData,
@@ -68,16 +57,12 @@ export const digitalocean: BuiltinCloud = {
         depends_on: firewalls,
         lifecycle: { ignore_changes: ["image", "user_data", "ssh_keys", "volume_ids"] },
       });
-      const publicAddress = hasPublicAddress(model, tier) ? made.get("ipv4_address") : undefined;
-      return [
-        name,
-        {
-          id: made.id,
-          providerID: joined("digitalocean://", made.id),
-          address: made.get("ipv4_address_private"),
-          publicAddress,
-        },
-      ];
+      return {
+        id: made.id,
+        providerID: joined("digitalocean://", made.id),
+        address: made.get("ipv4_address_private"),
+        publicAddress: made.get("ipv4_address"),
+      };
     });
     const addresses = byKey(model.balancers, ({ name }) => [name, balancers[name].get("ip")]);
     for (const { name, record } of dns ? model.balancers : []) {
@@ -104,17 +89,13 @@ export const digitalocean: BuiltinCloud = {
 /** DigitalOcean publishes neither Fedora CoreOS nor Flatcar, so the cluster file's checks ask for an image. */
 const IMAGES: Partial<Record<Image["os"], string>> = { debian: "debian-13-x64", ubuntu: "ubuntu-24-04-x64" };
 
-function imageOf({ id, os }: Image): string {
-  return id ?? String(IMAGES[os]);
-}
-
 /** A firewall with no rule would refuse nobody. */
 function balancerFirewall(clients: readonly string[]): Block | undefined {
   if (clients.length === 0) return { deny: ["cidr:0.0.0.0/0"] };
   return clients.includes("0.0.0.0/0") ? undefined : { allow: clients.map((range) => `cidr:${range}`) };
 }
 
-function declareBalancers(stack: Stack, model: Model, vpc: Text, tags: Tags): Record<"api" | "ingress", Resource> {
+function declareBalancers(stack: Stack, model: Model, vpc: Text, tags: Tags): Balancers {
   const { prefix, settings } = model;
   return byKey(model.balancers, ({ name, ports, targets, clients }) => [
     name,
@@ -137,12 +118,7 @@ function declareBalancers(stack: Stack, model: Model, vpc: Text, tags: Tags): Re
   ]);
 }
 
-function declareFirewalls(
-  stack: Stack,
-  model: Model,
-  tags: Tags,
-  balancers: Record<"api" | "ingress", Resource>,
-): string[] {
+function declareFirewalls(stack: Stack, model: Model, tags: Tags, balancers: Balancers): string[] {
   const sourceOf = (from: Source): Block => {
     if (from.kind === "tiers") return { source_tags: from.tiers.map((tier) => tags[tier]) };
     return from.kind === "ranges"

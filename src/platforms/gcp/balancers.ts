@@ -1,5 +1,5 @@
 import { privateZone } from "../../config/cloud.ts";
-import { controllerAddresses, labelsOf, type Outputs, type Text, type Tier } from "../cloud/model.ts";
+import { controllerAddresses, type Instances, labelsOf, type Text, type Tier } from "../cloud/model.ts";
 import type { Site } from "./network.ts";
 
 /** An instance group. */
@@ -42,10 +42,7 @@ export function declareBalancers(site: Site, backEnds: readonly BackEnd[]): void
   }
 }
 
-export function declareRecords(
-  { stack, model, network, addresses }: Site,
-  instances: Outputs<Text>["instances"],
-): void {
+export function declareRecords({ stack, model, network, addresses }: Site, instances: Instances): void {
   const record = (key: string, managed_zone: Text, name: string, ttl: number, rrdatas: readonly Text[]): void =>
     void stack.resource("google_dns_record_set", key, { managed_zone, name: `${name}.`, type: "A", ttl, rrdatas });
   if (model.joinsByItself) {

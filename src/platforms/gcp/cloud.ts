@@ -6,10 +6,6 @@ import { declareGroups, declareInstances } from "./machines.ts";
 import { declareFirewall, declareSite } from "./network.ts";
 import { BALANCER_ROUTES_UNIT } from "./routes.ts";
 
-const UNITS: Readonly<Record<string, Record<string, string>>> = {
-  "fedora-coreos": { "bootkeel-balancer-routes.service": BALANCER_ROUTES_UNIT },
-};
-
 export const gcp: BuiltinCloud = {
   provider: { name: "google", source: "hashicorp/google", version: "~> 7.33.0" },
   machineType: "google_compute_instance",
@@ -22,7 +18,8 @@ export const gcp: BuiltinCloud = {
     diskType: (machineType) => (/^[a-z]4/.test(machineType) ? "hyperdisk-balanced" : "pd-balanced"),
   },
   fixesIdentity: true,
-  units: (image) => UNITS[image.os] ?? {},
+  units: ({ os }) =>
+    os === "fedora-coreos" ? { "bootkeel-balancer-routes.service": BALANCER_ROUTES_UNIT } : undefined,
   providerArguments: ({ settings }) => ({ project: settings.project, region: settings.region }),
 
   declare(stack, model) {

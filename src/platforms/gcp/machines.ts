@@ -1,19 +1,5 @@
-import { instanceName } from "../../config/cloud.ts";
-import {
-  balancersOf,
-  byKey,
-  groupName,
-  groupResource,
-  hasPublicAddress,
-  type Image,
-  labelsOf,
-  machineResource,
-  type Outputs,
-  type Shape,
-  type Text,
-  type Tier,
-  takesIgnition,
-} from "../cloud/model.ts";
+import type { Declared, Image, Instances, Text, Tier } from "../cloud/model.ts";
+import { forEachInstance, groupsOf, labelsOf, takesIgnition } from "../cloud/model.ts";
 import type { Block } from "../cloud/stack.ts";
 import type { BackEnd } from "./balancers.ts";
 import { networkTag, type Site } from "./network.ts";
@@ -31,19 +17,19 @@ function imageOf({ stack }: Site, { id, os, stream, architecture }: Image): Text
 }
 
 /** What instances and templates both take. With no service account, the metadata service has no token to give. */
-function machineArguments(site: Site, tier: Tier, shape: Shape, card: Block, inGroup = false): Block {
+function machineArguments(site: Site, { tier, shape, subnet, isPublic }: Declared, address?: string): Block {
   const { model } = site;
-  const isPublic = hasPublicAddress(model, tier);
   const { network, private: closed } = model.settings;
   // A group takes only STOP, and makes the instance anew. Any other would stay stopped, with its disk billed.
-  const onPreemption = inGroup ? "STOP" : "DELETE";
+  const onPreemption = subnet === "pools" ? "STOP" : "DELETE";
   return {
     machine_type: shape.type,
     tags: [networkTag(model, tier)],
     labels: labelsOf(model),
     network_interface: [
       {
-        ...card,
+        subnetwork: site.subnets[subnet],
+        network_ip: address,
         access_config: isPublic ? [{}] : undefined,
         stack_type: network.ipv6 ? "IPV4_IPV6" : undefined,
         ipv6_access_config: network.ipv6 && !closed ? [{ network_tier: "PREMIUM" }] : undefined,
@@ -74,16 +60,15 @@ function machineArguments(site: Site, tier: Tier, shape: Shape, card: Block, inG
 /** It can change only in an instance that is stopped. */
 const ON_PREEMPTION = "scheduling[0].instance_termination_action";
 
-export function declareInstances(site: Site): { instances: Outputs<Text>["instances"]; backEnds: BackEnd[] } {
+export function declareInstances(site: Site): { instances: Instances; backEnds: BackEnd[] } {
   const { stack, model } = site;
-  const { project, network, private: closed } = model.settings;
+  const { project, private: closed } = model.settings;
   const members = new Map<string, { tier: Tier; zone: string; links: Text[] }>();
-  const instances = byKey(model.instances, ({ name, tier, zone, address, shape }) => {
-    const own = instanceName("gcp", model.cluster, name);
+  const instances = forEachInstance(model, (instance) => {
+    const { instanceName: name, label, tier, zone, address, shape } = instance;
     const { sizeGiB: size, type, iops } = shape.disk;
-    const subnetwork = site.subnets[tier === "bastion" ? "edge" : "machines"];
-    const made = stack.resource("google_compute_instance", machineResource(name), {
-      name: own,
+    const made = stack.resource("google_compute_instance", label, {
+      name,
       zone,
       boot_disk: {
         initialize_params: {
@@ -94,7 +79,7 @@ export function declareInstances(site: Site): { instances: Outputs<Text>["instan
           labels: labelsOf(model),
         },
       },
-      ...machineArguments(site, tier, shape, { subnetwork, network_ip: address }),
+      ...machineArguments(site, instance, address),
       // A stream moves on, and the disk driver attaches disks.
       lifecycle: {
         ignore_changes: [
@@ -104,21 +89,18 @@ export function declareInstances(site: Site): { instances: Outputs<Text>["instan
         ],
       },
     });
-    if (balancersOf(model, tier).length > 0) {
+    if (model.balancers.some(({ targets }) => targets === tier)) {
       const links = members.get(`${tier}-${zone}`)?.links ?? [];
       members.set(`${tier}-${zone}`, { tier, zone, links: [...links, made.get("self_link")] });
     }
     const card = (attribute: string): Text => made.get(`network_interface[0].${attribute}`);
-    return [
-      name,
-      {
-        id: made.get("instance_id"),
-        providerID: `gce://${project}/${zone}/${own}`,
-        address: card("network_ip"),
-        ipv6: network.ipv6 ? card(closed ? "ipv6_address" : "ipv6_access_config[0].external_ipv6") : undefined,
-        publicAddress: hasPublicAddress(model, tier) ? card("access_config[0].nat_ip") : undefined,
-      },
-    ];
+    return {
+      id: made.get("instance_id"),
+      providerID: `gce://${project}/${zone}/${name}`,
+      address: card("network_ip"),
+      ipv6: card(closed ? "ipv6_address" : "ipv6_access_config[0].external_ipv6"),
+      publicAddress: card("access_config[0].nat_ip"),
+    };
   });
   const backEnds = [...members].map(([key, { tier, zone, links }]) => {
     const body = { name: `${model.prefix}-${key}`, zone, instances: links, lifecycle: OUTLIVES_ITS_USE };
@@ -132,9 +114,9 @@ const OUTLIVES_ITS_USE = { create_before_destroy: true };
 
 export function declareGroups(site: Site): BackEnd[] {
   const { stack, model } = site;
-  return model.groups.map((group) => {
-    const { shape } = group;
-    const [label, name] = [groupResource(group), `${model.prefix}-${groupName(group)}`];
+  return groupsOf(model).map((group) => {
+    const { label, shape } = group;
+    const name = `${model.prefix}-${group.name}`;
     const { sizeGiB, type, iops } = shape.disk;
     const template = stack.resource("google_compute_region_instance_template", label, {
       name_prefix: `${model.prefix}-${group.generation}-`,
@@ -147,7 +129,7 @@ export function declareGroups(site: Site): BackEnd[] {
           provisioned_iops: iops,
         },
       ],
-      ...machineArguments(site, "worker", shape, { subnetwork: site.subnets.pools }, true),
+      ...machineArguments(site, group),
       lifecycle: { ...OUTLIVES_ITS_USE, ignore_changes: ["disk[0].source_image", "metadata"] },
     });
     const manager = stack.resource("google_compute_region_instance_group_manager", label, {
