@@ -73,7 +73,7 @@ test("a refusal and a machine with no identity are named, and no token is", asyn
     message: `https://${REGISTRIES.azure}/oauth2/exchange refused the machine's identity with 401`,
     evidence: [],
   });
-  await expect(loginOn("gcp", cloud, {})).rejects.toThrow("has no instance/service-accounts/default/token");
+  await expect(loginOn("gcp", cloud, {})).rejects.toThrow("has no /computeMetadata/v1/instance/service-accounts/");
 });
 
 async function resourcesOf(type: Cloud, pullFrom?: string[], more = {}): Promise<Resources> {

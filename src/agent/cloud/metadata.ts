@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { type IncomingMessage, request } from "node:http";
+import { type IncomingMessage, type RequestOptions, request } from "node:http";
 import { text } from "node:stream/consumers";
 import { BootkeelError } from "../../base/errors.ts";
 import type { CloudType } from "../../config/platforms/index.ts";
@@ -7,72 +7,50 @@ import type { AgentInstance } from "../../render/agent-config.ts";
 
 const TIMEOUT_MS = 5000;
 
-export interface Description {
-  readonly providerID: string;
-  readonly region: string;
-  readonly zone: string;
-  readonly type: string;
-}
-
 /** Short-lived credentials, by the cloud's own names for them. */
 export type Identity = Readonly<Partial<Record<string, string>>>;
 
 /** What a cloud's metadata service says of the instance that asks. */
 export interface Metadata {
-  describe(): Promise<Description>;
+  describe(): Promise<Readonly<Record<"providerID" | "region" | "zone" | "type", string>>>;
   /** Whether the cloud has given notice that it takes the instance back. */
   isEnding(): Promise<boolean>;
   identity(clientID?: string): Promise<Identity>;
 }
 
-/** Undefined for what is not there. */
-type Ask = (path: string, headers: Readonly<Record<string, string>>, method?: string) => Promise<string | undefined>;
+/** It throws for what is not there, unless it is given something to stand for that. */
+type Ask = (path: string, sent: Pick<RequestOptions, "headers" | "method">, ifAbsent?: string) => Promise<string>;
 
 const SERVICES: { readonly [Cloud in CloudType]?: (ask: Ask) => Metadata } = { aws, azure, gcp };
 
 export function metadataOf({ cloud, metadata }: Pick<AgentInstance, "cloud" | "metadata">): Metadata {
-  const ask: Ask = async (path, headers, method = "GET") => {
-    const sent = request(metadata + path, { method, headers, agent: false, signal: AbortSignal.timeout(TIMEOUT_MS) });
+  const ask: Ask = async (path, options, ifAbsent) => {
+    const sent = request(metadata + path, { ...options, agent: false, signal: AbortSignal.timeout(TIMEOUT_MS) });
     const [response] = (await once(sent.end(), "response")) as [IncomingMessage];
-    const body = await text(response);
-    if (response.statusCode === 200) return body.trim();
-    if (response.statusCode === 404) return undefined;
-    throw new BootkeelError(
-      "agent.metadata-failed",
-      `the metadata service answered ${path} with ${response.statusCode}`,
-    );
+    const [body, { statusCode }] = [(await text(response)).trim(), response];
+    if (statusCode === 200 && body) return body;
+    if (statusCode === 404 && ifAbsent !== undefined) return ifAbsent;
+    const problem = statusCode === 200 || statusCode === 404 ? `has no ${path}` : `answered ${path} with ${statusCode}`;
+    throw new BootkeelError("agent.metadata-failed", `the metadata service ${problem}`);
   };
   const service = SERVICES[cloud];
   if (!service) throw new TypeError(`${cloud} has neither groups nor spot instances`);
   return service(ask);
 }
 
-async function required(path: string, answer: Promise<string | undefined>): Promise<string> {
-  const value = await answer;
-  if (value) return value;
-  throw new BootkeelError("agent.metadata-failed", `the metadata service has no ${path}`);
-}
-
 function aws(ask: Ask): Metadata {
-  const get = async (path: string): Promise<string | undefined> => {
-    const token = await required(
-      "token",
-      ask("/latest/api/token", { "X-aws-ec2-metadata-token-ttl-seconds": "60" }, "PUT"),
-    );
-    return ask(`/latest/meta-data/${path}`, { "X-aws-ec2-metadata-token": token });
+  const read = async (path: string, ifAbsent?: string): Promise<string> => {
+    const session = { method: "PUT", headers: { "X-aws-ec2-metadata-token-ttl-seconds": "60" } };
+    const headers = { "X-aws-ec2-metadata-token": await ask("/latest/api/token", session) };
+    return ask(`/latest/meta-data/${path}`, { headers }, ifAbsent);
   };
-  const read = (path: string): Promise<string> => required(path, get(path));
   return {
     async describe() {
-      const zone = await read("placement/availability-zone");
-      const [id, region, type] = [
-        await read("instance-id"),
-        await read("placement/region"),
-        await read("instance-type"),
-      ];
+      const [zone, region] = [await read("placement/availability-zone"), await read("placement/region")];
+      const [id, type] = [await read("instance-id"), await read("instance-type")];
       return { providerID: `aws:///${zone}/${id}`, region, zone, type };
     },
-    isEnding: async () => (await get("spot/instance-action")) !== undefined,
+    isEnding: async () => (await read("spot/instance-action", "")) !== "",
     identity: async () => JSON.parse(await read(`iam/security-credentials/${await read("iam/security-credentials/")}`)),
   };
 }
@@ -81,7 +59,7 @@ function azure(ask: Ask): Metadata {
   type Compute = Readonly<Record<"name" | "location" | "zone" | "vmSize" | "resourceId", string>>;
   type Events = { readonly Events?: readonly { readonly EventType: string; readonly Resources: readonly string[] }[] };
   const read = async <T>(path: string): Promise<T> =>
-    JSON.parse(await required(path, ask(`/metadata/${path}`, { Metadata: "true" })));
+    JSON.parse(await ask(`/metadata/${path}`, { headers: { Metadata: "true" } }));
   const compute = (): Promise<Compute> => read("instance/compute?api-version=2021-02-01");
   return {
     async describe() {
@@ -103,17 +81,14 @@ function azure(ask: Ask): Metadata {
 
 function gcp(ask: Ask): Metadata {
   const get = (path: string): Promise<string> =>
-    required(path, ask(`/computeMetadata/v1/${path}`, { "Metadata-Flavor": "Google" }));
+    ask(`/computeMetadata/v1/${path}`, { headers: { "Metadata-Flavor": "Google" } });
   // Zones and types come as paths.
   const read = async (path: string): Promise<string> => (await get(path)).replace(/.*\//, "");
   return {
     async describe() {
-      const [project, zone, name] = [
-        await read("project/project-id"),
-        await read("instance/zone"),
-        await read("instance/name"),
-      ];
-      const [region, type] = [zone.replace(/-[^-]+$/, ""), await read("instance/machine-type")];
+      const [project, name] = [await read("project/project-id"), await read("instance/name")];
+      const [zone, type] = [await read("instance/zone"), await read("instance/machine-type")];
+      const region = zone.replace(/-[^-]+$/, "");
       return { providerID: `gce://${project}/${zone}/${name}`, region, zone, type };
     },
     isEnding: async () => (await read("instance/preempted")) === "TRUE",

@@ -1,4 +1,4 @@
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput } from "../../base/errors.ts";
 import { subjectKey } from "../../boot/join/token.ts";
 import { CA_NAMES } from "../../config/cluster.ts";
 import { declaredMachines } from "../../config/expand.ts";
@@ -175,9 +175,8 @@ export function refuseMove({ loaded }: CloudSession, was: Model, now: Model): vo
     key === "zones"
       ? "can only grow at its end"
       : `cannot change from ${before[key] ?? "nothing"} to ${after[key] ?? "nothing"}`;
-  throw new BootkeelError("change.fixed", `platform.${now.cloud}.${key} ${change} in a cluster that exists`, {
+  throw new BadInput("change.fixed", `platform.${now.cloud}.${key} ${change} in a cluster that exists`, {
     where: loaded.locate(["platform", now.cloud, ...key.split(".")]),
     fix: "Put it back, or make a new cluster with the new value and move the workloads.",
-    badInput: true,
   });
 }

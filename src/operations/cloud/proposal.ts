@@ -1,5 +1,5 @@
 import { sha256 } from "../../base/digest.ts";
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput, BootkeelError } from "../../base/errors.ts";
 import { Graph } from "../../engine/planner/graph.ts";
 import { refuseExampleRange } from "../../platforms/cloud/describe.ts";
 import { guarded, lostIn, shrinkingGroups } from "../../platforms/cloud/guard.ts";
@@ -167,11 +167,10 @@ export function sortOut(
         pool ? ["pools"] : ["machines", loaded.cluster.machines.findIndex((entry) => entry.name === name)],
       );
       errors.push(
-        new BootkeelError("cloud.would-replace", `${name} needs a new instance, and would lose its disk`, {
+        new BadInput("cloud.would-replace", `${name} needs a new instance, and would lose its disk`, {
           where,
           evidence,
           fix,
-          badInput: true,
         }),
       );
     }

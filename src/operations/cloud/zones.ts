@@ -1,4 +1,4 @@
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput } from "../../base/errors.ts";
 import { GENERATION_LABEL, POOL_LABEL } from "../../config/boot.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { isReady, type Node, type Pod, type Volume } from "../../kube/types.ts";
@@ -94,15 +94,10 @@ export function covering(group: Group, dependents: readonly Dependent[]): Group 
   const outside = own.filter((disk) => !needed.some((zone) => isIn(disk, zone)));
   if (outside.length > 0 || needed.length > count) {
     const mend = outside.length > 0 ? "Let the pool use those zones" : `Raise the pool's count to ${needed.length}`;
-    throw new BootkeelError(
-      "cloud.volume-stranded",
-      `the new group of ${name} would leave disks in a zone with no Node`,
-      {
-        evidence: (outside.length > 0 ? outside : own).map(diskLabel),
-        fix: `No Node was drained. ${mend}, or give a claim up with --allow-volume-loss.`,
-        badInput: true,
-      },
-    );
+    throw new BadInput("cloud.volume-stranded", `the new group of ${name} would leave disks in a zone with no Node`, {
+      evidence: (outside.length > 0 ? outside : own).map(diskLabel),
+      fix: `No Node was drained. ${mend}, or give a claim up with --allow-volume-loss.`,
+    });
   }
   if (needed.length === 0 || count >= group.zones.length) return group;
   const chosen = [...new Set([...needed, ...group.zones])].slice(0, count);

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { sha256 } from "../../base/digest.ts";
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput } from "../../base/errors.ts";
 import { isJsonObject, type JsonObject } from "../../base/json.ts";
 import type { FirstBootContext } from "../../boot/ignition/first-boot.ts";
 import { type CloudWithType, componentsOf } from "../../config/cloud.ts";
@@ -32,10 +32,9 @@ export function prefixOf(name: string, clusterId: string): string {
 export function refuseExampleRange({ settings: { type, allow }, loaded }: Setting): void {
   const key = (["ssh", "api"] as const).find((each) => `${allow[each]}` === EXAMPLE_RANGE);
   if (!key) return;
-  throw new BootkeelError("cloud.example-range", `allow.${key} still has the example's address, which is nobody's`, {
+  throw new BadInput("cloud.example-range", `allow.${key} still has the example's address, which is nobody's`, {
     where: loaded.locate(["platform", type, "allow", key]),
     fix: `Put this computer's public address in the place of ${EXAMPLE_RANGE}.`,
-    badInput: true,
   });
 }
 
@@ -118,15 +117,10 @@ async function cloudKeyOf(setting: Setting, controller: Subject, present = ""): 
   const all = [...listed, ...(await authorizedKeysFor(setting, controller))];
   const usable = all.filter((key) => keyTypes?.some((type) => key.startsWith(`${type} `)) ?? true);
   if (all.length > 0 && usable.length === 0) {
-    throw new BootkeelError(
-      "cloud.no-ssh-key",
-      `${setting.settings.type} needs a key of type ${keyTypes?.join(" or ")}`,
-      {
-        where: setting.loaded.locate(["machineDefaults"]),
-        fix: "Add one to machineDefaults.os.authorizedKeys. The other keys work beside it.",
-        badInput: true,
-      },
-    );
+    throw new BadInput("cloud.no-ssh-key", `${setting.settings.type} needs a key of type ${keyTypes?.join(" or ")}`, {
+      where: setting.loaded.locate(["machineDefaults"]),
+      fix: "Add one to machineDefaults.os.authorizedKeys. The other keys work beside it.",
+    });
   }
   const isAdmitted = keyDigests([present]).some((key) => keyDigests(all).includes(key));
   return isAdmitted ? present : (usable[0] ?? "");

@@ -21,26 +21,13 @@ export function trafficOf(cluster: Cluster, cloud: CloudWithType): Pick<Model, "
   // Workers' rules stay when the last one leaves the file, since it has yet to be drained.
   const roles = ROLES.filter((role) => role !== "etcd" || etcdRole === role);
   const everyone = cloud.network.ipv6 ? ["0.0.0.0/0", "::/0"] : ["0.0.0.0/0"];
-  const clients = cloud.private ? [cloud.network.cidr] : everyone;
 
-  const balancers: Balancer[] = [
-    {
-      name: "api",
-      ports: [API_PORT],
-      targets: "control-plane",
-      clients: cloud.allow.api ?? [],
-      record: cluster.name,
-    },
-  ];
+  const { name: record } = cluster;
+  const { api = [], ingress = cloud.private ? [cloud.network.cidr] : everyone } = cloud.allow;
+  const balancers: Balancer[] = [{ name: "api", ports: [API_PORT], targets: "control-plane", clients: api, record }];
   if (cloud.ingress) {
-    const record = `*.${cluster.name}`;
-    balancers.push({
-      name: "ingress",
-      ports: [80, 443],
-      targets: workloadsOf(cluster),
-      clients: cloud.allow.ingress ?? clients,
-      record,
-    });
+    const targets = workloadsOf(cluster);
+    balancers.push({ name: "ingress", ports: [80, 443], targets, clients: ingress, record: `*.${record}` });
   }
 
   const senders: Record<PortUse["from"], readonly Role[]> = {

@@ -1,4 +1,4 @@
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput, BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import type { Change, Infrastructure } from "./infrastructure.ts";
 import { BASTION, byKey, type Group, groupName } from "./model.ts";
@@ -30,17 +30,16 @@ export function lostIn(change: Pick<Change, "changes">, names: readonly string[]
 
 /** These machines hold the cluster, so only a drain and etcd's own membership may take one away. */
 function refuseLosses(change: Pick<Change, "changes">, names: readonly string[]): void {
-  const doomed = names.flatMap((name) => changesTo(name, change).filter(removes));
-  if (doomed.length === 0) return;
-  throw new BootkeelError(
-    "cloud.would-replace",
-    "OpenTofu would delete machines that hold the cluster, with their disks",
-    {
-      evidence: doomed.map(({ address, action }) => `${action} ${address}`),
-      fix: `Nothing was changed. ${CATCH_UP} Otherwise undo what causes it, in the file or in the cloud, or use \`bootkeel machine replace\` on each in turn.`,
-      badInput: true,
-    },
-  );
+  const evidence = names.flatMap((name) => changesTo(name, change).filter(removes).map(shown));
+  if (evidence.length === 0) return;
+  throw new BadInput("cloud.would-replace", "OpenTofu would delete machines that hold the cluster, with their disks", {
+    evidence,
+    fix: `Nothing was changed. ${CATCH_UP} Otherwise undo what causes it, in the file or in the cloud, or use \`bootkeel machine replace\` on each in turn.`,
+  });
+}
+
+function shown({ address, action }: ResourceChange): string {
+  return `${action} ${address}`;
 }
 
 /** The machines and groups that the plan would delete or replace unasked. `leaving` was asked for by an earlier run. */
@@ -54,27 +53,23 @@ export function unnamedIn(
     [BASTION, ...machines].some((name) => isMachine(address, name)) ||
     groups.some((group) => isGroup(address, group)) ||
     (action === "replace" ? reason === "tainted" : leaving.includes(address));
-  return changes
-    .filter((each) => removes(each) && holdsMachines(each.address) && !isAsked(each))
-    .map(({ address, action }) => `${action} ${address}`);
+  return changes.filter((each) => removes(each) && holdsMachines(each.address) && !isAsked(each)).map(shown);
 }
 
-export function shrunkIn({ resource_changes = [] }: PlanDetails): string[] {
+/** Of that group, or of any. */
+export function shrunkIn({ resource_changes = [] }: PlanDetails, group?: Group): string[] {
   return resource_changes.flatMap(({ address, change: { before, after } }) =>
     SIZES.flatMap((key) => {
       // AWS also brings a group down to a lower limit.
       const [was, size] = [Number(before?.[key]), Math.min(Number(after?.[key]), Number(after?.max_size ?? Infinity))];
-      return isGroup(address) && size < was ? [`shrink ${address} from ${was} to ${size}`] : [];
+      return isGroup(address, group) && size < was ? [`shrink ${address} from ${was} to ${size}`] : [];
     }),
   );
 }
 
 /** The groups that the plan makes smaller. One may have been made larger than the record says, from outside. */
-export function shrinkingGroups({ model, details: { resource_changes = [] } }: Change): Group[] {
-  const of = (group: Group): PlanDetails => ({
-    resource_changes: resource_changes.filter(({ address }) => isGroup(address, group)),
-  });
-  return model.groups.filter((group) => shrunkIn(of(group)).length > 0);
+export function shrinkingGroups({ model, details }: Change): Group[] {
+  return model.groups.filter((group) => shrunkIn(details, group).length > 0);
 }
 
 /** It goes by the plan and not by Bootkeel's record, which knows nothing of what a colleague has made. */
@@ -82,12 +77,11 @@ function refuseUnnamed(infrastructure: Infrastructure, change: Change, named: Na
   const evidence = unnamedIn(change, named, infrastructure.progress.leaving);
   if (!named.sizes) evidence.push(...shrunkIn(change.details));
   if (evidence.length === 0) return;
-  throw new BootkeelError("cloud.would-replace", "OpenTofu would delete machines that this command is not about", {
+  throw new BadInput("cloud.would-replace", "OpenTofu would delete machines that this command is not about", {
     evidence,
     fix:
       `OpenTofu has changed nothing. ${CATCH_UP} The file must have these as they now are, and tofu.backend must be ` +
       "this cluster's alone. What nobody needs, you can delete in the cloud.",
-    badInput: true,
   });
 }
 
@@ -113,10 +107,8 @@ export async function guarded(
   const instances = change.model.instances.filter(({ name }) => !lost.includes(name));
   const safe =
     lost.length > 0 ? await infrastructure.plan({ ...change.model, instances }, task, change.remaking) : change;
-  refuseLosses(
-    safe,
-    holders.filter((name) => !lost.includes(name)),
-  );
+  const present = holders.filter((name) => !lost.includes(name));
+  refuseLosses(safe, present);
   refuseUnnamed(infrastructure, safe, { ...named, machines: [...(named.machines ?? []), ...lost] });
   return { ...safe, lost };
 }
@@ -135,8 +127,6 @@ export async function amendment(
     groups: [...was.groups.filter((group) => !groups.map(groupName).includes(groupName(group))), ...coming],
     formerZones: { ...was.formerZones, ...byKey(going, ({ name, zone }) => [name, zone]) },
   };
-  const holders = Object.keys(infrastructure.outputs?.instances ?? {}).filter(
-    (name) => ![BASTION, ...machines].includes(name),
-  );
+  const holders = infrastructure.instanceNames.filter((name) => ![BASTION, ...machines].includes(name));
   return guarded(infrastructure, await infrastructure.plan(model, task), holders, task, { machines, groups });
 }

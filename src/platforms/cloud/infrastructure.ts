@@ -2,8 +2,9 @@ import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import pLimit from "p-limit";
-import { BootkeelError, messageOf } from "../../base/errors.ts";
+import { BootkeelError, messageOf, tried } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
+import { namesOf } from "../../base/named.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
 import { resolvePath } from "../../config/values.ts";
 import { forgetKey, knownHostsFile } from "../../host/ssh/known-hosts.ts";
@@ -86,6 +87,11 @@ export class Infrastructure {
     return this.#record.outputs;
   }
 
+  /** Those of the instances that are known to exist. */
+  get instanceNames(): string[] {
+    return Object.keys(this.outputs?.instances ?? {});
+  }
+
   /** The groups that exist, or that a run has begun to make. */
   get groups(): KnownGroups {
     const [recorded, given] = [this.model?.groups.map(groupIdentity), this.outputs?.groups];
@@ -122,7 +128,9 @@ export class Infrastructure {
 
   files(model: Model): Files {
     const { cloud, settings } = this.setting;
-    return { ...baseFiles(cloud, model, settings.tofu), ...resourceFiles(cloud, this.#withTokens(model)) };
+    // A cluster whose root CA has lost its key can still be planned, and have its machines replaced.
+    const signed = tried(() => withTokens(model, this.#pointerOf)) ?? model;
+    return { ...baseFiles(cloud, model, settings.tofu), ...resourceFiles(cloud, signed) };
   }
 
   async plan(model: Model, task: Task, remaking: readonly string[] = []): Promise<Change> {
@@ -132,21 +140,19 @@ export class Infrastructure {
       machineType ? `${machineType}.${labelOf(machineResource(name))}` : listed.filter((each) => isMachine(each, name)),
     );
     const flags = addresses.map((address) => `-replace=${address}`);
+    const files = this.files(model);
     const planWith = (more: Files): Promise<tofu.SavedPlan> =>
-      this.#tofu.plan(this.#workspace({ ...this.files(model), ...more }), task, ...flags);
+      this.#tofu.plan(this.#workspace({ ...files, ...more }), task, ...flags);
     let saved = await planWith({});
     if (module) requireMachines(module.folder, model, [...listed, ...saved.changes.map(({ address }) => address)]);
     const holder = this.setting.cloud.volumeHolder;
     if (holder && saved.changes.some(({ address, action }) => address === holder.address && action === "create")) {
       // `destroy` may have left it, for a restore to find. Where it has not, there is nothing to import.
-      saved = await planWith(importFiles(holder.address, holder.id(model))).catch((error: unknown) => {
-        if (error instanceof BootkeelError && /non-existent remote object/.test(error.evidence.join())) return saved;
-        throw error;
-      });
+      saved = await planWith(importFiles(holder.address, holder.id(model))).catch(
+        tofu.onComplaint(/non-existent remote object/, () => saved),
+      );
     }
-    const details = saved.changes.some(alters)
-      ? await this.#tofu.show(this.#workspace(this.files(model)), saved, task)
-      : {};
+    const details = saved.changes.some(alters) ? await this.#tofu.show(this.#workspace(files), saved, task) : {};
     return { model, remaking, details, ...saved };
   }
 
@@ -199,10 +205,7 @@ export class Infrastructure {
     await this.#save({ model, outputs: this.outputs, ...progress });
     const workspace = this.#workspace(this.files(model));
     const isNeeded = changes.length > 0 || change.changesOutputs;
-    const known = isDeepStrictEqual(
-      new Set(Object.keys(this.outputs?.instances ?? {})),
-      new Set(model.instances.map(({ name }) => name)),
-    );
+    const known = isDeepStrictEqual(this.instanceNames.sort(), namesOf(model.instances).sort());
     if (!isNeeded && known) return;
     const printed = await (isNeeded
       ? this.#tofu.apply(workspace, change, progressOf(task, changes.length), task)
@@ -229,12 +232,21 @@ export class Infrastructure {
   async destroy(model: Model, deleteVolumes: boolean, task: Task): Promise<string[]> {
     const { cloud, settings } = this.setting;
     const files = baseFiles(cloud, model, settings.tofu, deleteVolumes);
+    const workspace = this.#workspace(files);
     const [gone, kept]: [string[], string[]] = [[], []];
     const progress = progressOf(task);
+    const onMessage = (message: Message): void => {
+      if (message.type === "apply_start" && message.hook?.id_value) gone.push(message.hook.id_value);
+      progress(message);
+    };
+    const destroyAllBut = async (spared?: { readonly address: string }): Promise<void> => {
+      if (spared) await this.#tofu.forget(workspace, spared.address, task);
+      await this.#tofu.destroy(workspace, onMessage, task);
+    };
     const search = async (): Promise<string[]> => {
       if (!cloud.tagged) return [];
-      const workspace = this.#workspace({ ...files, ...searchFiles(cloud, model) });
-      const { planned_values } = await this.#tofu.show(workspace, await this.#tofu.plan(workspace, task), task);
+      const searching = this.#workspace({ ...files, ...searchFiles(cloud, model) });
+      const { planned_values } = await this.#tofu.show(searching, await this.#tofu.plan(searching, task), task);
       // A cloud's index of tags lags behind.
       return ((planned_values?.outputs?.[OUTPUT]?.value ?? []) as string[]).filter(
         (found) => !gone.some((id) => found.endsWith(id)),
@@ -242,18 +254,11 @@ export class Infrastructure {
     };
     await this.#save({ model, destroyed: this.progress.destroyed });
     try {
-      if (cloud.volumeHolder && !deleteVolumes)
-        await this.#tofu.forget(this.#workspace(files), [cloud.volumeHolder.address], task);
-      const onMessage = (message: Message): void => {
-        if (message.type === "apply_start" && message.hook?.id_value) gone.push(message.hook.id_value);
-        progress(message);
-      };
-      await this.#tofu.destroy(this.#workspace(files), onMessage, task).catch(async (error: unknown) => {
+      await destroyAllBut(deleteVolumes ? undefined : cloud.volumeHolder).catch((error: unknown) => {
         const { undeletable } = cloud;
         if (!(error instanceof BootkeelError) || !undeletable?.complaint.test(error.evidence.join())) throw error;
         kept.push(undeletable.describe(model));
-        await this.#tofu.forget(this.#workspace(files), [undeletable.address], task);
-        await this.#tofu.destroy(this.#workspace(files), onMessage, task);
+        return destroyAllBut(undeletable);
       });
     } catch (error) {
       if (!(error instanceof BootkeelError) || task.signal.aborted) throw error;
@@ -265,19 +270,8 @@ export class Infrastructure {
     const left = await search().catch((error: unknown) => [
       `whatever has the tag ${model.prefix}: the search failed (${messageOf(error)})`,
     ]);
-    for (const folder of [this.directory, tofu.cacheOf(this.#workspace(files))])
-      await rm(folder, { recursive: true, force: true });
+    for (const folder of [this.directory, tofu.cacheOf(workspace)]) await rm(folder, { recursive: true, force: true });
     return [...kept, ...left];
-  }
-
-  /** A cluster whose root CA has lost its key can still be planned, and have its machines replaced. */
-  #withTokens(model: Model): Model {
-    try {
-      return withTokens(model, this.#pointerOf);
-    } catch (error) {
-      if (error instanceof BootkeelError) return model;
-      throw error;
-    }
   }
 
   #bare(model: Model): tofu.Workspace {

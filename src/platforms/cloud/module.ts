@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from "n
 import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
 import { sha256 } from "../../base/digest.ts";
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput, type BootkeelError } from "../../base/errors.ts";
 import { mergeJson } from "../../base/merge.ts";
 import type { Files } from "./files.ts";
 import { MODULE, type Model } from "./model.ts";
@@ -12,7 +12,7 @@ const INPUTS = ["cluster", "machines", "ports"];
 const SEE = "`bootkeel init --platform tofu` writes the inputs, and describes the outputs.";
 
 function broken(folder: string, message: string, fix: string, evidence?: readonly string[]): BootkeelError {
-  return new BootkeelError("tofu.contract", message, { where: folder, evidence, fix, badInput: true });
+  return new BadInput("tofu.contract", message, { where: folder, evidence, fix });
 }
 
 /** OpenTofu would copy a module that has an absolute path, and so cut it off from the modules beside it. */
@@ -50,31 +50,20 @@ export function requireMachines(folder: string, { instances }: Model, addresses:
 }
 
 /** Says in the contract's terms what OpenTofu found wrong with the call of the module or the reading of its outputs. */
-export function explainFailure(folder: string, error: unknown): unknown {
-  if (!(error instanceof BootkeelError)) return error;
-  const { evidence } = error;
-  const text = evidence.join(" ").replace(/\s+/g, " ");
+export function explainFailure(folder: string, error: BootkeelError): BootkeelError {
+  const text = error.evidence.join(" ").replace(/\s+/g, " ");
+  const explained = (message: string, fix: string): BootkeelError => broken(folder, message, fix, error.evidence);
   const unknown = /No argument or block type is named "([\w-]+)"/.exec(text)?.[1];
   if (unknown) {
-    const fix = INPUTS.includes(unknown)
-      ? `Declare it. ${SEE}`
-      : "Declare it, or take it out of platform.tofu.variables.";
-    return broken(folder, `the module has no input variable ${unknown}`, fix, evidence);
+    const how = INPUTS.includes(unknown) ? `. ${SEE}` : ", or take it out of platform.tofu.variables.";
+    return explained(`the module has no input variable ${unknown}`, `Declare it${how}`);
   }
   if (!/\b(module|outputs)\.tf\.json\b/.test(text)) return error;
   const unset = /The argument "([\w-]+)" is required/.exec(text)?.[1];
-  if (unset)
-    return broken(
-      folder,
-      `the module's variable ${unset} has no value`,
-      "Set it in platform.tofu.variables.",
-      evidence,
-    );
+  if (unset) return explained(`the module's variable ${unset} has no value`, "Set it in platform.tofu.variables.");
   const absent = /does not have an attribute named "([\w-]+)"/.exec(text)?.[1];
-  const lack =
-    absent === "machines"
-      ? "the module has no output machines"
-      : `the module's output machines lacks ${absent ?? "a machine"}`;
   const fix = "Give it an output machines that has an id and an address for each name in var.machines.";
-  return absent || /Invalid index/.test(text) ? broken(folder, lack, fix, evidence) : error;
+  if (absent === "machines") return explained("the module has no output machines", fix);
+  const isLacking = absent || /Invalid index/.test(text);
+  return isLacking ? explained(`the module's output machines lacks ${absent ?? "a machine"}`, fix) : error;
 }

@@ -52,21 +52,15 @@ export function placeMachines(
     return { address, zone, ipv6: output?.ipv6 ?? previous.get(name)?.addresses[1] };
   });
   const taken = new Set([...held, ...known.previous, ...known.instances].map(({ address }) => address));
-  const load = new Map<string, number>();
-  const keyOf = ({ role, pool }: DeclaredMachine, zone: string): string =>
-    [role, role === "worker" && pool, zone].join();
-  const count = (machine: DeclaredMachine, zone: string, more = 0): number => {
-    load.set(keyOf(machine, zone), (load.get(keyOf(machine, zone)) ?? 0) + more);
-    return load.get(keyOf(machine, zone)) ?? 0;
-  };
-  for (const [index, machine] of machines.entries()) count(machine, held[index]?.zone ?? "", 1);
+  const roles = machines.map(({ role, pool }) => [role, role === "worker" && pool].join());
+  const chosen = held.map(({ zone }) => zone);
 
   return machines.map((machine, index) => {
     let { zone, address, ipv6 = nthAddress(PLACEHOLDER_IPV6, FIRST_HOST + index) } = held[index] ?? {};
-    if (zone === undefined) {
-      zone = zones.reduce((least, other) => (count(machine, other) < count(machine, least) ? other : least));
-      count(machine, zone, 1);
-    }
+    const load = (place: string): number =>
+      chosen.filter((each, at) => each === place && roles[at] === roles[index]).length;
+    zone ??= zones.reduce((least, other) => (load(other) < load(least) ? other : least));
+    chosen[index] = zone;
     for (let host = FIRST_HOST; address === undefined; host++) {
       if (!taken.has(nthAddress(rangeOf(zone), host))) address = nthAddress(rangeOf(zone), host);
     }

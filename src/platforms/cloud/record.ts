@@ -4,7 +4,7 @@ import * as z from "zod";
 import { BootkeelError } from "../../base/errors.ts";
 import { replaceFile } from "../../base/files.ts";
 import { jsonObjectIn } from "../../base/json.ts";
-import { openStored, type StoredFormat, storedError } from "../../base/stored.ts";
+import { storedError } from "../../base/stored.ts";
 import { OUTPUT, OUTPUTS_VERSION } from "./files.ts";
 import { ignoreWorkingFiles } from "./local-state.ts";
 import type { GroupIdentity, Model, Outputs } from "./model.ts";
@@ -13,19 +13,9 @@ import { withoutTokens } from "./tokens.ts";
 /** Format 2 has the same fields, and withholds the pools' tokens. */
 const VERSION = 2;
 const FILE = "made.json";
-const FORMAT: StoredFormat = {
+const FORMAT = {
   name: FILE,
   codes: { damaged: "cloud.unreadable", newer: "cloud.too-new" },
-  fields: {
-    "model.prefix": "string",
-    "model.settings.zones": "array",
-    "model.settings.network": "object",
-    "model.tiers": "array",
-    "model.rules": "array",
-    "model.balancers": "array",
-    "model.instances": "array",
-    "model.groups": "array",
-  },
   fix: "Restore it from your version control, or move it away and run `bootkeel state rebuild`.",
 };
 
@@ -50,9 +40,9 @@ export function readInfrastructureRecord(directory: string): InfrastructureRecor
   const file = join(directory, FILE);
   if (!existsSync(file)) return undefined;
   const found = jsonObjectIn(readFileSync(file, "utf8"));
-  const text = JSON.stringify({ ...found, ...(found?.version === VERSION && { version: 1 }) });
-  const { version: _, ...made } = openStored<InfrastructureRecord & { version: number }>(text, FORMAT, file);
-  if (!optionalParts.safeParse(made).success) throw storedError("damaged", FORMAT, file);
+  if (Number.isInteger(found?.version) && Number(found?.version) > VERSION) throw storedError("newer", FORMAT, file);
+  if (!stored.safeParse(found).success) throw storedError("damaged", FORMAT, file);
+  const { version: _, ...made } = found as unknown as InfrastructureRecord & { version: number };
   return made;
 }
 
@@ -66,21 +56,18 @@ const words = z.array(z.string());
 const address = z.union([z.ipv4(), z.ipv6()]);
 /** A stopped instance has given its public address back. */
 const ifAny = z.preprocess((value) => value || undefined, address.optional());
+const group = z.object({
+  pool: z.string(),
+  generation: z.string(),
+  intake: z.string().optional(),
+  keys: words.optional(),
+  zones: words,
+});
 const outputs = z.object({
   version: z.int(),
   prefix: z.string(),
   zones: texts,
-  groups: z
-    .array(
-      z.object({
-        pool: z.string(),
-        generation: z.string(),
-        intake: z.string().optional(),
-        keys: words.optional(),
-        zones: words,
-      }),
-    )
-    .optional(),
+  groups: z.array(group).optional(),
   instances: z.record(
     z.string(),
     z.object({ id: z.string(), providerID: z.string(), address, ipv6: ifAny, publicAddress: ifAny }),
@@ -89,7 +76,20 @@ const outputs = z.object({
   facts: texts,
 });
 
+/** Of the model, only what readers rely on. */
+const list = z.array(z.unknown());
+const settings = z.object({ zones: list, network: z.object({}) });
+const model = z.object({
+  prefix: z.string(),
+  settings,
+  tiers: list,
+  rules: list,
+  balancers: list,
+  instances: list,
+  groups: list,
+});
 const optionalParts = z.object({ outputs, leaving: words, remaking: words, destroyed: z.boolean() }).partial();
+const stored = optionalParts.extend({ version: z.literal([1, VERSION]), model });
 
 /** Bootkeel's own output, in what `tofu output -json` prints. */
 export function valueIn(printed: unknown): { version?: number; prefix?: string } | undefined {

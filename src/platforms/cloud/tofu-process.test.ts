@@ -1,57 +1,50 @@
-import { existsSync, mkdtempSync, readFileSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { quietTask } from "../../base/events.ts";
 import { type Invocation, runTofu } from "./tofu-process.ts";
 
 function running(script: string, more: Partial<Invocation> = {}): Invocation {
-  return {
-    program: "/bin/sh",
-    args: ["-c", script],
-    directory: mkdtempSync(join(tmpdir(), "bootkeel-")),
-    env: {},
-    ...more,
-  };
+  return { program: "/bin/sh", args: ["-c", script], files: {}, env: {}, ...more };
 }
 
 test("an interrupt is passed on, and the run ends only when the program has saved its work", async () => {
   const stop = new AbortController();
-  let saved = "";
+  let [saved, directory] = ["", ""];
   const invocation = running(
     `trap 'sleep 0.1; echo state >saved; exit 1' INT; echo '{"@level":"info"}'; while :; do sleep 0.02; done`,
     {
       onMessage: () => stop.abort(new Error("interrupted")),
-      collect: async () => {
-        saved = readFileSync(join(invocation.directory, "saved"), "utf8");
+      collect: async (folder) => {
+        [saved, directory] = [readFileSync(join(folder, "saved"), "utf8"), folder];
       },
     },
   );
   await expect(runTofu(invocation, { ...quietTask, signal: stop.signal })).rejects.toThrow("interrupted");
   expect(saved).toBe("state\n");
-  await expect.poll(() => existsSync(invocation.directory), { timeout: 30_000 }).toBe(false);
+  await expect.poll(() => existsSync(directory), { timeout: 30_000 }).toBe(false);
 });
 
 test("a run that makes resources gets no signal, and the user is told why it goes on", async () => {
   const stop = new AbortController();
   const notices: unknown[] = [];
-  const invocation = running(`echo '{"@level":"info"}'; until [ -e told ]; do sleep 0.02; done; echo finished`, {
+  const script = `echo '{"@level":"info","type":"'"$PWD"'"}'; until [ -e told ]; do sleep 0.02; done; echo finished`;
+  const invocation = running(script, {
     finishes: true,
-    onMessage: () => stop.abort(new Error("interrupted")),
+    onMessage({ type: folder }) {
+      stop.abort(new Error("interrupted"));
+      writeFileSync(join(String(folder), "told"), "");
+    },
   });
-  const emit = (event: unknown): void => {
-    notices.push(event);
-    writeFileSync(join(invocation.directory, "told"), "");
-  };
-  expect(await runTofu(invocation, { emit, signal: stop.signal })).toContain("finished");
+  expect(await runTofu(invocation, { emit: (event) => notices.push(event), signal: stop.signal })).toContain(
+    "finished",
+  );
   expect(notices).toEqual([{ type: "notice", message: expect.stringMatching(/finishes first.*`kill \d+`/) }]);
 });
 
 test("a run that is interrupted before it starts makes nothing", async () => {
-  const invocation = running("exit 0", { finishes: true });
   const signal = AbortSignal.abort(new Error("interrupted"));
-  await expect(runTofu(invocation, { ...quietTask, signal })).rejects.toThrow("interrupted");
-  await expect.poll(() => existsSync(invocation.directory), { timeout: 30_000 }).toBe(false);
+  await expect(runTofu(running("exit 0", { finishes: true }), { ...quietTask, signal })).rejects.toThrow("interrupted");
 });
 
 test("a failure gives OpenTofu's own diagnosis, and not its other messages", async () => {

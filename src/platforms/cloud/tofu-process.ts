@@ -1,7 +1,8 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { rmSync } from "node:fs";
-import { basename } from "node:path";
+import { mkdtempSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { basename, join } from "node:path";
 import { createInterface } from "node:readline";
 import { BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
@@ -29,8 +30,8 @@ export interface Message {
 export interface Invocation {
   readonly program: string;
   readonly args: readonly string[];
-  /** The configuration. It is removed afterwards. */
-  readonly directory: string;
+  /** By name. Each run gets a folder of its own, so runs cannot overwrite each other's files. */
+  readonly files: Readonly<Record<string, string | Buffer>>;
   readonly env: NodeJS.ProcessEnv;
   readonly onMessage?: (message: Message) => void;
   /**
@@ -39,7 +40,7 @@ export interface Invocation {
    */
   readonly finishes?: boolean;
   /** Runs whatever the outcome, while the folder is still there. */
-  readonly collect?: () => Promise<void>;
+  readonly collect?: (folder: string) => Promise<void>;
 }
 
 /**
@@ -54,11 +55,10 @@ const MOST_EVIDENCE = 24;
 
 /** Runs OpenTofu to its end, and gives its lines. It has a session of its own, so Ctrl-C reaches it only from here. */
 export async function runTofu(invocation: Invocation, { signal, emit }: Task): Promise<string[]> {
-  const { program, args, directory, env, onMessage, finishes, collect } = invocation;
-  if (signal.aborted) {
-    rmSync(directory, { recursive: true });
-    throw signal.reason;
-  }
+  const { program, args, files, env, onMessage, finishes, collect } = invocation;
+  signal.throwIfAborted();
+  const directory = mkdtempSync(join(tmpdir(), "bootkeel-tofu-"));
+  for (const [name, content] of Object.entries(files)) writeFileSync(join(directory, name), content);
   const child = spawn("/bin/sh", ["-c", RELAY, directory, finishes ? "0" : "TERM", program, ...args], {
     env: { ...process.env, TF_IN_AUTOMATION: "1", TF_INPUT: "0", CHECKPOINT_DISABLE: "1", ...env },
     detached: true,
@@ -86,7 +86,7 @@ export async function runTofu(invocation: Invocation, { signal, emit }: Task): P
   Object.assign(child, { stdin: null });
   try {
     await once(child, "close");
-    await collect?.();
+    await collect?.(directory);
   } finally {
     signal.removeEventListener("abort", interrupt);
     input.destroy();

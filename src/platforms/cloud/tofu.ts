@@ -1,10 +1,9 @@
 import { existsSync } from "node:fs";
-import { copyFile, mkdir, mkdtemp, readFile, writeFile } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { copyFile, mkdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { sha256 } from "../../base/digest.ts";
 import { cacheDirectory } from "../../base/directories.ts";
-import { BootkeelError } from "../../base/errors.ts";
+import { BootkeelError, onFailure } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import { readIfPresent } from "../../base/files.ts";
 import { findProgram } from "../../base/find-program.ts";
@@ -42,6 +41,7 @@ export interface SavedPlan {
   readonly file: Buffer;
 }
 
+type OnMessage = (message: Message) => void;
 type Attributes = Readonly<Record<string, unknown>> | null;
 
 /** What `show -json` says of a saved plan. */
@@ -52,6 +52,14 @@ export interface PlanDetails {
       Readonly<Partial<Record<"before_sensitive" | "after_sensitive", Attributes>>>;
   }[];
   readonly planned_values?: { readonly outputs?: Readonly<Record<string, { readonly value?: unknown }>> };
+}
+
+/** For a promise's `catch`: `handle` takes over where OpenTofu has failed with these words. */
+export function onComplaint<T>(words: RegExp, handle: () => T): (error: unknown) => T {
+  return onFailure((error) => {
+    if (words.test(error.evidence.join(" "))) return handle();
+    throw error;
+  });
 }
 
 /** It takes no lock and writes no state. OpenTofu refuses to apply a plan whose state has moved on. */
@@ -72,7 +80,7 @@ export async function plan(workspace: Workspace, task: Task, ...flags: readonly 
 }
 
 export async function show(workspace: Workspace, saved: SavedPlan, task: Task): Promise<PlanDetails> {
-  const lines = await run(workspace, ["show", "-json", PLAN], task, { plan: saved });
+  const lines = await run(workspace, ["show", "-json", PLAN], task, { files: { [PLAN]: saved.file } });
   return JSON.parse(lines.find((line) => line.startsWith("{")) ?? "{}");
 }
 
@@ -80,43 +88,38 @@ export async function show(workspace: Workspace, saved: SavedPlan, task: Task): 
 export async function apply(
   workspace: Workspace,
   saved: SavedPlan,
-  onMessage: (message: Message) => void,
+  onMessage: OnMessage,
   task: Task,
 ): Promise<unknown> {
   let outputs: unknown;
   await run(workspace, ["apply", "-json", PLAN], task, {
-    plan: saved,
+    files: { [PLAN]: saved.file },
     finishes: saved.changes.some(({ action }) => action === "create" || action === "replace"),
     onMessage(message) {
       outputs = message.outputs ?? outputs;
       onMessage(message);
     },
-    collect: (folder) => keepResults(workspace, folder, [LOCK, RESCUED]),
+    collect: keeping(workspace, [LOCK, RESCUED]),
   });
   return outputs;
 }
 
-export async function destroy(workspace: Workspace, onMessage: (message: Message) => void, task: Task): Promise<void> {
+export async function destroy(workspace: Workspace, onMessage: OnMessage, task: Task): Promise<void> {
   await run(workspace, ["destroy", "-json", "-auto-approve"], task, {
     onMessage,
-    collect: (folder) => keepResults(workspace, folder, [RESCUED]),
+    collect: keeping(workspace, [RESCUED]),
   });
 }
 
 /** The addresses in the state. It does not ask the cloud. */
 export function list(workspace: Workspace, task: Task): Promise<string[]> {
-  return run(workspace, ["state", "list"], task).catch((error: unknown): string[] => {
-    if (error instanceof BootkeelError && /No state file/i.test(error.evidence.join())) return [];
-    throw error;
-  });
+  return run(workspace, ["state", "list"], task).catch(onComplaint(/No state file/i, () => []));
 }
 
-/** Leaves resources in the cloud, and takes them out of the state. */
-export async function forget(workspace: Workspace, addresses: readonly string[], task: Task): Promise<void> {
-  const held = await list(workspace, task);
-  const present = addresses.filter((address) => held.includes(address));
-  if (present.length > 0)
-    await run(workspace, ["state", "rm", ...present], task, { collect: () => shareState(workspace.directory) });
+/** Leaves a resource in the cloud, and takes it out of the state. */
+export async function forget(workspace: Workspace, address: string, task: Task): Promise<void> {
+  if ((await list(workspace, task)).includes(address))
+    await run(workspace, ["state", "rm", address], task, { collect: keeping(workspace, []) });
 }
 
 export async function output(workspace: Workspace, task: Task): Promise<unknown> {
@@ -125,21 +128,13 @@ export async function output(workspace: Workspace, task: Task): Promise<unknown>
   return JSON.parse(/^\{(\}|\n.*?^\})$/ms.exec(text)?.[0] ?? text);
 }
 
-async function keep({ directory }: Workspace, folder: string, names: readonly string[]): Promise<void> {
+async function copyOut(folder: string, names: readonly string[], to: string): Promise<void> {
   for (const name of names.filter((each) => existsSync(join(folder, each))))
-    await copyFile(join(folder, name), join(directory, name));
+    await copyFile(join(folder, name), join(to, name));
 }
 
-async function keepResults(workspace: Workspace, folder: string, names: readonly string[]): Promise<void> {
-  await keep(workspace, folder, names);
-  await shareState(workspace.directory);
-}
-
-interface Extras {
-  readonly plan?: SavedPlan;
-  readonly onMessage?: Invocation["onMessage"];
-  readonly finishes?: boolean;
-  collect?(folder: string): Promise<void>;
+function keeping({ directory }: Workspace, names: readonly string[]): Invocation["collect"] {
+  return (folder) => copyOut(folder, names, directory).then(() => shareState(directory));
 }
 
 function filesOf({ directory, files, module }: Workspace): Files {
@@ -156,49 +151,40 @@ export function cacheOf(workspace: Workspace): string {
   return join(cacheDirectory(), "tofu", sha256(key).slice(0, 16));
 }
 
-/** Each command gets a folder of its own, so runs cannot overwrite each other's files. */
-async function run(workspace: Workspace, args: readonly string[], task: Task, extras: Extras = {}): Promise<string[]> {
-  const [program, files, data] = [programOf(workspace), filesOf(workspace), cacheOf(workspace)];
-  const { module } = workspace;
-  const start = async (
-    words: readonly string[],
-    lock: string,
-    { plan: saved, onMessage, finishes, collect }: Extras,
-  ): Promise<string[]> => {
-    const directory = await mkdtemp(join(tmpdir(), "bootkeel-tofu-"));
-    for (const [name, document] of Object.entries(files)) await writeFile(join(directory, name), fileText(document));
-    if (existsSync(lock)) await copyFile(lock, join(directory, LOCK));
-    if (saved) await writeFile(join(directory, PLAN), saved.file);
-    const env = { TF_DATA_DIR: data, TF_WORKSPACE: "default" };
-    return runTofu(
-      { program, args: words, directory, env, onMessage, finishes, collect: async () => collect?.(directory) },
-      task,
-    ).catch((error: unknown) => {
-      throw module ? explainFailure(module, error) : error;
-    });
+async function run(
+  workspace: Workspace,
+  args: readonly string[],
+  task: Task,
+  extras: Partial<Invocation> = {},
+): Promise<string[]> {
+  const [program, data, { directory, module }] = [programOf(workspace), cacheOf(workspace), workspace];
+  const configuration = Object.entries(filesOf(workspace)).map(([name, document]) => [name, fileText(document)]);
+  const env = { TF_DATA_DIR: data, TF_WORKSPACE: "default" };
+  const start = (own: Partial<Invocation>, lock?: string): Promise<string[]> => {
+    const files = { ...Object.fromEntries(configuration), ...(lock && { [LOCK]: lock }), ...own.files };
+    return runTofu({ program, args, env, ...own, files }, task).catch(
+      onFailure((error) => Promise.reject(module ? explainFailure(module, error) : error)),
+    );
   };
   const revision = module ? moduleRevision(module) : "";
-  await takeInState(workspace.directory);
+  await takeInState(directory);
   if ((await readIfPresent(join(data, "ready"))) !== revision) {
     await mkdir(data, { recursive: true, mode: 0o700 });
-    const collect = (folder: string): Promise<void> => keep({ ...workspace, directory: data }, folder, [LOCK]);
+    const init = {
+      args: ["init", "-no-color", "-reconfigure"],
+      collect: (from: string) => copyOut(from, [LOCK], data),
+    };
     // The state folder's lock file holds the digests that the team has used, unless it is for another version.
-    const init = (lock: string): Promise<unknown> => start(["init", "-no-color", "-reconfigure"], lock, { collect });
-    await init(join(workspace.directory, LOCK)).catch((error: unknown) => {
-      if (error instanceof BootkeelError && /locked provider/.test(error.evidence.join(" "))) return init("");
-      throw error;
-    });
+    const lock = await readIfPresent(join(directory, LOCK));
+    await start(init, lock).catch(onComplaint(/locked provider/, () => start(init)));
     await writeFile(join(data, "ready"), revision);
   }
-  return start(args, join(data, LOCK), extras);
+  return start(extras, await readIfPresent(join(data, LOCK)));
 }
 
 function programOf({ program }: Workspace): string {
-  const found = program?.includes("/")
-    ? existsSync(program) && program
-    : program
-      ? findProgram(program)
-      : findProgram("tofu", "terraform");
+  const names = program ? [program] : ["tofu", "terraform"];
+  const found = program?.includes("/") ? names.find(existsSync) : findProgram(...names);
   if (found) return found;
   throw new BootkeelError("cloud.tofu-missing", `there is no ${program ?? "tofu or terraform"} program`, {
     fix: "Install OpenTofu 1.6 or later, or name it in the platform's tofu.program.",

@@ -3,17 +3,17 @@ import { UNITS } from "../../render/paths.ts";
 
 export const GUARD_UNIT = "bootkeel-metadata-guard.service";
 
-/** A unit that runs a script at each boot, before any pod can. */
-export function oneshotUnit(description: string, script: string): string {
+/** It runs at each boot, before any pod can. */
+export function guardUnit(addresses: readonly string[]): string {
   return `[Unit]
-Description=${description}
+Description=Keep pods from the metadata service
 After=nftables.service
 Before=${UNITS.kubelet}
 
 [Service]
 Type=oneshot
 RemainAfterExit=yes
-ExecStart=${commandLine(["/bin/sh", "-ec", script])}
+ExecStart=${commandLine(["/bin/sh", "-ec", guardScript(addresses)])}
 
 [Install]
 WantedBy=multi-user.target
@@ -32,8 +32,4 @@ export function guardScript(addresses: readonly string[]): string {
   );
   const chain = `chain forward { type filter hook forward priority -10; ${rules.join(" ")} }`;
   return `printf '%s\\n' 'add table ${table}' 'flush table ${table}' 'table ${table} { ${chain}; }' | nft -f -`;
-}
-
-export function guardUnit(addresses: readonly string[]): string {
-  return oneshotUnit("Keep pods from the metadata service", guardScript(addresses));
 }

@@ -1,4 +1,4 @@
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput } from "../../base/errors.ts";
 import type { JsonObject } from "../../base/json.ts";
 import { quote } from "../../base/shell.ts";
 import { type FirstBootContext, firstBootIgnition, firstBootParts } from "../../boot/ignition/first-boot.ts";
@@ -20,10 +20,9 @@ export async function authorizedKeysFor(context: FirstBootContext, machine: Subj
 export async function refuseKeyless(context: FirstBootContext, machines: readonly Subject[]): Promise<void> {
   for (const machine of machines) {
     if ((await authorizedKeysFor(context, machine)).length > 0) continue;
-    throw new BootkeelError("cloud.no-ssh-key", `${machine.name} would let nobody log in`, {
+    throw new BadInput("cloud.no-ssh-key", `${machine.name} would let nobody log in`, {
       where: context.loaded.locate(["machineDefaults"]),
       fix: "Set machineDefaults.os.authorizedKeys, or an ssh.identityFile that has its .pub file beside it.",
-      badInput: true,
     });
   }
 }
@@ -75,13 +74,12 @@ systemctl enable --now ${GUARD_UNIT}
 function withinLimit({ userDataLimit }: Cloud, where: string, text: string): string {
   const size = Buffer.byteLength(text);
   if (size <= userDataLimit) return text;
-  throw new BootkeelError(
+  throw new BadInput(
     "cloud.user-data-too-large",
     `its user data has ${size} bytes, and the cloud takes ${userDataLimit}`,
     {
       where,
       fix: "Nothing was made. Move large files from snippets to `files`, which go over SSH.",
-      badInput: true,
     },
   );
 }

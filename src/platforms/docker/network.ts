@@ -1,4 +1,4 @@
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput, BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import { lastLines } from "../../host/checked.ts";
 import { refusal, tryDocker } from "../../host/docker/engine.ts";
@@ -24,10 +24,9 @@ export async function ensureNetwork(
     const has =
       existing.IPAM?.Config?.map(({ Subnet }) => Subnet) ?? existing.subnets?.map(({ subnet }) => subnet) ?? [];
     if (subnets.every((subnet) => has.includes(subnet))) return;
-    throw new BootkeelError("docker.subnet-changed", `the cluster's network is ${has.join(", ")}, and cannot change`, {
+    throw new BadInput("docker.subnet-changed", `the cluster's network is ${has.join(", ")}, and cannot change`, {
       where: resources.engine.label,
       fix: "Put platform.docker.subnets back, or start again with `bootkeel destroy`.",
-      badInput: true,
     });
   }
   const ranges = subnets.flatMap((subnet) => ["--subnet", subnet, "--gateway", gatewayOf(subnet)]);

@@ -1,6 +1,6 @@
 import pLimit from "p-limit";
 import { durationMs } from "../../base/duration.ts";
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import { type Card, type InstallRecord, Installs } from "../../boot/netboot/installs.ts";
 import type { Cluster, MetalSettings } from "../../config/cluster.ts";
@@ -16,9 +16,8 @@ const LOGINS_AT_ONCE = 32;
 export function cardOf({ machines }: Cluster, name: string): Card {
   const mac = machines.find((machine) => machine.name === name)?.mac;
   if (mac) return { name, mac };
-  throw new BootkeelError("machine.not-in-file", `the cluster file has no ${name}`, {
+  throw new BadInput("machine.not-in-file", `the cluster file has no ${name}`, {
     fix: "Put it back in the file, with its mac.",
-    badInput: true,
   });
 }
 

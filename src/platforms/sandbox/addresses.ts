@@ -1,4 +1,4 @@
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput } from "../../base/errors.ts";
 import type { DeclaredMachine, Machine } from "../../config/machine.ts";
 import { type Family, familyOf } from "../../net/address.ts";
 import { cidrContains, nthAddress, parseCidr } from "../../net/cidr.ts";
@@ -20,10 +20,9 @@ export function subnetOf(subnets: readonly string[], address: string, machine: s
   const subnet = subnets.find((candidate) => cidrContains(candidate, address));
   if (subnet && address !== gatewayOf(subnet) && address !== nthAddress(subnet, 0)) return subnet;
   const problem = subnet ? `is kept for the gateway of ${subnet}` : `lies in none of ${subnets.join(", ")}`;
-  throw new BootkeelError(`${platform}.bad-address`, `${address} ${problem}`, {
+  throw new BadInput(`${platform}.bad-address`, `${address} ${problem}`, {
     where: machine,
     fix: `Leave the address out, choose another, or add its network to platform.${platform}.subnets.`,
-    badInput: true,
   });
 }
 
@@ -58,8 +57,7 @@ function freeAddress(subnets: readonly string[], family: Family, taken: Readonly
     if (!taken.has(nthAddress(subnet, n))) return nthAddress(subnet, n);
   }
   const problem = subnet ? `${subnet} has no address left` : `there is no IPv${family} subnet`;
-  throw new BootkeelError(`${platform}.no-address`, problem, {
+  throw new BadInput(`${platform}.no-address`, problem, {
     fix: `Give platform.${platform}.subnets an IPv${family} range with room for every machine.`,
-    badInput: true,
   });
 }

@@ -1,5 +1,5 @@
 import { rm } from "node:fs/promises";
-import { BootkeelError } from "../../base/errors.ts";
+import { BadInput } from "../../base/errors.ts";
 import type { SshHop, SshSettings } from "../../config/cluster.ts";
 import { type DeclaredMachine, type Machine, machineLabel } from "../../config/machine.ts";
 import { resolvePath } from "../../config/values.ts";
@@ -42,15 +42,10 @@ export function sshPlatform(context: PlatformContext, shared: SshSettings): Plat
 function withAddress(machine: DeclaredMachine): Machine {
   const [address] = machine.addresses;
   if (address) return { ...machine, address };
-  throw new BootkeelError(
-    "platform.address-missing",
-    "the ssh platform cannot make a machine, so it needs an address",
-    {
-      where: machine.name,
-      fix: "List the machine under `machines` with its `address`.",
-      badInput: true,
-    },
-  );
+  throw new BadInput("platform.address-missing", "the ssh platform cannot make a machine, so it needs an address", {
+    where: machine.name,
+    fix: "List the machine under `machines` with its `address`.",
+  });
 }
 
 function endpointOf(machine: Machine, settings: SshSettings, directory: string, file: string): Omit<Endpoint, "label"> {
