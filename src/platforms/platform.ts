@@ -20,6 +20,19 @@ export interface PlatformContext {
   pointer?(subject: Subject, options?: PointerOptions): JsonObject | undefined;
 }
 
+/** Why a machine cannot be reached, if it cannot. */
+export type Absence = "missing" | "stopped" | undefined;
+export type Survey = Record<NonNullable<Absence>, string[]>;
+
+export async function surveyOf(
+  machines: readonly Machine[],
+  absenceOf: (machine: Machine) => Absence | Promise<Absence>,
+): Promise<Survey> {
+  const found = await Promise.all(machines.map(absenceOf));
+  const those = (how: Absence): string[] => machines.flatMap(({ name }, index) => (found[index] === how ? [name] : []));
+  return { missing: those("missing"), stopped: those("stopped") };
+}
+
 /** Makes, finds and removes machines. It knows nothing of Kubernetes but the API's port. */
 export interface Platform {
   /** Its machines share a kernel with the operator's, so kernel-wide settings must be left alone. */
@@ -29,7 +42,7 @@ export interface Platform {
   /** Gives every machine its addresses, offline. Those in `previous` keep theirs. */
   place(machines: readonly DeclaredMachine[], previous: readonly Machine[]): Machine[];
   /** Which machines must be made or started before they can be reached. Changes nothing. */
-  survey(machines: readonly Machine[], task: Task): Promise<{ missing: string[]; stopped: string[] }>;
+  survey(machines: readonly Machine[], task: Task): Promise<Survey>;
   /** Makes or starts these machines, and returns when each takes connections. */
   start(machines: readonly Machine[], task: Task): Promise<void>;
   /** Takes the place of `systemctl reboot`, and returns as `start` does. */

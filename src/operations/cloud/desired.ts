@@ -1,4 +1,5 @@
 import { BadInput } from "../../base/errors.ts";
+import { namesOf, notAmong } from "../../base/named.ts";
 import { subjectKey } from "../../boot/join/token.ts";
 import { CA_NAMES } from "../../config/cluster.ts";
 import { declaredMachines } from "../../config/expand.ts";
@@ -40,13 +41,8 @@ export function desiredGroups(
       const subject = { kind: "pool", name: pool.name } as const;
       const basis = [kubernetes, authorities, pki?.tokens?.serials[subjectKey(subject)]];
       const identity = identityOf(setting, pool, basis, known);
-      const { generation } = identity;
-      return groupOf(
-        setting,
-        pool,
-        identity,
-        pki && withTokens ? pointerFor(session, pki, subject, { generation }) : undefined,
-      );
+      const pointer = pki && withTokens ? pointerFor(session, pki, subject, identity) : undefined;
+      return groupOf(setting, pool, identity, pointer);
     });
 }
 
@@ -76,11 +72,10 @@ export function toRemake(
   { instances }: Model,
   holders: readonly string[],
 ): string[] {
-  const differs = ({ name, shape }: Instance): boolean =>
-    made?.instances.some((is) => is.name === name && JSON.stringify(is.shape) !== JSON.stringify(shape)) ?? false;
-  return instances
-    .filter((each) => !holders.includes(each.name) && (differs(each) || progress.remaking?.includes(each.name)))
-    .map(({ name }) => name);
+  const isDue = ({ name, shape }: Instance): boolean | undefined =>
+    progress.remaking?.includes(name) ||
+    made?.instances.some((is) => is.name === name && JSON.stringify(is.shape) !== JSON.stringify(shape));
+  return namesOf(instances.filter(isDue)).filter((name) => !holders.includes(name));
 }
 
 export interface GroupChanges {
@@ -124,14 +119,11 @@ export function instanceChanges(
   desired: readonly Instance[],
   holders: readonly string[],
 ): InstanceChanges {
-  const frozen = new Map(
-    made.filter(({ name }) => holders.includes(name)).map((instance) => [instance.name, instance]),
-  );
+  const frozen = made.filter(({ name }) => holders.includes(name));
   const outdated = new Map<string, string[]>();
   const [atFirstBoot, lackingKeys]: [string[], string[]] = [[], []];
   const staying = desired.map((instance) => {
-    const is = frozen.get(instance.name);
-    frozen.delete(instance.name);
+    const is = frozen.find(({ name }) => name === instance.name);
     if (!is) return instance;
     const [hardware, firstBoot] = [differences(is, instance), firstBootChanges(is, instance)];
     const found = [...hardware, ...firstBoot.outdated];
@@ -140,17 +132,14 @@ export function instanceChanges(
     if (found.length === 0 && firstBoot.lacksKeys) lackingKeys.push(instance.name);
     return { ...is, targetGroups: instance.targetGroups };
   });
-  return { instances: [...staying, ...frozen.values()], outdated, atFirstBoot, lackingKeys };
+  return { instances: [...staying, ...notAmong(frozen, desired)], outdated, atFirstBoot, lackingKeys };
 }
 
 /** For an apply that leaves pending changes alone: it adds the instances that are lacking, and changes only that of `only`. */
 export function narrowed(made: Model, whole: Model, only: string | undefined): Model {
-  const find = ({ instances }: Model, name: string): Instance | undefined =>
-    instances.find((each) => each.name === name);
-  const instances = [
-    ...made.instances.map((instance) => (instance.name === only && find(whole, only)) || instance),
-    ...whole.instances.filter(({ name }) => !find(made, name)),
-  ];
+  const own = whole.instances.find(({ name }) => name === only);
+  const present = made.instances.map((instance) => (instance.name === own?.name ? own : instance));
+  const instances = [...present, ...notAmong(whole.instances, present)];
   return { ...made, instances, tiers: [...new Set([...made.tiers, ...instances.map(({ tier }) => tier)])] };
 }
 

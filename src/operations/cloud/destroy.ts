@@ -8,19 +8,15 @@ import { modelWith } from "./desired.ts";
 import { deleteBalancers, deleteVolumes } from "./release.ts";
 import { type CloudSession, refreshed } from "./session.ts";
 
+type Wishes = { readonly deleteVolumes?: boolean };
+
 /** Removes what Kubernetes made in the cloud, then what OpenTofu made, and gives what still has the cluster's tag. */
-export async function destroyOnCloud(
-  session: CloudSession,
-  options: { readonly deleteVolumes?: boolean },
-): Promise<string[]> {
+export async function destroyOnCloud(session: CloudSession, options: Wishes): Promise<string[]> {
   const { infrastructure, task } = session;
-  const wantsVolumes = options.deleteVolumes ?? false;
   if (infrastructure.pipeline) return [];
   const model = await modelOf(session);
-  const summary = "remove what OpenTofu made";
-  const left = await tracked(task, { id: INFRASTRUCTURE_STEP, summary }, () =>
-    infrastructure.destroy(model, wantsVolumes, task),
-  );
+  const step = { id: INFRASTRUCTURE_STEP, summary: "remove what OpenTofu made" };
+  const left = await tracked(task, step, () => infrastructure.destroy(model, options.deleteVolumes ?? false, task));
   for (const found of left) task.emit({ type: "warning", message: `Left in the cloud, and perhaps billed: ${found}` });
   return left;
 }
@@ -29,10 +25,7 @@ export async function destroyOnCloud(
  * Only the cluster's own components know all that they have made, so this comes while they still run. It first refuses
  * a destroy that OpenTofu could not carry out.
  */
-export async function releaseCloud(
-  session: CloudSession,
-  options: { readonly deleteVolumes?: boolean },
-): Promise<void> {
+export async function releaseCloud(session: CloudSession, options: Wishes): Promise<void> {
   const { infrastructure, connections, state, loaded, task } = session;
   if (infrastructure.pipeline) {
     task.emit({ type: "notice", message: "The infrastructure is your pipeline's: run `tofu destroy` afterwards." });

@@ -1,5 +1,7 @@
 import { sha256 } from "../../base/digest.ts";
 import { BadInput, BootkeelError } from "../../base/errors.ts";
+import { namesOf } from "../../base/named.ts";
+import type { Machine } from "../../config/machine.ts";
 import { Graph } from "../../engine/planner/graph.ts";
 import { refuseExampleRange } from "../../platforms/cloud/describe.ts";
 import { guarded, lostIn, shrinkingGroups } from "../../platforms/cloud/guard.ts";
@@ -7,7 +9,7 @@ import { type Change, INFRASTRUCTURE_STEP } from "../../platforms/cloud/infrastr
 import { BASTION } from "../../platforms/cloud/model.ts";
 import { isMachine } from "../../platforms/cloud/resources.ts";
 import { refuseKeyless } from "../../platforms/cloud/user-data.ts";
-import type { Platform } from "../../platforms/platform.ts";
+import { type Absence, type Platform, surveyOf } from "../../platforms/platform.ts";
 import { throwAll } from "../session/guards.ts";
 import { type Intent, reachOf } from "../session/intent.ts";
 import { makePlanWithoutKey, type Round } from "../session/make-plan.ts";
@@ -39,9 +41,9 @@ export interface Proposal extends Round {
 export async function propose(session: CloudSession, intent: Intent, mayGetIn = true): Promise<Proposal> {
   const { infrastructure, state, releases, task } = session;
   const { only, prepareOnly } = reachOf(intent);
-  const recorded = state.record.machines.map(({ name }) => name);
+  const recorded = namesOf(state.record.machines);
   // Machines that have yet to be made count as blank, so their steps can be shown. A restore waits for all.
-  const absence = (name: string): Absence =>
+  const absence = ({ name }: Machine): Absence =>
     intent.kind === "restore" ? "stopped" : state.record.installed && recorded.includes(name) ? undefined : "missing";
   if (infrastructure.pipeline) {
     requireOutputs(session, only);
@@ -95,10 +97,7 @@ export async function propose(session: CloudSession, intent: Intent, mayGetIn = 
     (name) => !gone.includes(name) && (!made || model.instances.some((is) => is.name === name)),
   );
   // Those that were made from here and never joined hold nothing.
-  const known = [
-    ...(made?.instances ?? []).map(({ name }) => name),
-    ...Object.keys(infrastructure.outputs?.instances ?? {}),
-  ];
+  const known = [...namesOf(made?.instances ?? []), ...infrastructure.instanceNames];
   const mayGo = { machines: known.filter((name) => !recorded.includes(name)), sizes: !isNarrow };
   const change = await guarded(infrastructure, planned, holders, task, mayGo);
   const provisioned = withInfrastructure(session, round, change);
@@ -108,17 +107,9 @@ export async function propose(session: CloudSession, intent: Intent, mayGetIn = 
   return withPools({ ...provisioned, plan }, { ...groups, shrunk: shrinkingGroups(change), renewed });
 }
 
-type Absence = "missing" | "stopped" | undefined;
-
-async function preview(session: CloudSession, intent: Intent, absence: (name: string) => Absence): Promise<Round> {
-  const survey: Platform["survey"] = async (machines) => {
-    const those = (how: Absence): string[] => machines.map(({ name }) => name).filter((name) => absence(name) === how);
-    return { missing: those("missing"), stopped: those("stopped") };
-  };
-  const { plan, ...planned } = await makePlanWithoutKey(
-    { ...session, platform: { ...session.platform, survey } },
-    intent,
-  );
+async function preview(session: CloudSession, intent: Intent, absence: (machine: Machine) => Absence): Promise<Round> {
+  const platform: Platform = { ...session.platform, survey: (machines) => surveyOf(machines, absence) };
+  const { plan, ...planned } = await makePlanWithoutKey({ ...session, platform }, intent);
   const steps = plan.steps.map((step) =>
     step.action.kind === "startMachines"
       ? { ...step, summary: `wait for ${step.action.names.join(", ")} to boot` }
@@ -183,9 +174,9 @@ export function sortOut(
 }
 
 function requireOutputs({ infrastructure, machines }: CloudSession, only?: string): void {
-  const missing = machines
-    .map(({ name }) => name)
-    .filter((name) => (only ?? name) === name && !infrastructure.outputs?.instances[name]);
+  const missing = namesOf(machines).filter(
+    (name) => (only ?? name) === name && !infrastructure.outputs?.instances[name],
+  );
   if (missing.length === 0) return;
   throw new BootkeelError("cloud.not-made", `the outputs have no instance for ${missing.join(", ")}`, {
     where: infrastructure.pipeline,

@@ -8,10 +8,8 @@ import type { CloudSession } from "./session.ts";
 export async function infrastructureFiles(session: CloudSession, pki: Pki): Promise<[name: string, text: string][]> {
   const { infrastructure, releases, machines, task } = session;
   const instances = await desiredInstances(session);
-  const model = await modelWith(session, {
-    instances,
-    groups: desiredGroups(session, pki, releases.describe().kubernetes, true),
-  });
+  const groups = desiredGroups(session, pki, releases.describe().kubernetes, true);
+  const model = await modelWith(session, { instances, groups });
   if (model.authorizedKey === "") {
     task.emit({
       type: "warning",

@@ -7,16 +7,7 @@ import type { Group } from "../../platforms/cloud/model.ts";
 import type { Session } from "../session/types.ts";
 import { volumesOn, withVolumeLoss } from "../volumes/guard.ts";
 import { type GroupChanges, staying } from "./desired.ts";
-import {
-  covering,
-  type Dependent,
-  dependentsOf,
-  diskLabel,
-  isOfGroup,
-  readLayout,
-  stranded,
-  takenOver,
-} from "./zones.ts";
+import { covering, type Dependent, dependentsOf, diskLabel, isOfGroup, readLayout, stranded } from "./zones.ts";
 
 export async function nodesOf({ connections, task }: Session, groups: readonly Group[]): Promise<Node[]> {
   if (groups.length === 0) return [];
@@ -40,7 +31,7 @@ export async function withClaims(
     // All Nodes of a group that shrinks are at risk, since the cloud chooses.
     const volumes = await volumesOn(session, [...(await nodeNamesOf(session, [...going, ...shrunk])), ...renewed]);
     const dependents = await dependentsOn(session, going);
-    const kept = takenOver(dependents, staying(changes), coming);
+    const kept = takenOver(dependents, changes);
     for (const group of coming) covering(await atPresentSize(session, group, going), kept);
     const thinned = shrunk.filter(({ pool, zones }) => pool.count < zones.length);
     const warnings = [
@@ -58,7 +49,7 @@ export async function withClaims(
 
 /** The new groups, kept to the zones of their pools' disks where they are too small to fill all. */
 export async function placedNearDisks(session: Session, changes: GroupChanges): Promise<Group[]> {
-  const dependents = takenOver(await dependentsOn(session, changes.going), staying(changes), changes.coming);
+  const dependents = takenOver(await dependentsOn(session, changes.going), changes);
   const sized = await Promise.all(changes.coming.map((group) => atPresentSize(session, group, changes.going)));
   return sized.map((group) => covering(group, dependents));
 }
@@ -66,7 +57,7 @@ export async function placedNearDisks(session: Session, changes: GroupChanges): 
 /** Returns once every disk of the groups that go has a Node to move to. */
 export async function awaitZones(session: Session, changes: GroupChanges): Promise<void> {
   const { connections, loaded, task } = session;
-  const dependents = takenOver(await dependentsOn(session, changes.going), staying(changes), changes.coming);
+  const dependents = takenOver(await dependentsOn(session, changes.going), changes);
   if (dependents.length === 0) return;
   const reason = async (): Promise<string | undefined> => {
     const left = stranded(await connections.withApi(readLayout, task.signal), dependents, changes.going);
@@ -85,6 +76,14 @@ async function atPresentSize(session: Session, group: Group, going: readonly Gro
   const forerunners = going.filter(({ pool }) => pool.name === name);
   const { length } = await nodesOf(session, forerunners);
   return { ...group, pool: { ...group.pool, count: Math.min(Math.max(count, length), max) } };
+}
+
+/** The disks of a pool that has left the file fall to a new group, if there is one. */
+function takenOver(dependents: readonly Dependent[], changes: GroupChanges): Dependent[] {
+  return dependents.flatMap((each) => {
+    const heir = staying(changes).find(({ pool }) => pool.name === each.pool) ?? changes.coming[0];
+    return heir ? [{ ...each, pool: heir.pool.name }] : [];
+  });
 }
 
 async function dependentsOn(session: Session, groups: readonly Group[]): Promise<Dependent[]> {

@@ -72,18 +72,6 @@ export function dependentsOf({ nodes, volumes, pods }: Layout, going: readonly G
   });
 }
 
-/** The disks of a pool that has left the file fall to a new group, if there is one. */
-export function takenOver(
-  dependents: readonly Dependent[],
-  desired: readonly Group[],
-  coming: readonly Group[],
-): Dependent[] {
-  return dependents.flatMap((each) => {
-    const heir = desired.find(({ pool }) => pool.name === each.pool) ?? coming[0];
-    return heir ? [{ ...each, pool: heir.pool.name }] : [];
-  });
-}
-
 /** Clouds spread a group evenly, so one with as many instances as zones has an instance in each. */
 export function covering(group: Group, dependents: readonly Dependent[]): Group {
   const { name, count } = group.pool;

@@ -1,15 +1,13 @@
-import { rm } from "node:fs/promises";
 import { BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import { listOf } from "../../config/cluster.ts";
 import { type DeclaredMachine, type Machine, machineLabel } from "../../config/machine.ts";
 import { LOGIN_USER } from "../../config/os.ts";
 import type { Host } from "../../host/host.ts";
-import { knownHostsFile } from "../../host/ssh/known-hosts.ts";
 import { sshHost } from "../../host/ssh/ssh-host.ts";
 import { hostPort } from "../../net/address.ts";
 import { awaitBoot, tryLogin } from "../await-login.ts";
-import type { Platform, PlatformContext } from "../platform.ts";
+import { type Platform, type PlatformContext, surveyOf } from "../platform.ts";
 import { API_PORT } from "../ports.ts";
 import { sshPlatform } from "../ssh/platform.ts";
 import { withCloudLabels } from "./completion.ts";
@@ -55,7 +53,7 @@ export function cloudPlatform(context: PlatformContext, infrastructure: Infrastr
   };
 
   return {
-    sharesKernel: false,
+    ...overSsh,
     ownsMachines: !infrastructure.pipeline,
     place: (machines, previous) =>
       placeOn(infrastructure, machines, previous).map(({ machine, zone }) => {
@@ -64,10 +62,7 @@ export function cloudPlatform(context: PlatformContext, infrastructure: Infrastr
         return withCloudLabels(machine, { zone, type }, settings, workloads);
       }),
     // Only OpenTofu's plan can tell that one machine has vanished.
-    survey: async (machines) => ({
-      missing: infrastructure.outputs ? [] : machines.map(({ name }) => name),
-      stopped: [],
-    }),
+    survey: (machines) => surveyOf(machines, () => (infrastructure.outputs ? undefined : "missing")),
     async start(machines, task) {
       const unmade = machines.find(({ name }) => !infrastructure.outputs?.instances[name]);
       if (unmade) throw noInstance(machineLabel(unmade));
@@ -83,7 +78,6 @@ export function cloudPlatform(context: PlatformContext, infrastructure: Infrastr
       } else await infrastructure.amend(() => amendment(infrastructure, { machines: names }, task), task);
       await overSsh.remove(machines, task);
     },
-    destroy: () => rm(knownHostsFile(context.stateDirectory), { force: true }),
     connect,
     apiAddress: async ({ address }) => hostPort(infrastructure.outputs?.balancers.api ?? address, API_PORT),
   };

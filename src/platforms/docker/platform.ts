@@ -11,7 +11,7 @@ import { dockerHost } from "../../host/docker/docker-host.ts";
 import { docker } from "../../host/docker/engine.ts";
 import { familyOf, hostPort } from "../../net/address.ts";
 import { cidrContains } from "../../net/cidr.ts";
-import type { Platform, PlatformContext } from "../platform.ts";
+import { type Platform, type PlatformContext, surveyOf } from "../platform.ts";
 import { API_PORT } from "../ports.ts";
 import { placeMachines } from "../sandbox/addresses.ts";
 import { automaticApiPort, chosenApiPort } from "./container-spec.ts";
@@ -107,14 +107,11 @@ export function dockerPlatform(context: PlatformContext, settings: DockerSetting
     async survey(machines, task) {
       const containers = await containersOf(resources, machines, task.signal);
       const disks = containers.size < machines.length ? await volumes(task.signal) : [];
-      const [missing, stopped]: [string[], string[]] = [[], []];
-      for (const machine of machines) {
+      return surveyOf(machines, (machine) => {
         const container = containers.get(machine.name);
-        if (container?.State.Status === "running") remindOfChange(machine, container, task);
-        else
-          (container || disks.includes(nameOf(resources, machine.name, "var")) ? stopped : missing).push(machine.name);
-      }
-      return { missing, stopped };
+        if (container?.State.Status === "running") return void remindOfChange(machine, container, task);
+        return container || disks.includes(nameOf(resources, machine.name, "var")) ? "stopped" : "missing";
+      });
     },
     start,
     async reboot(machine, task) {

@@ -8,7 +8,7 @@ import { type Machine, machineLabel } from "../../config/machine.ts";
 import { LOGIN_USER } from "../../config/os.ts";
 import { knownHostsFile, pinnedKey } from "../../host/ssh/known-hosts.ts";
 import { allOrNone, awaitBoot, tryLogin } from "../await-login.ts";
-import type { Platform, PlatformContext } from "../platform.ts";
+import { type Platform, type PlatformContext, surveyOf } from "../platform.ts";
 import { sshPlatform } from "../ssh/platform.ts";
 
 const LOGINS_AT_ONCE = 32;
@@ -61,11 +61,8 @@ export function metalPlatform(context: PlatformContext, settings: MetalSettings)
       recorded = previous;
       return ssh.place(machines, previous);
     },
-    async survey(machines, task) {
-      const fresh = machines.filter(isNew);
-      const lacks = await Promise.all(fresh.map((machine) => reason(machine, task)));
-      return { missing: fresh.filter((_, index) => lacks[index]).map(({ name }) => name), stopped: [] };
-    },
+    survey: (machines, task) =>
+      surveyOf(machines, async (machine) => (isNew(machine) && (await reason(machine, task)) ? "missing" : undefined)),
     async start(machines, task) {
       for (const { name } of machines) {
         if (!recorded.some((each) => each.name === name)) await installs.noteAwaited(name, clusterId);

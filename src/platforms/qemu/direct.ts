@@ -6,17 +6,7 @@ import { readIfPresent } from "../../base/files.ts";
 import { runLocal } from "../../base/process.ts";
 import type { QemuSettings } from "../../config/cluster.ts";
 import { onBridge, onPrivateNetwork } from "./cards.ts";
-import {
-  EMULATED_CPU,
-  escaped,
-  FW_CFG_NAMES,
-  filesOf,
-  QEMU_ARCH,
-  type Runner,
-  runProgram,
-  type Vm,
-  type VmShape,
-} from "./vm.ts";
+import { escaped, FW_CFG_NAMES, filesOf, PROCESSORS, type Runner, runProgram, type Vm, type VmShape } from "./vm.ts";
 
 const ARM_FIRMWARE = [
   "/usr/share/qemu-efi-aarch64/QEMU_EFI.fd",
@@ -36,7 +26,7 @@ export function directRunner(settings: QemuSettings, clusterId: string): Runner 
         const network = settings.bridge ? await onBridge(vm, settings.bridge) : await onPrivateNetwork(vm, clusterId);
         const fix = vm.kvm ? "If KVM is at fault, set platform.qemu.accelerator to tcg." : undefined;
         const args = [...machineArguments(vm, settings), ...network];
-        await runProgram(`qemu-system-${QEMU_ARCH[vm.architecture]}`, args, `start the VM ${vm.id}`, fix);
+        await runProgram(`qemu-system-${PROCESSORS[vm.architecture].arch}`, args, `start the VM ${vm.id}`, fix);
       }),
     async remove(vm) {
       const pid = await pidOf(vm);
@@ -62,7 +52,7 @@ function machineArguments(vm: VmShape, { cpus, memoryMiB }: QemuSettings): strin
     ...(vm.architecture === "arm64"
       ? ["-machine", "virt,gic-version=max", "-bios", armFirmware()]
       : ["-machine", "q35"]),
-    ...(vm.kvm ? ["-accel", "kvm", "-cpu", "host"] : ["-accel", "tcg", "-cpu", EMULATED_CPU[vm.architecture]]),
+    ...(vm.kvm ? ["-accel", "kvm", "-cpu", "host"] : ["-accel", "tcg", "-cpu", PROCESSORS[vm.architecture].emulated]),
     ...["-smp", String(cpus), "-m", String(memoryMiB), "-device", "virtio-rng-pci"],
     ...["-chardev", `file,id=console,path=${escaped(files.console)}`, "-serial", "chardev:console"],
     ...["-drive", `file=${escaped(files.disk)},format=qcow2,if=none,id=disk,discard=unmap`],

@@ -1,16 +1,7 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { QemuSettings } from "../../config/cluster.ts";
-import {
-  EMULATED_CPU,
-  FW_CFG_NAMES,
-  filesOf,
-  QEMU_ARCH,
-  type Runner,
-  runProgram,
-  type Vm,
-  type VmShape,
-} from "./vm.ts";
+import { FW_CFG_NAMES, filesOf, PROCESSORS, type Runner, runProgram, type Vm, type VmShape } from "./vm.ts";
 
 /** Persistent domains, named after the cluster's id. */
 export function libvirtRunner(settings: QemuSettings, uri: string): Runner {
@@ -44,14 +35,15 @@ export function libvirtRunner(settings: QemuSettings, uri: string): Runner {
 function domainXml(vm: VmShape, { cpus, memoryMiB, bridge = "" }: QemuSettings): string {
   const text = (value: string): string => value.replace(/[<>&"']/g, (character) => `&#${character.charCodeAt(0)};`);
   const files = filesOf(vm);
+  const { arch, emulated } = PROCESSORS[vm.architecture];
   const arm = vm.architecture === "arm64";
   return `<domain type="${vm.kvm ? "kvm" : "qemu"}">
   <name>${vm.id}</name>
   <memory unit="MiB">${memoryMiB}</memory>
   <vcpu>${cpus}</vcpu>
-  <os${arm ? ' firmware="efi"' : ""}><type arch="${QEMU_ARCH[vm.architecture]}" machine="${arm ? "virt" : "q35"}">hvm</type></os>
+  <os${arm ? ' firmware="efi"' : ""}><type arch="${arch}" machine="${arm ? "virt" : "q35"}">hvm</type></os>
   <features><acpi/></features>
-  ${vm.kvm ? '<cpu mode="host-passthrough"/>' : `<cpu mode="custom" check="none"><model>${EMULATED_CPU[vm.architecture]}</model></cpu>`}
+  ${vm.kvm ? '<cpu mode="host-passthrough"/>' : `<cpu mode="custom" check="none"><model>${emulated}</model></cpu>`}
   <sysinfo type="fwcfg">${FW_CFG_NAMES.map((name) => `<entry name="${name}" file="${text(files.ignition)}"/>`).join("")}</sysinfo>
   <devices>
     <disk type="file" device="disk">

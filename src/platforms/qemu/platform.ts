@@ -17,7 +17,7 @@ import { forgetKey, knownHostsFile, pinnedKey } from "../../host/ssh/known-hosts
 import { sshHost } from "../../host/ssh/ssh-host.ts";
 import { hostPort } from "../../net/address.ts";
 import { allOrNone, awaitBoot, tryLogin } from "../await-login.ts";
-import type { Platform, PlatformContext } from "../platform.ts";
+import { type Platform, type PlatformContext, surveyOf } from "../platform.ts";
 import { API_PORT, SSH_PORT } from "../ports.ts";
 import { placeMachines } from "../sandbox/addresses.ts";
 import { ensureKey } from "../sandbox/disk.ts";
@@ -101,15 +101,12 @@ export function qemuPlatform(context: PlatformContext, settings: QemuSettings): 
       placeMachines({ subnets: [settings.subnet], families: [4], reserved: vip ? [vip] : [] }, machines, previous),
     async survey(machines) {
       await refuseOtherFolder(stateDirectory, folder);
-      const made = machines.filter(exists);
-      // One that has never answered may still be booting, after a run that was cut short.
-      const up = await Promise.all(
-        made.map(async (machine) => pinnedKey({ file, name: machine.name }) && (await runner.isRunning(vmOf(machine)))),
-      );
-      return {
-        missing: machines.filter((machine) => !made.includes(machine)).map(({ name }) => name),
-        stopped: made.filter((_, index) => !up[index]).map(({ name }) => name),
-      };
+      return surveyOf(machines, async (machine) => {
+        if (!exists(machine)) return "missing";
+        // One that has never answered may still be booting, after a run that was cut short.
+        const isUp = pinnedKey({ file, name: machine.name }) && (await runner.isRunning(vmOf(machine)));
+        return isUp ? undefined : "stopped";
+      });
     },
     async start(machines, task) {
       await recordFolder(stateDirectory, folder);

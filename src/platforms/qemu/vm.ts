@@ -35,9 +35,11 @@ export interface Runner {
 }
 
 export const FW_CFG_NAMES = Object.values(SYSTEMS).map(({ fwCfgName }) => fwCfgName);
-export const QEMU_ARCH = { amd64: "x86_64", arm64: "aarch64" } as const;
-/** Both systems need x86-64-v2, and emulating a newer processor is slower. */
-export const EMULATED_CPU = { amd64: "Westmere", arm64: "cortex-a72" } as const;
+/** In QEMU's words. Both systems need x86-64-v2, and emulating a newer processor is slower. */
+export const PROCESSORS = {
+  amd64: { arch: "x86_64", emulated: "Westmere" },
+  arm64: { arch: "aarch64", emulated: "cortex-a72" },
+} as const;
 
 /** In QEMU's options a comma is written twice. */
 export const escaped = (path: string): string => path.replaceAll(",", ",,");

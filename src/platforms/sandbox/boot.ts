@@ -4,42 +4,23 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import { allOf } from "../../base/promises.ts";
-import type { SandboxSettings } from "../../config/cluster.ts";
 import { lastLines } from "../../host/checked.ts";
-import { familyOf, hostPort } from "../../net/address.ts";
+import { familyOf } from "../../net/address.ts";
 import { SSH_PORT } from "../ports.ts";
 import { gatewayOf, subnetOf } from "./addresses.ts";
-import { bundleOf, deleteScript, isRunning, launchScript, lockScript } from "./containers.ts";
+import { bundleOf, deleteContainer, isRunning, launchScript, lockScript } from "./containers.ts";
 import { createDiskScript, diskOf, type Layers, mountRootScript } from "./disk.ts";
-import { attachScript, networkFile } from "./network.ts";
-import { hostSpec, relaySpec } from "./oci.ts";
-import { listeningPorts, recordedPort, reservePort, type Sandbox } from "./record.ts";
+import { attachScript } from "./network.ts";
+import { hostSpec } from "./oci.ts";
+import { recordedPort, reservePort, type Sandbox, type SandboxHost } from "./record.ts";
+import { portsContainer, publishLogin, relayContainer } from "./relays.ts";
 import { asRoot } from "./root.ts";
 
 /** Generous, for emulated computers. A host that dies is noticed at once. */
 const BOOT_SECONDS = 180;
 
-export interface SandboxHost {
-  readonly name: string;
-  /** Ports are published from the first. */
-  readonly addresses: readonly string[];
-  /** Published on this computer's loopback, besides SSH's. */
-  readonly ports: readonly number[];
-  /** Those that the file publishes there, on ports of its choosing. */
-  readonly published?: SandboxSettings["ports"];
-  readonly memoryMiB: number;
-}
-
 export function hostContainer(name: string): string {
   return `host.${name}`;
-}
-
-function relayContainer(name: string): string {
-  return `relay.${name}`;
-}
-
-export function portsContainer(name: string): string {
-  return `ports.${name}`;
 }
 
 /** Whether a host runs, with these ports published. A worker that became a controller lacks one. */
@@ -58,7 +39,6 @@ export async function bootHost(
 ): Promise<void> {
   const { name, addresses, memoryMiB } = host;
   const [id, address] = [hostContainer(name), String(addresses[0])];
-  const ports = [SSH_PORT, ...host.ports];
   const sshPort = reservePort(sandbox, name, SSH_PORT);
   if (isUp(sandbox, host)) return awaitSsh(sandbox, name, sshPort, task);
 
@@ -74,49 +54,15 @@ export async function bootHost(
     })}`;
   await allOf([
     ...(isRunning(sandbox, id) ? [] : [asRoot(script, `start the host ${name}`)]),
-    publish(sandbox, layers.tree, name, address, ports),
+    publishLogin(sandbox, layers.tree, host),
   ]);
   await awaitSsh(sandbox, name, sshPort, task);
 }
 
-/** Publishes ports of an address in the sandbox on this computer's loopback, recorded under `name`. */
-async function publish(
-  sandbox: Sandbox,
-  tree: string,
-  name: string,
-  address: string,
-  ports: readonly number[],
-): Promise<void> {
-  const id = relayContainer(name);
-  const lock = lockScript(sandbox, id);
-  const forwardings = ports.map((port) => ({
-    loopbackPort: reservePort(sandbox, name, port),
-    target: hostPort(address, port),
-  }));
-  const takenPort = (): number | undefined => {
-    const listening = listeningPorts();
-    return forwardings.map(({ loopbackPort }) => loopbackPort).find((port) => listening.has(port));
-  };
-  // The listener may be this relay's own earlier self.
-  if (takenPort()) await asRoot(`${lock}\n${deleteScript(sandbox, id)}`, `stop the relay of ${name}`);
-  const taken = takenPort();
-  if (taken) {
-    throw new BootkeelError("sandbox.port-taken", `another program listens on its loopback port ${taken}`, {
-      where: name,
-      fix: `Stop that program; \`sudo ss -ltnp sport = ${taken}\` names it.`,
-    });
-  }
-  const spec = relaySpec(`${sandbox.id}-${id}`, tree, networkFile(sandbox), forwardings);
-  await asRoot(`${lock}\n${launchScript(sandbox, { id, spec })}`, `publish the ports of ${name}`);
-}
-
 /** A power cut: the host's disk stays as it is. */
 export async function stopHost(sandbox: Sandbox, name: string): Promise<void> {
-  await Promise.all(
-    [hostContainer(name), relayContainer(name), portsContainer(name)].map((id) =>
-      asRoot(`${lockScript(sandbox, id)}\n${deleteScript(sandbox, id)}`, `stop the host ${name}`),
-    ),
-  );
+  const ids = [hostContainer(name), relayContainer(name), portsContainer(name)];
+  await Promise.all(ids.map((id) => deleteContainer(sandbox, id, `stop the host ${name}`)));
 }
 
 function greets(port: number): Promise<boolean> {

@@ -1,9 +1,11 @@
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { tried } from "../../base/errors.ts";
 import type { JsonObject } from "../../base/json.ts";
 import { quote } from "../../base/shell.ts";
 import { systemdOwnsCgroups } from "./cgroups.ts";
 import type { Sandbox } from "./record.ts";
+import { asRoot } from "./root.ts";
 
 const COLLECTION_MS = 10_000;
 
@@ -23,11 +25,7 @@ function identity(stat: string): { readonly alive: boolean; readonly since: stri
 }
 
 function read(file: string): string | undefined {
-  try {
-    return readFileSync(file, "utf8");
-  } catch {
-    return undefined;
-  }
+  return tried(() => readFileSync(file, "utf8"));
 }
 
 /** What has become of the process that once had this /proc/PID/stat: nothing, if it has left the process table. */
@@ -64,7 +62,7 @@ export function isRunning(sandbox: Sandbox, id: string): boolean {
  * Kills a container, and removes its cgroups. Its mounts and network go with its last process. On cgroup v1 a frozen
  * process does not die, and a runc inside that was killed at work leaves its own container frozen.
  */
-export function deleteScript(sandbox: Sandbox, id: string): string {
+function deleteScript(sandbox: Sandbox, id: string): string {
   const [folder, remove] = [`${sandbox.runtime}/runc/${id}`, `${runc(sandbox)} delete --force ${id}`];
   return `rm -f ${statFileOf(sandbox, id)}
     if [ -d ${folder} ] && ! ${remove}; then
@@ -73,6 +71,10 @@ export function deleteScript(sandbox: Sandbox, id: string): string {
       done
       ${remove}
     fi`;
+}
+
+export function deleteContainer(sandbox: Sandbox, id: string, what: string): Promise<string> {
+  return asRoot(`${lockScript(sandbox, id)}\n${deleteScript(sandbox, id)}`, what);
 }
 
 export interface Launch {

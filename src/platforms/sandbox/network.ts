@@ -6,7 +6,7 @@ import { familyOf } from "../../net/address.ts";
 import { parseCidr } from "../../net/cidr.ts";
 import { gatewayOf, subnetOf } from "./addresses.ts";
 import { lockScript, stillRuns } from "./containers.ts";
-import type { Sandbox } from "./record.ts";
+import type { Sandbox, SandboxHost } from "./record.ts";
 import { requirePrograms } from "./requirements.ts";
 import { asRoot } from "./root.ts";
 
@@ -82,12 +82,7 @@ export async function ensureNetwork(
 }
 
 /** Gives the container with process id `$pid` its link, addresses and default routes. */
-export function attachScript(
-  sandbox: Sandbox,
-  tree: string,
-  subnets: readonly string[],
-  host: { readonly name: string; readonly addresses: readonly string[] },
-): string {
+export function attachScript(sandbox: Sandbox, tree: string, subnets: readonly string[], host: SandboxHost): string {
   const [bridge, inside] = [networkFile(sandbox), "/proc/$pid/ns/net"];
   const link = `v${sha256(host.name).slice(0, 12)}`;
   // ip finds the host's namespace in /proc.

@@ -7,14 +7,14 @@ import type { Host } from "../../host/host.ts";
 import { forgetKey, knownHostsFile, pinKey } from "../../host/ssh/known-hosts.ts";
 import { sshHost } from "../../host/ssh/ssh-host.ts";
 import { familyOf } from "../../net/address.ts";
-import type { Platform, PlatformContext } from "../platform.ts";
+import { type Platform, type PlatformContext, surveyOf } from "../platform.ts";
 import { API_PORT } from "../ports.ts";
 import { placeMachines } from "./addresses.ts";
-import { isUp, type SandboxHost } from "./boot.ts";
+import { isUp } from "./boot.ts";
 import { diskOf } from "./disk.ts";
 import { hasUplink } from "./network.ts";
-import { isPublished } from "./published-ports.ts";
-import { findSandbox, publishedPort, type Sandbox, updateRecord } from "./record.ts";
+import { findSandbox, publishedPort, type Sandbox, type SandboxHost, updateRecord } from "./record.ts";
+import { isPublished } from "./relays.ts";
 import { destroySandbox, loginOf, removeHosts, type StartOptions, startHosts } from "./sandbox.ts";
 
 /** Hosts under runc on this computer, reached over SSH like real machines. */
@@ -38,18 +38,14 @@ export function sandboxPlatform(context: PlatformContext, settings: SandboxSetti
     sharesKernel: true,
     ownsMachines: true,
     place: (machines, previous) => placeMachines({ subnets, families, reserved: vip ? [vip] : [] }, machines, previous),
-    survey: async (machines) => {
-      const made = machines.filter(({ name }) => existsSync(diskOf(sandbox, name)));
+    survey(machines) {
       // Starting a host that runs does it no harm, and brings its network in line with the file.
       const networkMatches = hasUplink(sandbox) === internet;
-      return {
-        missing: machines.filter((machine) => !made.includes(machine)).map(({ name }) => name),
-        stopped: made
-          .filter(
-            (machine) => !networkMatches || !isUp(sandbox, hostOf(machine)) || !isPublished(sandbox, hostOf(machine)),
-          )
-          .map(({ name }) => name),
-      };
+      return surveyOf(machines, (machine) => {
+        if (!existsSync(diskOf(sandbox, machine.name))) return "missing";
+        const isWhole = networkMatches && isUp(sandbox, hostOf(machine)) && isPublished(sandbox, hostOf(machine));
+        return isWhole ? undefined : "stopped";
+      });
     },
     start: async (machines, task) => {
       if (machines.length === 0) return;

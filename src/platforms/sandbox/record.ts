@@ -5,6 +5,7 @@ import { dataDirectory } from "../../base/directories.ts";
 import { BootkeelError } from "../../base/errors.ts";
 import { jsonObjectIn } from "../../base/json.ts";
 import { openStored, type StoredFormat } from "../../base/stored.ts";
+import type { SandboxSettings } from "../../config/cluster.ts";
 
 const FORMAT: StoredFormat = {
   name: "sandbox.json",
@@ -23,6 +24,17 @@ export interface Sandbox {
   readonly directory: string;
   /** runc's state and the network namespace. It is root's, and does not outlast a restart. */
   readonly runtime: string;
+}
+
+export interface SandboxHost {
+  readonly name: string;
+  /** Ports are published from the first. */
+  readonly addresses: readonly string[];
+  /** Published on this computer's loopback, besides SSH's. */
+  readonly ports: readonly number[];
+  /** Those that the file publishes there, on ports of its choosing. */
+  readonly published?: SandboxSettings["ports"];
+  readonly memoryMiB: number;
 }
 
 export interface SandboxRecord {

@@ -5,14 +5,14 @@ import type { Endpoint } from "../../host/ssh/endpoint.ts";
 import type { PlatformContext } from "../platform.ts";
 import { SSH_PORT } from "../ports.ts";
 import { baseTree } from "./base-tree.ts";
-import { bootHost, type SandboxHost, stopHost } from "./boot.ts";
-import { deleteScript, lockScript, statFileOf, untilCollected } from "./containers.ts";
+import { bootHost, stopHost } from "./boot.ts";
+import { deleteContainer, statFileOf, untilCollected } from "./containers.ts";
 import { ensureKey, hostKeyFile } from "./disk.ts";
 import { ensureNetwork, removeNetwork, type SandboxNetwork, uplinkStatFile } from "./network.ts";
-import { publishPorts } from "./published-ports.ts";
-import { hostDirectory, keyFile, recordedPort, type Sandbox } from "./record.ts";
+import { hostDirectory, keyFile, recordedPort, type Sandbox, type SandboxHost } from "./record.ts";
+import { publishPorts } from "./relays.ts";
 import { requirePrograms } from "./requirements.ts";
-import { asRoot, removeTree, requireRoot } from "./root.ts";
+import { removeTree, requireRoot } from "./root.ts";
 import { systemLayer } from "./system-layer.ts";
 
 /** The cheapest sound choices: logins and uploads share this computer's processors with the cluster. */
@@ -75,9 +75,7 @@ export async function destroySandbox(sandbox: Sandbox): Promise<void> {
   if (!existsSync(sandbox.runtime)) return removeTree(sandbox.directory);
   const containers = readdirSync(sandbox.runtime).flatMap((file) => /^(\w+\..+)\.lock$/.exec(file)?.[1] ?? []);
   await untilCollected([uplinkStatFile(sandbox), ...containers.map((id) => statFileOf(sandbox, id))], async () => {
-    await allOf(
-      containers.map((id) => asRoot(`${lockScript(sandbox, id)}\n${deleteScript(sandbox, id)}`, `stop ${id}`)),
-    );
+    await allOf(containers.map((id) => deleteContainer(sandbox, id, `stop ${id}`)));
     await removeNetwork(sandbox);
     await removeTree(sandbox.runtime);
     await removeTree(sandbox.directory);

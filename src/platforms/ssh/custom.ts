@@ -1,8 +1,9 @@
 import { BootkeelError, messageOf } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
+import { among, notAmong } from "../../base/named.ts";
 import { allOf } from "../../base/promises.ts";
 import type { CustomPlatform, CustomPlatformContext } from "../../config/custom-platform.ts";
-import type { Platform } from "../platform.ts";
+import { type Platform, surveyOf } from "../platform.ts";
 
 /** The ssh platform, with machines that the user's own code makes and deletes. */
 export function withCustomMachines(ssh: Platform, custom: CustomPlatform, clusterId: string): Platform {
@@ -17,31 +18,21 @@ export function withCustomMachines(ssh: Platform, custom: CustomPlatform, cluste
       });
     }
   }
-  const existing = async (task: Task): Promise<Map<string, boolean>> => {
-    const found = await call("list its machines", task, (context) => custom.list(context));
-    return new Map(found.map(({ name, running }) => [name, running]));
-  };
-  const removeAll = (names: readonly string[], task: Task): Promise<unknown> =>
-    allOf(names.map((name) => call(`remove ${name}`, task, (context) => custom.remove(name, context))));
+  const existing = (task: Task): ReturnType<CustomPlatform["list"]> =>
+    call("list its machines", task, (context) => custom.list(context));
+  const removeAll = (found: readonly { readonly name: string }[], task: Task): Promise<unknown> =>
+    allOf(found.map(({ name }) => call(`remove ${name}`, task, (context) => custom.remove(name, context))));
 
   return {
     ...ssh,
     ownsMachines: true,
     async survey(machines, task) {
-      const running = await existing(task);
-      const names = machines.map(({ name }) => name);
-      return {
-        missing: names.filter((name) => !running.has(name)),
-        stopped: names.filter((name) => running.get(name) === false),
-      };
+      const runs = new Map((await existing(task)).map(({ name, running }) => [name, running]));
+      return surveyOf(machines, ({ name }) => (!runs.has(name) ? "missing" : runs.get(name) ? undefined : "stopped"));
     },
     async start(machines, task) {
-      const running = await existing(task);
       // A machine that is made anew has a new host key.
-      await ssh.remove(
-        machines.filter(({ name }) => !running.has(name)),
-        task,
-      );
+      await ssh.remove(notAmong(machines, await existing(task)), task);
       await allOf(
         machines.map(({ name, role, address, group }) =>
           call(`start ${name}`, task, (context) => custom.start({ name, role, address, group }, context)),
@@ -49,15 +40,11 @@ export function withCustomMachines(ssh: Platform, custom: CustomPlatform, cluste
       );
     },
     async remove(machines, task) {
-      const running = await existing(task);
-      await removeAll(
-        machines.map(({ name }) => name).filter((name) => running.has(name)),
-        task,
-      );
+      await removeAll(among(machines, await existing(task)), task);
       await ssh.remove(machines, task);
     },
     async destroy(task) {
-      await removeAll([...(await existing(task)).keys()], task);
+      await removeAll(await existing(task), task);
       await ssh.destroy(task);
     },
   };
