@@ -1,23 +1,20 @@
 import { privateZone } from "../../config/cloud.ts";
 import type { Family } from "../../net/address.ts";
-import { type Balancer, controllerAddresses, type Instances, type Text, type Tier } from "../cloud/model.ts";
+import { type Balancer, controllerAddresses, type Instances, type Text } from "../cloud/model.ts";
 import { publicAddress, type Site } from "./network.ts";
 
-export interface FrontEnd {
+/** The way through the balancer for one family. */
+export interface Listener {
+  readonly key: string;
   readonly balancer: Balancer;
   readonly family: Family;
   readonly address: Text;
-}
-
-export interface BackEnd {
-  readonly key: string;
-  readonly tier: Tier;
-  readonly family: Family;
-  readonly id: Text;
+  /** The ID of its back-end pool. */
+  readonly pool: Text;
 }
 
 /** One balancer with one address of each family carries both the API and ingress. */
-export function declareBalancers(site: Site): { frontEnds: FrontEnd[]; backEnds: BackEnd[] } {
+export function declareBalancers(site: Site): Listener[] {
   const { stack, model, placed, families } = site;
   const open = families.map((family) => (model.settings.private ? undefined : publicAddress(site, "balancer", family)));
   const lb = stack.resource("azurerm_lb", "main", {
@@ -35,14 +32,12 @@ export function declareBalancers(site: Site): { frontEnds: FrontEnd[]; backEnds:
           }),
     })),
   });
-  const frontEnds: FrontEnd[] = [];
-  const backEnds: BackEnd[] = [];
-  for (const balancer of model.balancers) {
+  return model.balancers.flatMap((balancer) => {
     const probes = balancer.ports.map((port) => {
       const body = { name: `tcp-${port}`, loadbalancer_id: lb.id, protocol: "Tcp", port, interval_in_seconds: 5 };
       return { port, probe: stack.resource("azurerm_lb_probe", body.name, body) };
     });
-    for (const [index, family] of families.entries()) {
+    return families.map((family, index) => {
       const key = `${balancer.name}-ipv${family}`;
       const pool = stack.resource("azurerm_lb_backend_address_pool", key, { name: key, loadbalancer_id: lb.id });
       for (const { port, probe } of probes) {
@@ -61,14 +56,12 @@ export function declareBalancers(site: Site): { frontEnds: FrontEnd[]; backEnds:
       }
       const address =
         open[index]?.get("ip_address") ?? lb.get(`frontend_ip_configuration[${index}].private_ip_address`);
-      frontEnds.push({ balancer, family, address });
-      backEnds.push({ key, tier: balancer.targets, family, id: pool.id });
-    }
-  }
-  return { frontEnds, backEnds };
+      return { key, balancer, family, address, pool: pool.id };
+    });
+  });
 }
 
-export function declareRecords(site: Site, frontEnds: readonly FrontEnd[], instances: Instances): void {
+export function declareRecords(site: Site, listeners: readonly Listener[], instances: Instances): void {
   const { stack, model } = site;
   const { resource_group_name, tags } = site.placed;
   if (model.joinsByItself) {
@@ -95,7 +88,7 @@ export function declareRecords(site: Site, frontEnds: readonly FrontEnd[], insta
   const { dns } = model.settings;
   if (!dns) return;
   const zone = stack.data("azurerm_dns_zone", "given", { name: dns.zone, resource_group_name: dns.id });
-  for (const { balancer, family, address } of frontEnds) {
+  for (const { balancer, family, address } of listeners) {
     stack.resource(family === 4 ? "azurerm_dns_a_record" : "azurerm_dns_aaaa_record", balancer.name, {
       name: balancer.record,
       resource_group_name: zone.get("resource_group_name"),

@@ -31,11 +31,11 @@ export const azure: BuiltinCloud = {
     const puller = declarePuller(network);
     const site = { ...network, puller };
     declareRules(site);
-    const { frontEnds, backEnds } = declareBalancers(site);
-    const instances = declareInstances(site, backEnds);
-    declareGroups(site, backEnds);
-    declareRecords(site, frontEnds, instances);
-    const ipv4 = frontEnds.filter(({ family }) => family === 4);
+    const listeners = declareBalancers(site);
+    const instances = declareInstances(site, listeners);
+    declareGroups(site, listeners);
+    declareRecords(site, listeners, instances);
+    const ipv4 = listeners.filter(({ family }) => family === 4);
     return {
       instances,
       balancers: Object.fromEntries(ipv4.map(({ balancer, address }) => [balancer.name, address])),

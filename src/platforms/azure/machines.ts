@@ -2,7 +2,7 @@ import { sha256 } from "../../base/digest.ts";
 import { LOGIN_USER } from "../../config/os.ts";
 import { base64, type Declared, forEachInstance, groupsOf, type Image, type Instances } from "../cloud/model.ts";
 import { type Block, joined } from "../cloud/stack.ts";
-import type { BackEnd } from "./balancers.ts";
+import type { Listener } from "./balancers.ts";
 import { publicAddress, type Site } from "./network.ts";
 
 const FIRST_BOOT = ["custom_data", "admin_ssh_key"];
@@ -24,7 +24,7 @@ function machineArguments({ model, placed, puller }: Site, { tier, shape }: Decl
   };
 }
 
-export function declareInstances(site: Site, backEnds: readonly BackEnd[]): Instances {
+export function declareInstances(site: Site, listeners: readonly Listener[]): Instances {
   const { stack, model, families } = site;
   return forEachInstance(model, (instance) => {
     const { name, instanceName: own, label, tier, zone, address, shape, targetGroups } = instance;
@@ -52,13 +52,13 @@ export function declareInstances(site: Site, backEnds: readonly BackEnd[]): Inst
       associate("application_security_group", name, { application_security_group_id: site.tiers[tier].id }),
     ];
     const pools = [
-      ...backEnds.filter((backEnd) => backEnd.tier === tier),
-      ...targetGroups.map((id) => ({ key: sha256(id).slice(0, 8), family: 4, id })),
+      ...listeners.filter(({ balancer }) => balancer.targets === tier),
+      ...targetGroups.map((pool) => ({ key: sha256(pool).slice(0, 8), family: 4, pool })),
     ];
-    for (const { key, family, id } of pools) {
+    for (const { key, family, pool } of pools) {
       associate("backend_address_pool", `${name}_${key}`, {
         ip_configuration_name: `ipv${family}`,
-        backend_address_pool_id: id,
+        backend_address_pool_id: pool,
       });
     }
     const made = stack.resource("azurerm_linux_virtual_machine", label, {
@@ -79,7 +79,8 @@ export function declareInstances(site: Site, backEnds: readonly BackEnd[]): Inst
   });
 }
 
-export function declareGroups(site: Site, backEnds: readonly BackEnd[]): void {
+export function declareGroups(site: Site, listeners: readonly Listener[]): void {
+  const toWorkers = listeners.filter(({ balancer }) => balancer.targets === "worker");
   for (const group of groupsOf(site.model)) {
     const { min, max } = group.pool;
     site.stack.resource("azurerm_linux_virtual_machine_scale_set", group.label, {
@@ -103,7 +104,7 @@ export function declareGroups(site: Site, backEnds: readonly BackEnd[]): void {
             subnet_id: site.subnets.pools,
             application_security_group_ids: [site.tiers.worker.id],
             load_balancer_backend_address_pool_ids: [
-              ...backEnds.filter((each) => each.tier === "worker" && each.family === family).map(({ id }) => id),
+              ...toWorkers.filter((each) => each.family === family).map(({ pool }) => pool),
               ...(family === 4 ? group.targetGroups : []),
             ],
           })),

@@ -12,8 +12,8 @@ function valuesOf(flag: string, docker: string, { local = true, more = "" } = {}
   if (cluster.platform.type !== "docker") throw new Error("not on docker");
   const resources = { engine: DEFAULT_ENGINE, clusterName: "prod", clusterId: "id" };
   const machine = { name: "c1", role: "control-plane", address: "10.213.1.11", addresses: [], settings: {} } as const;
-  const blueprint = { resources, cluster, settings: cluster.platform.docker, local };
-  const args = createArguments(blueprint, machine, { image: "node", apiPort: 20001 });
+  const blueprint = { resources, cluster, settings: cluster.platform.docker, machine, local };
+  const args = createArguments(blueprint, "node", 20001);
   return args.filter((_, index) => args[index - 1] === flag);
 }
 

@@ -9,13 +9,14 @@ import { PORTS } from "../sandbox/record.ts";
 import { FORWARDED_RANGES, NODE_INIT } from "./node-init.ts";
 import { type ClusterResources, LABELS, nameOf, ownerLabel } from "./resources.ts";
 
-/** What the machines of one cluster are made from. */
+/** What one machine's container is made from. */
 export interface Blueprint {
   readonly resources: ClusterResources;
   readonly cluster: Cluster;
   readonly settings: DockerSettings;
+  readonly machine: Machine;
   /** The engine is on this computer, so published ports stay on its loopback. */
-  readonly local: boolean;
+  readonly local?: boolean;
 }
 
 /** All that Bootkeel and Kubernetes write lies here, so a new container loses none of it. */
@@ -34,35 +35,27 @@ const SYSTEM_OPTIONS = [
 ];
 
 /** A machine's volumes by name, and where each is mounted. */
-export function volumesOf(
-  { resources, cluster }: Pick<Blueprint, "resources" | "cluster">,
-  machine: string,
-): [string, string][] {
+export function volumesOf(blueprint: Blueprint): [string, string][] {
+  const { resources, cluster, machine } = blueprint;
   const { dataDir } = cluster.etcd;
-  const isKept = KEPT_FOLDERS.some((folder) => dataDir.startsWith(`/${folder}/`));
-  const isUsers =
-    cluster.platform.docker &&
-    mountsOf(cluster.platform.docker, machine).some(({ target }) => `${dataDir}/`.startsWith(`${target}/`));
-  const kept = KEPT_FOLDERS.map((folder): [string, string] => [nameOf(resources, machine, folder), `/${folder}`]);
-  return isKept || isUsers ? kept : [...kept, [nameOf(resources, machine, "etcd"), dataDir]];
+  const kept = KEPT_FOLDERS.map((folder): [string, string] => [nameOf(resources, machine.name, folder), `/${folder}`]);
+  const isKept = kept.some(([, folder]) => dataDir.startsWith(`${folder}/`));
+  const isUsers = mountsOf(blueprint).some(({ target }) => `${dataDir}/`.startsWith(`${target}/`));
+  return isKept || isUsers ? kept : [...kept, [nameOf(resources, machine.name, "etcd"), dataDir]];
 }
 
-function mountsOf({ mounts }: Blueprint["settings"], machine: string): Blueprint["settings"]["mounts"] {
-  return mounts.filter(({ machines }) => machines?.includes(machine) ?? true);
+function mountsOf({ settings, machine }: Blueprint): DockerSettings["mounts"] {
+  return settings.mounts.filter(({ machines }) => machines?.includes(machine.name) ?? true);
 }
 
 /** The entry of the file that publishes this machine's API, if there is one. */
-export function chosenApiPort({ ports }: Blueprint["settings"], { name }: Machine): PublishedPort | undefined {
+export function chosenApiPort({ ports }: DockerSettings, { name }: Machine): PublishedPort | undefined {
   return ports.find(({ machine, port, protocol }) => machine === name && port === API_PORT && protocol === "tcp");
 }
 
 /** A port that the engine chose would change at each start, and with it the kubeconfig. */
 export function automaticApiPort({ clusterId }: ClusterResources, { name }: Machine, attempt: number): number {
   return PORTS.first + (Number.parseInt(sha256(`${clusterId}/${name}/${attempt}`).slice(0, 8), 16) % PORTS.count);
-}
-
-export function needsAutomaticPort(settings: Blueprint["settings"], machine: Machine): boolean {
-  return machine.role === "control-plane" && !settings.hostNode && !chosenApiPort(settings, machine);
 }
 
 function publishOptions({ local }: Blueprint, published: Omit<PublishedPort, "machine">): string[] {
@@ -77,21 +70,23 @@ export function mountOptions(source: string, target: string, readOnly = false): 
 }
 
 /** The options that come from `platform.docker`, and that the user may change while the machine exists. */
-function changeableOptions(blueprint: Blueprint, { name }: Machine): string[] {
-  const { settings } = blueprint;
+function changeableOptions(blueprint: Blueprint): string[] {
+  const { settings, machine } = blueprint;
   return [
     ...(settings.memoryMiB ? ["--memory", `${settings.memoryMiB}m`] : []),
-    ...settings.ports.filter(({ machine }) => machine === name).flatMap((port) => publishOptions(blueprint, port)),
-    ...mountsOf(settings, name).flatMap(({ source, target, readOnly }) => mountOptions(source, target, readOnly)),
+    ...settings.ports
+      .filter((port) => port.machine === machine.name)
+      .flatMap((port) => publishOptions(blueprint, port)),
+    ...mountsOf(blueprint).flatMap(({ source, target, readOnly }) => mountOptions(source, target, readOnly)),
   ];
 }
 
 /** The same from wherever the engine is reached. */
-export function shapeOf(blueprint: Omit<Blueprint, "local">, machine: Machine): string {
-  return sha256(JSON.stringify(changeableOptions({ ...blueprint, local: false }, machine))).slice(0, 16);
+export function shapeOf(blueprint: Blueprint): string {
+  return sha256(JSON.stringify(changeableOptions({ ...blueprint, local: false }))).slice(0, 16);
 }
 
-function networkOptions({ resources, cluster, settings }: Blueprint, { addresses }: Machine): string[] {
+function networkOptions({ resources, cluster, settings, machine: { addresses } }: Blueprint): string[] {
   if (settings.hostNode) {
     return ["--network", "host", "--env", `${FORWARDED_RANGES}=${listOf(cluster.network.podCIDR).join(" ")}`];
   }
@@ -100,26 +95,17 @@ function networkOptions({ resources, cluster, settings }: Blueprint, { addresses
 }
 
 /** The arguments of `docker create`. */
-export function createArguments(
-  blueprint: Blueprint,
-  machine: Machine,
-  { image, apiPort, more = [] }: { image: string; apiPort: number | undefined; more?: readonly string[] },
-): string[] {
-  const { resources } = blueprint;
-  const api = apiPort
-    ? [
-        "--label",
-        `${LABELS.apiPort}=${apiPort}`,
-        ...publishOptions(blueprint, { port: API_PORT, hostPort: apiPort, protocol: "tcp" }),
-      ]
-    : [];
+export function createArguments(blueprint: Blueprint, image: string, apiPort?: number, more: string[] = []): string[] {
+  const { resources, machine } = blueprint;
+  const api = apiPort && publishOptions(blueprint, { port: API_PORT, hostPort: apiPort, protocol: "tcp" });
   return [
     ...["create", "--name", nameOf(resources, machine.name), "--hostname", machine.name],
-    ...[...ownerLabel(resources), "--label", `${LABELS.shape}=${shapeOf(blueprint, machine)}`],
+    ...[...ownerLabel(resources), "--label", `${LABELS.shape}=${shapeOf(blueprint)}`],
     ...SYSTEM_OPTIONS,
-    ...networkOptions(blueprint, machine),
-    ...volumesOf(blueprint, machine.name).flatMap(([volume, folder]) => mountOptions(volume, folder)),
-    ...changeableOptions(blueprint, machine),
-    ...[...api, ...more, image, NODE_INIT],
+    ...networkOptions(blueprint),
+    ...volumesOf(blueprint).flatMap(([volume, folder]) => mountOptions(volume, folder)),
+    ...changeableOptions(blueprint),
+    ...(api ? ["--label", `${LABELS.apiPort}=${apiPort}`, ...api] : []),
+    ...[...more, image, NODE_INIT],
   ];
 }

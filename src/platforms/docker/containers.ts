@@ -1,4 +1,4 @@
-import { BootkeelError, hasCode } from "../../base/errors.ts";
+import { BootkeelError, ignoring } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import { type Machine, machineLabel } from "../../config/machine.ts";
 import { lastLines } from "../../host/checked.ts";
@@ -6,12 +6,12 @@ import { dockerHost } from "../../host/docker/docker-host.ts";
 import { docker, refusal, tryDocker } from "../../host/docker/engine.ts";
 import type { Host, RunResult } from "../../host/host.ts";
 import { GRANTED } from "../sandbox/oci.ts";
+import type { Blueprint } from "./container-spec.ts";
 import {
   automaticApiPort,
-  type Blueprint,
+  chosenApiPort,
   createArguments,
   mountOptions,
-  needsAutomaticPort,
   shapeOf,
   volumesOf,
 } from "./container-spec.ts";
@@ -31,28 +31,12 @@ export interface Container {
   readonly Config: { readonly Labels: Readonly<Record<string, string>> };
 }
 
-/** The containers of those machines that have one, by machine name. */
-export async function containersOf(
-  resources: ClusterResources,
-  machines: readonly Machine[],
-  signal?: AbortSignal,
-): Promise<Map<string, Container>> {
-  const names = machines.map(({ name }) => nameOf(resources, name));
-  const found = await inspectOwn<Container>(resources, "container", names, signal);
-  return new Map(
-    machines.flatMap(({ name }) => {
-      const container = found.get(nameOf(resources, name));
-      return container ? [[name, container] as const] : [];
-    }),
-  );
-}
-
 export function hostOf(resources: ClusterResources, machine: Machine): Host {
   return dockerHost(resources.engine, nameOf(resources, machine.name), machineLabel(machine));
 }
 
-export function isOutdated(blueprint: Omit<Blueprint, "local">, machine: Machine, container: Container): boolean {
-  return container.Config.Labels[LABELS.shape] !== shapeOf(blueprint, machine);
+export function isOutdated(blueprint: Blueprint, container: Container): boolean {
+  return container.Config.Labels[LABELS.shape] !== shapeOf(blueprint);
 }
 
 export function publishedApiPort(container: Container | undefined): number | undefined {
@@ -60,48 +44,43 @@ export function publishedApiPort(container: Container | undefined): number | und
 }
 
 /** Makes or starts a machine's container, and returns when systemd has booted. `image` is for a new machine. */
-export async function boot(
-  blueprint: Blueprint,
-  machine: Machine,
-  { old, image }: { readonly old: Container | undefined; readonly image: string },
-  task: Task,
-): Promise<void> {
-  const { resources } = blueprint;
+export async function boot(blueprint: Blueprint, old: Container | undefined, image: string, task: Task): Promise<void> {
+  const { resources, machine } = blueprint;
   const name = nameOf(resources, machine.name);
   const { Status: status, Error: failure } = old?.State ?? {};
   if (status === "paused") await docker(resources.engine, ["unpause", name], "resume its container", task);
   else if (status !== "running") {
     // Docker starts a container with no network once a start has failed, so that one is made anew as well.
-    const isSound = old && status !== "created" && !failure && !isOutdated(blueprint, machine, old);
+    const isSound = old && status !== "created" && !failure && !isOutdated(blueprint, old);
     const result = isSound
       ? await tryDocker(resources.engine, ["start", name], task)
-      : await makeAnew(blueprint, machine, { old, image: old?.Image ?? image }, task);
-    if (result.code !== 0) throw startFailure(blueprint, machine, result);
+      : await makeAnew(blueprint, old, old?.Image ?? image, task);
+    if (result.code !== 0) throw startFailure(blueprint, result);
   }
-  await awaitSystem(resources, machine, task);
+  await awaitSystem(blueprint, task);
 }
 
 async function makeAnew(
   blueprint: Blueprint,
-  machine: Machine,
-  { old, image }: { readonly old: Container | undefined; readonly image: string },
+  old: Container | undefined,
+  image: string,
   task: Task,
 ): Promise<RunResult> {
-  const { resources, settings } = blueprint;
+  const { resources, settings, machine } = blueprint;
   const { engine } = resources;
   const name = nameOf(resources, machine.name);
-  const volumes = volumesOf(blueprint, machine.name).map(([volume]) => volume);
+  const volumes = volumesOf(blueprint).map(([volume]) => volume);
   const made = await inspectOwn(resources, "volume", volumes, task.signal);
   for (const volume of volumes.filter((each) => !made.has(each))) {
     await docker(engine, ["volume", "create", ...ownerLabel(resources), volume], `make the volume ${volume}`, task);
   }
   // A port that kubeconfigs may already hold is kept. Otherwise any free one will do.
   const kept = made.size > 0 ? publishedApiPort(old) : undefined;
+  const isAutomatic = machine.role === "control-plane" && !settings.hostNode && !chosenApiPort(settings, machine);
   for (let attempt = 0; ; attempt++) {
-    const isAutomatic = needsAutomaticPort(settings, machine);
     const apiPort = isAutomatic ? (kept ?? automaticApiPort(resources, machine, attempt)) : undefined;
     if (old || attempt > 0) await docker(engine, ["rm", "--force", name], `replace the container ${name}`, task);
-    let result = await create(blueprint, machine, { image, apiPort }, task);
+    let result = await create(blueprint, image, task, apiPort);
     if (result.code === 0) result = await tryDocker(engine, ["start", name], task);
     const mayMove = isAutomatic && !kept && attempt + 1 < PORT_ATTEMPTS;
     if (!mayMove || !PORT_TAKEN.test(result.stderr) || !result.stderr.includes(`:${apiPort}`)) return result;
@@ -109,16 +88,11 @@ async function makeAnew(
 }
 
 /** An engine refuses a capability that it lacks itself, or a folder that its host lacks, and tells only then. */
-async function create(
-  blueprint: Blueprint,
-  machine: Machine,
-  parts: { readonly image: string; readonly apiPort: number | undefined },
-  task: Task,
-): Promise<RunResult> {
+async function create(blueprint: Blueprint, image: string, task: Task, apiPort?: number): Promise<RunResult> {
   const optional = new Map(GRANTED.map((name) => [`"CAP_${name}"`, ["--cap-add", name]]));
   if (blueprint.settings.hostNode) optional.set(RESOLVED, mountOptions(RESOLVED, RESOLVED, true));
   for (;;) {
-    const args = createArguments(blueprint, machine, { ...parts, more: [...optional.values()].flat() });
+    const args = createArguments(blueprint, image, apiPort, [...optional.values()].flat());
     const result = await tryDocker(blueprint.resources.engine, args, task);
     const lacking = [...optional.keys()].find((key) => result.stderr.includes(key));
     if (result.code === 0 || !lacking) return result;
@@ -126,7 +100,7 @@ async function create(
   }
 }
 
-function startFailure({ resources }: Blueprint, machine: Machine, result: RunResult): BootkeelError {
+function startFailure({ resources, machine }: Blueprint, result: RunResult): BootkeelError {
   const details = { where: machineLabel(machine), evidence: lastLines(result.stderr, 2) };
   const port = /:(\d+)(?::[\d.]+:\d+\/\w+)?(?: failed|: (?:bind: )?address already| ->)/.exec(result.stderr)?.[1];
   if (port && PORT_TAKEN.test(result.stderr)) {
@@ -144,13 +118,11 @@ function startFailure({ resources }: Blueprint, machine: Machine, result: RunRes
   return refusal(resources.engine, `start the container of ${machine.name}`, result);
 }
 
-async function awaitSystem(resources: ClusterResources, machine: Machine, { signal }: Task): Promise<void> {
+async function awaitSystem({ resources, machine }: Blueprint, { signal }: Task): Promise<void> {
   const wait = "until [ -S /run/systemd/private ]; do sleep 0.1; done; systemctl is-system-running --wait";
   const answer = await hostOf(resources, machine)
     .run(`timeout ${BOOT_SECONDS} sh -c '${wait}'`, { signal })
-    .catch((error: unknown) => {
-      if (!hasCode(error, "host.unreachable")) throw error;
-    });
+    .catch(ignoring("host.unreachable"));
   // A unit that failed is for the plan to mend.
   if (/^(?:running|degraded)/.test(answer?.stdout ?? "")) return;
   const name = nameOf(resources, machine.name);

@@ -2,7 +2,7 @@ import { BadInput, BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import { lastLines } from "../../host/checked.ts";
 import { refusal, tryDocker } from "../../host/docker/engine.ts";
-import type { Host } from "../../host/host.ts";
+import type { Host, RunResult } from "../../host/host.ts";
 import { familyOf } from "../../net/address.ts";
 import { gatewayOf } from "../sandbox/addresses.ts";
 import { type ClusterResources, inspectOwn, nameOf, ownerLabel, removeOwned } from "./resources.ts";
@@ -11,6 +11,10 @@ interface Network {
   readonly IPAM?: { readonly Config?: readonly { readonly Subnet: string }[] };
   /** As Podman's own command has it. */
   readonly subnets?: readonly { readonly subnet: string }[];
+}
+
+function create(resources: ClusterResources, args: readonly string[], signal: AbortSignal): Promise<RunResult> {
+  return tryDocker(resources.engine, ["network", "create", ...ownerLabel(resources), ...args], { signal });
 }
 
 export async function ensureNetwork(
@@ -31,8 +35,7 @@ export async function ensureNetwork(
   }
   const ranges = subnets.flatMap((subnet) => ["--subnet", subnet, "--gateway", gatewayOf(subnet)]);
   const ipv6 = subnets.some((subnet) => familyOf(subnet) === 6) ? ["--ipv6"] : [];
-  const args = ["network", "create", "--driver", "bridge", ...ownerLabel(resources), ...ipv6, ...ranges, name];
-  const result = await tryDocker(resources.engine, args, { signal });
+  const result = await create(resources, ["--driver", "bridge", ...ipv6, ...ranges, name], signal);
   if (result.code === 0) return;
   if (!/overlap|already used/i.test(result.stderr))
     throw refusal(resources.engine, "make the cluster's network", result);
@@ -54,13 +57,7 @@ export async function ensureBridgeFilter(resources: ClusterResources, machine: H
   const name = nameOf(resources, "bridge", "filter");
   await removeOwned(resources, "network", signal, (found) => found === name);
   const apart = ["--internal", "--opt", "com.docker.network.bridge.enable_icc=false"];
-  const { stderr } = await tryDocker(
-    resources.engine,
-    ["network", "create", ...ownerLabel(resources), ...apart, name],
-    {
-      signal,
-    },
-  );
+  const { stderr } = await create(resources, [...apart, name], signal);
   if (await isLoaded()) return;
   throw new BootkeelError("docker.kernel-module", "the engine's kernel has not loaded br_netfilter", {
     where: resources.engine.label,

@@ -1,5 +1,5 @@
 import pLimit from "p-limit";
-import { hasCode } from "../../base/errors.ts";
+import { ignoring } from "../../base/errors.ts";
 import { type Task, tracked } from "../../base/events.ts";
 import { allOf } from "../../base/promises.ts";
 import type { DockerSettings } from "../../config/cluster.ts";
@@ -15,7 +15,7 @@ import { type Platform, type PlatformContext, surveyOf } from "../platform.ts";
 import { API_PORT } from "../ports.ts";
 import { placeMachines } from "../sandbox/addresses.ts";
 import { automaticApiPort, chosenApiPort } from "./container-spec.ts";
-import { boot, type Container, containersOf, hostOf, isOutdated, publishedApiPort } from "./containers.ts";
+import { boot, type Container, hostOf, isOutdated, publishedApiPort } from "./containers.ts";
 import { engineOf, factsOf, type Location, locate, requireFit } from "./engine.ts";
 import { ensureBridgeFilter, ensureNetwork } from "./network.ts";
 import { CLOSE_FORWARDING } from "./node-init.ts";
@@ -35,6 +35,9 @@ export function dockerPlatform(context: PlatformContext, settings: DockerSetting
   const reminded = new Set<string>();
   let located: Promise<Location> | undefined;
   const location = (): Promise<Location> => (located ??= locate(engine, settings.host));
+  const containerName = ({ name }: Machine): string => nameOf(resources, name);
+  const containersOf = (machines: readonly Machine[], signal?: AbortSignal): Promise<Map<string, Container>> =>
+    inspectOwn(resources, "container", machines.map(containerName), signal);
 
   /** The cluster's volumes. An engine that has none may be the wrong one. */
   async function volumes(signal: AbortSignal): Promise<string[]> {
@@ -49,7 +52,7 @@ export function dockerPlatform(context: PlatformContext, settings: DockerSetting
 
   function remindOfChange(machine: Machine, container: Container, task: Task): void {
     const isLeaving = !declaredMachines(cluster).some(({ name }) => name === machine.name);
-    if (isLeaving || reminded.has(machine.name) || !isOutdated({ resources, cluster, settings }, machine, container))
+    if (isLeaving || reminded.has(machine.name) || !isOutdated({ resources, cluster, settings, machine }, container))
       return;
     reminded.add(machine.name);
     const message = `The ports, mounts or memory of ${machine.name} differ from the file. \`bootkeel reboot ${machine.name}\` applies them.`;
@@ -60,7 +63,7 @@ export function dockerPlatform(context: PlatformContext, settings: DockerSetting
     const [first] = machines;
     if (!first) return;
     const [facts, { url, remote }] = await Promise.all([factsOf(engine, task.signal), location()]);
-    const containers = await containersOf(resources, machines, task.signal);
+    const containers = await containersOf(machines, task.signal);
     let image = "";
     if (containers.size < machines.length) {
       requireFit(engine, facts, declaredMachines(cluster));
@@ -73,7 +76,7 @@ export function dockerPlatform(context: PlatformContext, settings: DockerSetting
     const limit = pLimit(BOOTS_AT_ONCE);
     const bootOne = (machine: Machine): Promise<void> =>
       tracked(task, { id: `docker/boot/${machine.name}`, summary: "boot its container", machine: machine.name }, () =>
-        boot(blueprint, machine, { old: containers.get(machine.name), image }, task),
+        boot({ ...blueprint, machine }, containers.get(containerName(machine)), image, task),
       );
     await allOf(machines.map((machine) => limit(bootOne, machine)));
     await ensureBridgeFilter(resources, hostOf(resources, first), task);
@@ -105,21 +108,21 @@ export function dockerPlatform(context: PlatformContext, settings: DockerSetting
       return placeMachines({ platform: "docker", subnets, families, reserved: vip ? [vip] : [] }, machines, usable);
     },
     async survey(machines, task) {
-      const containers = await containersOf(resources, machines, task.signal);
+      const containers = await containersOf(machines, task.signal);
       const disks = containers.size < machines.length ? await volumes(task.signal) : [];
       return surveyOf(machines, (machine) => {
-        const container = containers.get(machine.name);
+        const container = containers.get(containerName(machine));
         if (container?.State.Status === "running") return void remindOfChange(machine, container, task);
         return container || disks.includes(nameOf(resources, machine.name, "var")) ? "stopped" : "missing";
       });
     },
     start,
     async reboot(machine, task) {
-      await docker(engine, ["stop", nameOf(resources, machine.name)], `stop the container of ${machine.name}`, task);
+      await docker(engine, ["stop", containerName(machine)], `stop the container of ${machine.name}`, task);
       await start([machine], task);
     },
     async remove(machines, { signal }) {
-      const names = machines.map(({ name }) => nameOf(resources, name));
+      const names = machines.map(containerName);
       await removeOwned(resources, "container", signal, (found) => names.includes(found));
       await removeOwned(resources, "volume", signal, (found) => names.some((name) => found.startsWith(`${name}.`)));
     },
@@ -132,9 +135,7 @@ export function dockerPlatform(context: PlatformContext, settings: DockerSetting
     connect: (machine) => hostOf(resources, machine),
     async apiNames() {
       // `render` needs no docker.
-      const found = await location().catch((error: unknown) => {
-        if (!hasCode(error, "docker.no-client")) throw error;
-      });
+      const found = await location().catch(ignoring("docker.no-client"));
       const chosen = settings.ports.flatMap(({ port, address }) =>
         port === API_PORT && isSpecific(address) ? address : [],
       );
@@ -146,7 +147,7 @@ export function dockerPlatform(context: PlatformContext, settings: DockerSetting
       const chosen = chosenApiPort(settings, controller);
       if (chosen)
         return hostPort(isSpecific(chosen.address) ? chosen.address : (remote ?? "127.0.0.1"), chosen.hostPort);
-      const container = (await containersOf(resources, [controller])).get(controller.name);
+      const container = (await containersOf([controller])).get(containerName(controller));
       return hostPort(remote ?? "127.0.0.1", publishedApiPort(container) ?? automaticApiPort(resources, controller, 0));
     },
   };

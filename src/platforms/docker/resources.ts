@@ -42,12 +42,8 @@ export async function removeOwned(
 ): Promise<void> {
   const names = (await owned(resources, kind, signal)).filter(desired);
   if (names.length === 0) return;
-  const result = await tryDocker(resources.engine, [
-    kind,
-    "rm",
-    ...(kind === "container" ? ["--force"] : []),
-    ...names,
-  ]);
+  const force = kind === "container" ? ["--force"] : [];
+  const result = await tryDocker(resources.engine, [kind, "rm", ...force, ...names]);
   if (result.code === 0) return;
   const { message, where, evidence } = refusal(resources.engine, `remove the cluster's ${kind}s`, result);
   const fix = "If a container of your own uses one, remove or disconnect it. Then run the command again.";
