@@ -14,6 +14,7 @@ import {
   toRemake,
 } from "../../src/operations/cloud/desired.ts";
 import type { CloudSession } from "../../src/operations/cloud/session.ts";
+import type { Drift } from "../../src/platforms/cloud/first-boot.ts";
 import { amendment } from "../../src/platforms/cloud/guard.ts";
 import { Infrastructure } from "../../src/platforms/cloud/infrastructure.ts";
 import { BASTION, groupIdentity, type Model } from "../../src/platforms/cloud/model.ts";
@@ -52,8 +53,14 @@ async function applied(file: JsonObject, was?: Model, { key = ALICE, kubernetes 
   const groups = [...kept.filter(({ generation }) => !going.some((each) => each.generation === generation)), ...coming];
   const model = await modelWith(session, { instances: named.instances, groups });
   const remade = toRemake(session.infrastructure, model, holders);
-  const replaced = [...named.outdated.keys(), ...remade, ...going.map(({ pool }) => pool.name)];
-  return { model, replaced, lackingKeys: named.lackingKeys };
+  const drifting = (how: (drift: Drift) => boolean): string[] =>
+    [...named.drifts].flatMap(([name, drift]) => (how(drift) ? [name] : []));
+  const replaced = [
+    ...drifting(({ outdated }) => outdated.length > 0),
+    ...remade,
+    ...going.map(({ pool }) => pool.name),
+  ];
+  return { model, replaced, lackingKeys: drifting(({ lacksKeys }) => lacksKeys) };
 }
 
 describe.each<[string, CloudType, string, string]>([

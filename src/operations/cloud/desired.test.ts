@@ -6,14 +6,14 @@ test("a machine that holds the cluster stays as it was made, even once it has le
   const { instances: made } = await modelFor(cloudFile("aws"));
   const larger = await modelFor(cloudFile("aws", {}, { machineDefaults: { instance: { disk: { sizeGiB: 80 } } } }));
   const desired = larger.instances.filter(({ name }) => name !== "prod-w1");
-  const { instances, outdated } = instanceChanges(made, desired, ["prod-c1", "prod-w1"]);
+  const { instances, drifts } = instanceChanges(made, desired, ["prod-c1", "prod-w1"]);
   expect(instances.map(({ name, shape }) => `${name} ${shape.disk.sizeGiB}`)).toEqual([
     "prod-c1 40",
     "prod-c2 80",
     "prod-c3 80",
     "prod-w1 40",
   ]);
-  expect([...outdated]).toEqual([["prod-c1", ["disk: 40 gp3 -> 80 gp3"]]]);
+  expect([...drifts]).toMatchObject([["prod-c1", { outdated: ["disk: 40 gp3 -> 80 gp3"], atFirstBoot: false }]]);
 });
 
 test("a group is resized in place, and one of another generation stays until its successor is there", async () => {

@@ -5,8 +5,8 @@ import { CA_NAMES } from "../../config/cluster.ts";
 import { declaredMachines } from "../../config/expand.ts";
 import { controllersOf } from "../../config/machine.ts";
 import { credentialsOf, type Pki } from "../../pki/pki.ts";
-import { differences, groupOf, instanceOf, modelOf } from "../../platforms/cloud/describe.ts";
-import { firstBootChanges } from "../../platforms/cloud/first-boot.ts";
+import { groupOf, instanceOf, modelOf } from "../../platforms/cloud/describe.ts";
+import { type Drift, driftOf } from "../../platforms/cloud/first-boot.ts";
 import { identityOf } from "../../platforms/cloud/generation.ts";
 import { type Group, groupName, type Instance, type Model } from "../../platforms/cloud/model.ts";
 import { placeOn } from "../../platforms/cloud/platform.ts";
@@ -57,8 +57,8 @@ export async function modelWith(
   const bastion = made?.instances.find(({ tier }) => tier === "bastion");
   const settled = (desired: Instance): Instance => {
     if (desired.tier !== "bastion" || !bastion) return desired;
-    const { outdated, lacksKeys } = firstBootChanges(bastion, desired);
-    return lacksKeys || outdated.length + differences(bastion, desired).length > 0 ? desired : bastion;
+    const { outdated, lacksKeys } = driftOf(bastion, desired);
+    return lacksKeys || outdated.length > 0 ? desired : bastion;
   };
   return { ...model, instances: model.instances.map(settled) };
 }
@@ -106,12 +106,8 @@ export function staying({ kept, coming, going }: GroupChanges): Group[] {
 export interface InstanceChanges {
   /** Those that hold the cluster stay as they were made, even while they leave. */
   readonly instances: readonly Instance[];
-  /** By name: how a machine that holds the cluster differs from the file. */
-  readonly outdated: ReadonlyMap<string, readonly string[]>;
-  /** Those of them that differ only in what they were given at their first boot. */
-  readonly atFirstBoot: readonly string[];
-  /** A new key is no reason to replace a machine. */
-  readonly lackingKeys: readonly string[];
+  /** Of each of those that the file still has, by name. */
+  readonly drifts: ReadonlyMap<string, Drift>;
 }
 
 export function instanceChanges(
@@ -120,19 +116,13 @@ export function instanceChanges(
   holders: readonly string[],
 ): InstanceChanges {
   const frozen = made.filter(({ name }) => holders.includes(name));
-  const outdated = new Map<string, string[]>();
-  const [atFirstBoot, lackingKeys]: [string[], string[]] = [[], []];
+  const drifts = new Map<string, Drift>();
   const staying = desired.map((instance) => {
     const is = frozen.find(({ name }) => name === instance.name);
-    if (!is) return instance;
-    const [hardware, firstBoot] = [differences(is, instance), firstBootChanges(is, instance)];
-    const found = [...hardware, ...firstBoot.outdated];
-    if (found.length > 0) outdated.set(instance.name, found);
-    if (found.length > 0 && hardware.length === 0) atFirstBoot.push(instance.name);
-    if (found.length === 0 && firstBoot.lacksKeys) lackingKeys.push(instance.name);
-    return { ...is, targetGroups: instance.targetGroups };
+    if (is) drifts.set(is.name, driftOf(is, instance));
+    return is ? { ...is, targetGroups: instance.targetGroups } : instance;
   });
-  return { instances: [...staying, ...notAmong(frozen, desired)], outdated, atFirstBoot, lackingKeys };
+  return { instances: [...staying, ...notAmong(frozen, desired)], drifts };
 }
 
 /** For an apply that leaves pending changes alone: it adds the instances that are lacking, and changes only that of `only`. */

@@ -137,33 +137,30 @@ function withInfrastructure(session: CloudSession, round: Round, change: Change)
   return { ...followedBy(first, round.plan.steps), change, cloud: cloudActions(session, round, change) };
 }
 
+const GONE = { outdated: ["it is gone from the cloud"], atFirstBoot: false, lacksKeys: false };
+
 /** A pool's workers are replaced. Any other machine is replaced only by name, and so is never a side effect. */
 export function sortOut(
   { machines, loaded }: CloudSession,
-  { outdated, atFirstBoot, lackingKeys }: InstanceChanges,
+  { drifts }: InstanceChanges,
   lost: readonly string[],
 ): Pick<PoolChanges, "renewed"> & { warnings: string[] } {
   const renewed = new Map<string, readonly string[]>();
-  const [warnings, errors]: [string[], BootkeelError[]] = [[], []];
+  const [warnings, lackingKeys, errors]: [string[], string[], BootkeelError[]] = [[], [], []];
   for (const { name, role, pool } of machines) {
-    const evidence = lost.includes(name) ? ["it is gone from the cloud"] : outdated.get(name);
-    if (!evidence) continue;
+    const { outdated: evidence = [], atFirstBoot, lacksKeys } = (lost.includes(name) ? GONE : drifts.get(name)) ?? {};
     const command = `\`bootkeel machine replace ${name}\``;
-    if (pool && role === "worker") renewed.set(name, evidence);
-    else if (atFirstBoot.includes(name) && !lost.includes(name))
+    if (evidence.length === 0) {
+      // A new key is no reason to replace a machine.
+      if (lacksKeys) lackingKeys.push(name);
+    } else if (pool && role === "worker") renewed.set(name, evidence);
+    else if (atFirstBoot)
       warnings.push(`${name} stays as it first booted until ${command}, although ${evidence.join(" and ")}.`);
     else {
+      const message = `${name} needs a new instance, and would lose its disk`;
       const fix = `Nothing was changed. ${command} takes it out of the cluster and makes a new one; or put the file back.`;
-      const where = loaded.locate(
-        pool ? ["pools"] : ["machines", loaded.cluster.machines.findIndex((entry) => entry.name === name)],
-      );
-      errors.push(
-        new BadInput("cloud.would-replace", `${name} needs a new instance, and would lose its disk`, {
-          where,
-          evidence,
-          fix,
-        }),
-      );
+      const where = loaded.locate(pool ? ["pools"] : ["machines", namesOf(loaded.cluster.machines).indexOf(name)]);
+      errors.push(new BadInput("cloud.would-replace", message, { where, evidence, fix }));
     }
   }
   throwAll("cloud.would-replace", "machines would lose their disks", errors);

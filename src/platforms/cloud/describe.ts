@@ -1,7 +1,6 @@
-import { isDeepStrictEqual } from "node:util";
 import { sha256 } from "../../base/digest.ts";
 import { BadInput } from "../../base/errors.ts";
-import { isJsonObject, type JsonObject } from "../../base/json.ts";
+import type { JsonObject } from "../../base/json.ts";
 import type { FirstBootContext } from "../../boot/ignition/first-boot.ts";
 import { type CloudWithType, componentsOf } from "../../config/cloud.ts";
 import type { MachineSettings, PoolEntry } from "../../config/cluster.ts";
@@ -82,22 +81,6 @@ export async function instanceOf(setting: Setting, { machine, zone }: Placed): P
     ...(await makingOf(setting, machine)),
     targetGroups: settings.instance?.targetGroups ?? [],
   };
-}
-
-/** How an instance differs from what the file asks, in what cannot change in place. */
-export function differences(is: Instance, desired: Instance): string[] {
-  const aspects = ({
-    zone,
-    shape: { userData: _, pulls: _pulls, ...hardware },
-  }: Instance): Record<string, unknown> => ({
-    zone,
-    ...hardware,
-  });
-  const [before, after] = [aspects(is), aspects(desired)];
-  const shown = (value: unknown): string => (isJsonObject(value) ? Object.values(value).join(" ") : String(value));
-  return Object.keys(after)
-    .filter((key) => !isDeepStrictEqual(before[key], after[key]))
-    .map((key) => `${key}: ${shown(before[key])} -> ${shown(after[key])}`);
 }
 
 /** It runs the first controller's system, and takes the same keys. */

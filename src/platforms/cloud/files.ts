@@ -1,7 +1,7 @@
 import type { JsonObject } from "../../base/json.ts";
 import type { CloudSettings } from "../../config/cloud.ts";
 import { byKey, type Cloud, groupIdentity, MODULE, type Model, type Text } from "./model.ts";
-import { type Block, newStack, type Stack, toJsonSyntax, type Value } from "./stack.ts";
+import { type Block, Stack, toJsonSyntax, type Value } from "./stack.ts";
 
 export const OUTPUT = "bootkeel";
 export const OUTPUTS_VERSION = 1;
@@ -49,9 +49,9 @@ export function searchFiles(cloud: Cloud, model: Model): Files {
 }
 
 function filesOf(declare: (stack: Stack) => Value): Files {
-  const stack = newStack();
+  const stack = new Stack();
   const value = toJsonSyntax(declare(stack));
-  return { "main.tf.json": stack.document(), "outputs.tf.json": { output: { [OUTPUT]: { value } } } };
+  return { "main.tf.json": stack.document, "outputs.tf.json": { output: { [OUTPUT]: { value } } } };
 }
 
 export function fileText(document: JsonObject): string {

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { sha256 } from "../../base/digest.ts";
 import { isJsonObject, type Json, jsonObjectIn } from "../../base/json.ts";
 import { LOGIN_USER } from "../../config/os.ts";
@@ -22,15 +23,18 @@ export function keyLinesIn(userData: string): string[] {
   return config.passwd?.users?.find(({ name }) => name === LOGIN_USER)?.sshAuthorizedKeys ?? [];
 }
 
-export interface FirstBootChanges {
-  /** Why the machine must be made anew to match the file. */
+/** How an instance differs from the file, in what cannot change in place. */
+export interface Drift {
+  /** Why it must be made anew to match the file. */
   readonly outdated: readonly string[];
+  /** The reasons are all in what it was given at its first boot. */
+  readonly atFirstBoot: boolean;
   /** The file lists a key that the machine was not given. */
   readonly lacksKeys: boolean;
 }
 
 /** Who runs the command, and which Bootkeel made the machine, make no difference. */
-export function firstBootChanges(is: Instance, desired: Instance): FirstBootChanges {
+export function driftOf(is: Instance, desired: Instance): Drift {
   const [before, after] = [is.shape.userData, desired.shape.userData];
   const { keys = [], hasIdentity, updates } = desired.firstBoot ?? {};
   const wereListed = is.firstBoot?.keys ?? keyDigests(keyLinesIn(before).slice(hasIdentity ? 1 : 0));
@@ -42,10 +46,20 @@ export function firstBootChanges(is: Instance, desired: Instance): FirstBootChan
     "pullFrom needs an identity that it lacks": desired.shape.pulls && !is.shape.pulls,
     "its snippets or kernel arguments have changed": `${usersEntries(before)}` !== `${usersEntries(after)}`,
   };
+  const hardware = hardwareChanges(is, desired);
   return {
-    outdated: Object.entries(reasons).flatMap(([reason, holds]) => (holds ? [reason] : [])),
+    outdated: [...hardware, ...Object.entries(reasons).flatMap(([reason, holds]) => (holds ? [reason] : []))],
+    atFirstBoot: hardware.length === 0,
     lacksKeys: keys.some((key) => !has.includes(key)),
   };
+}
+
+function hardwareChanges(is: Instance, desired: Instance): string[] {
+  const [before, after] = [is, desired].map(({ zone, shape }) => ({ zone, ...shape }));
+  const shown = (value: unknown): string => (isJsonObject(value) ? Object.values(value).join(" ") : String(value));
+  return (["zone", "type", "image", "spot", "disk"] as const)
+    .filter((key) => !isDeepStrictEqual(before?.[key], after?.[key]))
+    .map((key) => `${key}: ${shown(before?.[key])} -> ${shown(after?.[key])}`);
 }
 
 /** Every setting of an Ignition config but the keys and Bootkeel's own. A script has no others. */

@@ -1,4 +1,4 @@
-import type { Json, JsonObject } from "../../base/json.ts";
+import type { Json } from "../../base/json.ts";
 
 const TEMPLATE = Symbol("template");
 
@@ -18,14 +18,6 @@ export interface Resource {
   readonly address: string;
   readonly id: Expression;
   get(attribute: string): Expression;
-}
-
-/** Collects the blocks of one configuration. */
-export interface Stack {
-  resource(type: string, name: string, body: Block): Resource;
-  /** Asking again for the same one gives the same one. */
-  data(type: string, name: string, body: Block): Resource;
-  document(): JsonObject;
 }
 
 /** `code` is Bootkeel's own, never the user's. */
@@ -66,22 +58,27 @@ export function toJsonSyntax(value: Value): Json {
   return Object.fromEntries(entries.map(([key, each]) => [literal(key), toJsonSyntax(each as Value)]));
 }
 
-export function newStack(): Stack {
-  const blocks: Record<string, Record<string, Record<string, Json>>> = {};
-  const add = (kind: "resource" | "data", type: string, name: string, body: Block): Resource => {
-    const label = labelOf(name);
-    const ofKind = blocks[kind] ?? {};
-    if (kind === "resource" && ofKind[type]?.[label]) throw new Error(`${type}.${label} is declared twice`);
-    blocks[kind] = { ...ofKind, [type]: Object.assign(ofKind[type] ?? {}, { [label]: toJsonSyntax(body) }) };
+/** Collects the blocks of one configuration. */
+export class Stack {
+  readonly document: Record<string, Record<string, Record<string, Json>>> = {};
+
+  resource(type: string, name: string, body: Block): Resource {
+    if (this.document.resource?.[type]?.[labelOf(name)]) throw new Error(`${type}.${name} is declared twice`);
+    return this.#add("resource", type, labelOf(name), body);
+  }
+
+  /** Asking again for the same one gives the same one. */
+  data(type: string, name: string, body: Block): Resource {
+    return this.#add("data", type, labelOf(name), body);
+  }
+
+  #add(kind: "resource" | "data", type: string, label: string, body: Block): Resource {
+    const ofKind = this.document[kind] ?? {};
+    this.document[kind] = { ...ofKind, [type]: Object.assign(ofKind[type] ?? {}, { [label]: toJsonSyntax(body) }) };
     const address = `${kind === "data" ? "data." : ""}${type}.${label}`;
     const get = (attribute: string): Expression => expression(`${address}.${attribute}`);
     return { address, id: get("id"), get };
-  };
-  return {
-    resource: (type, name, body) => add("resource", type, name, body),
-    data: (type, name, body) => add("data", type, name, body),
-    document: () => blocks,
-  };
+  }
 }
 
 /** Machines' names may hold dots and cannot hold underscores. */

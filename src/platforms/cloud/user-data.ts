@@ -34,10 +34,9 @@ export async function machineUserData(
   machine: Subject,
   image: Image,
 ): Promise<string> {
-  const keys = await authorizedKeysFor(context, machine);
   const text = takesIgnition(image)
     ? JSON.stringify(await firstBootIgnition(context, machine, { extra: [unitsPart(cloud, image)] }))
-    : debianScript(cloud, keys);
+    : debianScript(cloud, await authorizedKeysFor(context, machine));
   return withinLimit(cloud, machine.name, text);
 }
 
@@ -74,12 +73,7 @@ systemctl enable --now ${GUARD_UNIT}
 function withinLimit({ userDataLimit }: Cloud, where: string, text: string): string {
   const size = Buffer.byteLength(text);
   if (size <= userDataLimit) return text;
-  throw new BadInput(
-    "cloud.user-data-too-large",
-    `its user data has ${size} bytes, and the cloud takes ${userDataLimit}`,
-    {
-      where,
-      fix: "Nothing was made. Move large files from snippets to `files`, which go over SSH.",
-    },
-  );
+  const message = `its user data has ${size} bytes, and the cloud takes ${userDataLimit}`;
+  const fix = "Nothing was made. Move large files from snippets to `files`, which go over SSH.";
+  throw new BadInput("cloud.user-data-too-large", message, { where, fix });
 }

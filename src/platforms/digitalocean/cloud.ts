@@ -1,5 +1,15 @@
-import type { BuiltinCloud, Image, Model, Source, Text, Tier } from "../cloud/model.ts";
-import { byKey, CLUSTER_TAG, forEachInstance, portsText } from "../cloud/model.ts";
+import {
+  type BuiltinCloud,
+  byKey,
+  CLUSTER_TAG,
+  forEachInstance,
+  type Image,
+  type Model,
+  portsText,
+  type Source,
+  type Text,
+  type Tier,
+} from "../cloud/model.ts";
 import { type Block, expression, joined, type Resource, type Stack } from "../cloud/stack.ts";
 
 const EVERYWHERE = ["0.0.0.0/0", "::/0"];

@@ -6,9 +6,9 @@ import { dockerHost } from "../../host/docker/docker-host.ts";
 import { docker, refusal, tryDocker } from "../../host/docker/engine.ts";
 import type { Host, RunResult } from "../../host/host.ts";
 import { GRANTED } from "../sandbox/oci.ts";
-import type { Blueprint } from "./container-spec.ts";
 import {
   automaticApiPort,
+  type Blueprint,
   chosenApiPort,
   createArguments,
   mountOptions,

@@ -1,5 +1,14 @@
-import type { Declared, Image, Instances, Text, Tier } from "../cloud/model.ts";
-import { forEachInstance, groupsOf, labelsOf, takesIgnition } from "../cloud/model.ts";
+import {
+  type Declared,
+  forEachInstance,
+  groupsOf,
+  type Image,
+  type Instances,
+  labelsOf,
+  type Text,
+  type Tier,
+  takesIgnition,
+} from "../cloud/model.ts";
 import type { Block } from "../cloud/stack.ts";
 import type { BackEnd } from "./balancers.ts";
 import { networkTag, type Site } from "./network.ts";

@@ -37,7 +37,7 @@ export async function bootHost(
   host: SandboxHost,
   task: Task,
 ): Promise<void> {
-  const { name, addresses, memoryMiB } = host;
+  const { name, addresses } = host;
   const [id, address] = [hostContainer(name), String(addresses[0])];
   const sshPort = reservePort(sandbox, name, SSH_PORT);
   if (isUp(sandbox, host)) return awaitSsh(sandbox, name, sshPort, task);
@@ -48,7 +48,7 @@ export async function bootHost(
     ${createDiskScript(sandbox, name, gatewayOf(subnetOf(subnets, resolving, name)))}
     ${launchScript(sandbox, {
       id,
-      spec: hostSpec({ cgroup: `${sandbox.id}-${id}`, hostname: name, disk: diskOf(sandbox, name), memoryMiB }),
+      spec: hostSpec(`${sandbox.id}-${id}`, diskOf(sandbox, name), host),
       mounts: mountRootScript(sandbox, name, layers, `${bundleOf(sandbox, id)}/rootfs`),
       beforeStart: attachScript(sandbox, layers.tree, subnets, host),
     })}`;

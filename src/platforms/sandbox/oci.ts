@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import type { JsonObject } from "../../base/json.ts";
 import { cgroupsPath, hasCgroupV2 } from "./cgroups.ts";
+import type { SandboxHost } from "./record.ts";
 import { INIT } from "./system-layer.ts";
 
 /** In the order of their bits. */
@@ -41,15 +42,8 @@ function mount(type: string, destination: string, ...options: string[]): JsonObj
   return { type, source: type, destination, options };
 }
 
-export interface HostBundle {
-  readonly cgroup: string;
-  readonly hostname: string;
-  readonly disk: string;
-  readonly memoryMiB: number;
-}
-
 /** The runtime configuration of a host: a whole system that can change nothing kernel-wide by accident. */
-export function hostSpec({ cgroup, hostname, disk, memoryMiB }: HostBundle): JsonObject {
+export function hostSpec(cgroup: string, disk: string, { name: hostname, memoryMiB }: SandboxHost): JsonObject {
   const v1 = !hasCgroupV2();
   return {
     ociVersion: "1.0.2",
