@@ -1,13 +1,11 @@
 import { AUTOSCALERS, newestFor } from "../../config/versions.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import { READ } from "../addons/parts.ts";
-import { clusterGrant, systemGrant } from "../manifests/objects.ts";
-import { type Access, controllerDeployment, LEASES, rule } from "./pods.ts";
+import { type Access, controllerDeployment, grants, rule } from "./pods.ts";
 
 /** The cluster autoscaler for AWS, which finds the groups and their limits by their tags. */
 export function autoscaler(access: Access, tag: string, kubernetes: string): KubeObject[] {
   const { name } = access;
-  const subject = { kind: "ServiceAccount", name } as const;
   const container = {
     name,
     image: newestFor(AUTOSCALERS, kubernetes),
@@ -21,25 +19,22 @@ export function autoscaler(access: Access, tag: string, kubernetes: string): Kub
     ],
     ...access.container,
   };
-  return [
-    ...clusterGrant(`bootkeel:${name}`, subject, [
-      rule("", "nodes", [...READ, "update"]),
-      rule("", "pods/eviction", ["create"]),
-      rule("", "pods/status", ["update"]),
-      rule("", "events", ["create", "patch"]),
-      // All that the scheduler, which it imitates, goes by.
-      rule("", "namespaces pods services replicationcontrollers persistentvolumeclaims persistentvolumes", READ),
-      rule("apps", "daemonsets replicasets statefulsets", READ),
-      rule("batch", "jobs cronjobs", READ),
-      rule("policy", "poddisruptionbudgets", READ),
-      rule("storage.k8s.io", "storageclasses csinodes csidrivers csistoragecapacities volumeattachments", READ),
-      rule("resource.k8s.io", "deviceclasses resourceclaims resourceslices", READ),
-    ]),
-    ...systemGrant(`bootkeel:${name}`, subject, [
-      LEASES,
-      rule("", "configmaps", [...READ, "create"]),
-      { ...rule("", "configmaps", ["update", "delete"]), resourceNames: ["cluster-autoscaler-status"] },
-    ]),
-    controllerDeployment(access, [container]),
+  const everywhere = [
+    rule("", "nodes", [...READ, "update"]),
+    rule("", "pods/eviction", ["create"]),
+    rule("", "pods/status", ["update"]),
+    rule("", "events", ["create", "patch"]),
+    // All that the scheduler, which it imitates, goes by.
+    rule("", "namespaces pods services replicationcontrollers persistentvolumeclaims persistentvolumes", READ),
+    rule("apps", "daemonsets replicasets statefulsets", READ),
+    rule("batch", "jobs cronjobs", READ),
+    rule("policy", "poddisruptionbudgets", READ),
+    rule("storage.k8s.io", "storageclasses csinodes csidrivers csistoragecapacities volumeattachments", READ),
+    rule("resource.k8s.io", "deviceclasses resourceclaims resourceslices", READ),
   ];
+  const own = [
+    rule("", "configmaps", [...READ, "create"]),
+    { ...rule("", "configmaps", ["update", "delete"]), resourceNames: ["cluster-autoscaler-status"] },
+  ];
+  return [...grants(name, everywhere, own), controllerDeployment(access, [container])];
 }

@@ -3,10 +3,10 @@ import type { JsonObject } from "../../base/json.ts";
 import { CSI_SIDECARS } from "../../config/versions.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import { READ } from "../addons/parts.ts";
-import { clusterGrant, clusterObject, systemGrant, systemObject } from "../manifests/objects.ts";
+import { clusterGrant, clusterObject, systemObject } from "../manifests/objects.ts";
 import { PATHS } from "../paths.ts";
 import { type CloudParts, SOCKET } from "./components.ts";
-import { type Access, controllerDeployment, LEASES, rule, workload } from "./pods.ts";
+import { type Access, controllerDeployment, grants, rule, workload } from "./pods.ts";
 
 const STORAGE = "storage.k8s.io";
 const SOCKET_MOUNT = { name: "socket", mountPath: posix.dirname(SOCKET) };
@@ -26,8 +26,14 @@ function sidecar(
 /** Every cloud's driver has the same shape: one controller that speaks to the cloud, and a pod on each Node that mounts. */
 export function diskDriver(parts: Driver, access: Access, isDefault: boolean): KubeObject[] {
   const { name, container } = access;
-  const subject = { kind: "ServiceAccount", name } as const;
   const shared = ["--leader-election", "--timeout=250s"];
+  const volumeMounts = [SOCKET_MOUNT, ...container.volumeMounts];
+  const containers = [
+    { name: "driver", image: parts.image, args: [...parts.controller, ENDPOINT], env: container.env, volumeMounts },
+    sidecar("provisioner", [...shared, "--default-fstype=ext4", "--extra-create-metadata"]),
+    sidecar("attacher", shared),
+    sidecar("resizer", [...shared, "--handle-volume-inuse-error=false"]),
+  ];
   const storageClass = clusterObject(`${STORAGE}/v1`, "StorageClass", "cloud", {
     provisioner: parts.name,
     parameters: parts.parameters,
@@ -38,7 +44,7 @@ export function diskDriver(parts: Driver, access: Access, isDefault: boolean): K
   return [
     clusterObject(`${STORAGE}/v1`, "CSIDriver", parts.name, { spec: { attachRequired: true } }),
     { ...storageClass, metadata: { ...storageClass.metadata, annotations } },
-    ...clusterGrant(`bootkeel:${name}`, subject, [
+    ...grants(name, [
       rule("", "nodes", READ),
       rule("", "persistentvolumes", [...READ, "create", "patch", "delete"]),
       rule("", "persistentvolumeclaims persistentvolumeclaims/status", [...READ, "update", "patch"]),
@@ -46,23 +52,7 @@ export function diskDriver(parts: Driver, access: Access, isDefault: boolean): K
       rule(STORAGE, "storageclasses csinodes volumeattributesclasses", READ),
       rule(STORAGE, "volumeattachments volumeattachments/status", [...READ, "patch"]),
     ]),
-    ...systemGrant(`bootkeel:${name}`, subject, [LEASES]),
-    controllerDeployment(
-      access,
-      [
-        {
-          name: "driver",
-          image: parts.image,
-          args: [...parts.controller, ENDPOINT],
-          env: container.env,
-          volumeMounts: [SOCKET_MOUNT, ...container.volumeMounts],
-        },
-        sidecar("provisioner", [...shared, "--default-fstype=ext4", "--extra-create-metadata"]),
-        sidecar("attacher", shared),
-        sidecar("resizer", [...shared, "--handle-volume-inuse-error=false"]),
-      ],
-      [{ name: "socket", emptyDir: {} }],
-    ),
+    controllerDeployment(access, containers, [{ name: "socket", emptyDir: {} }]),
     ...onNodes(parts, access),
   ];
 }
@@ -108,11 +98,9 @@ function onNodes({ name: driver, image, node, folders = [] }: Driver, access: Ac
       volumes: [
         access.settings.volume,
         { name: "socket", hostPath: { path: own, type: "DirectoryOrCreate" } },
-        ...[
-          { name: "kubelet", path: PATHS.kubelet },
-          { name: "registry", path: `${PATHS.kubelet}/plugins_registry` },
-          ...host,
-        ].map((folder) => ({ name: folder.name, hostPath: { path: folder.path } })),
+        { name: "kubelet", hostPath: { path: PATHS.kubelet } },
+        { name: "registry", hostPath: { path: `${PATHS.kubelet}/plugins_registry` } },
+        ...host.map(({ name, path }) => ({ name, hostPath: { path } })),
       ],
     }),
   ];

@@ -2,15 +2,21 @@ import { posix } from "node:path";
 import { sha256 } from "../../base/digest.ts";
 import type { JsonObject } from "../../base/json.ts";
 import type { KubeObject } from "../../kube/objects.ts";
-import { systemObject } from "../manifests/objects.ts";
+import { clusterGrant, systemGrant, systemObject } from "../manifests/objects.ts";
 import { roleLabel } from "../node.ts";
 import { variables } from "../pod.ts";
 import { CONFIG_FOLDER, type Login, TOKEN_FILE } from "./components.ts";
 
-export const LEASES = rule("coordination.k8s.io", "leases", ["get", "create", "update"]);
+const LEASES = rule("coordination.k8s.io", "leases", ["get", "create", "update"]);
 
 export function rule(group: string, resources: string, verbs: readonly string[]): JsonObject {
   return { apiGroups: [group], resources: resources.split(" "), verbs };
+}
+
+/** What a service account may do everywhere, and in kube-system besides electing a leader. */
+export function grants(name: string, everywhere: readonly JsonObject[], own: readonly JsonObject[] = []): KubeObject[] {
+  const [role, subject] = [`bootkeel:${name}`, { kind: "ServiceAccount", name } as const];
+  return [...clusterGrant(role, subject, everywhere), ...systemGrant(role, subject, [LEASES, ...own])];
 }
 
 /** A component's service account, and what its pod needs to log in to the cloud. */
