@@ -4,8 +4,10 @@ import { expect, test } from "vitest";
 import { quietTask } from "../../src/base/events.ts";
 import { quote } from "../../src/base/shell.ts";
 import type { CloudType } from "../../src/config/platforms/index.ts";
+import { searchFiles } from "../../src/platforms/cloud/files.ts";
 import { Infrastructure } from "../../src/platforms/cloud/infrastructure.ts";
-import { cloudFile, modelFor, settingOf } from "../harness/cloud.ts";
+import { CLOUDS } from "../../src/platforms/clouds.ts";
+import { cloudFile, modelFor, type Resources, settingOf } from "../harness/cloud.ts";
 import { scratchDirectory } from "../harness/scratch.ts";
 
 process.env.XDG_CACHE_HOME = scratchDirectory("cache");
@@ -49,4 +51,13 @@ test.each([
     { diskDriver: true },
   );
   expect((await infrastructure.plan(model, quietTask)).changes).toMatchObject([{ action }]);
+});
+
+test("each search for what is left on Azure names a type, without which its provider refuses", async () => {
+  const { data } = searchFiles(CLOUDS.azure, await modelFor(cloudFile("azure")))["main.tf.json"] ?? {};
+  expect(Object.values((data as Resources).azurerm_resources ?? {}).map(({ type }) => type)).toEqual([
+    "Microsoft.Compute/disks",
+    "Microsoft.Network/loadBalancers",
+    "Microsoft.Network/publicIPAddresses",
+  ]);
 });

@@ -1,4 +1,5 @@
 import { type BuiltinCloud, CLUSTER_TAG } from "../cloud/model.ts";
+import { expression } from "../cloud/stack.ts";
 import { declareBalancers, declareRecords } from "./balancers.ts";
 import { declareRules } from "./firewall.ts";
 import { declareIdentities, declarePuller, VOLUME_GROUP, volumeGroupId } from "./identity.ts";
@@ -47,6 +48,11 @@ export const azure: BuiltinCloud = {
     };
   },
 
-  tagged: (stack, { prefix }) =>
-    stack.data("azurerm_resources", "tagged", { required_tags: { [CLUSTER_TAG]: prefix } }).get("resources[*].id"),
+  // The provider refuses to search by tag alone. These are the kinds that the cluster's components make.
+  tagged(stack, { prefix }) {
+    const found = ["Compute/disks", "Network/loadBalancers", "Network/publicIPAddresses"].map((kind) =>
+      stack.data("azurerm_resources", kind, { type: `Microsoft.${kind}`, required_tags: { [CLUSTER_TAG]: prefix } }),
+    );
+    return expression(`concat(${found.map(({ address }) => `${address}.resources[*].id`).join(", ")})`);
+  },
 };
