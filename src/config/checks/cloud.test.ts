@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
-import { clusterOf, refusalsOf } from "../../../test/harness/cluster-file.ts";
+import { clusterOf, completed, refusalsOf } from "../../../test/harness/cluster-file.ts";
 import { joinPoolsOf } from "../boot.ts";
+import { clusterFromText } from "../load.ts";
 
 const BASE = {
   tofu: "module: ./infra",
@@ -75,6 +76,14 @@ test.each([
 ])("with '%s' and storage: %s, whether claims get local volumes by default is %s", (settings, storage, expected) => {
   const { addons } = clusterOf(file("aws", settings, `${ISSUER}\naddons: {storage: ${storage}}`));
   expect(addons.storage?.default).toBe(expected);
+});
+
+test("local volumes as the default class beside a group get a warning", () => {
+  const warnings = (settings: string, pool: string): readonly string[] =>
+    clusterFromText(completed(file("aws", settings, `${ISSUER}\naddons: {storage: true}\n${POOL}${pool}}]`)), "file")
+      .warnings;
+  expect(warnings("", "")).toEqual([expect.stringContaining("each upgrade replaces the instances of general")]);
+  expect([warnings("diskDriver: true", ""), warnings("", ", os: {name: debian}")]).toEqual([[], []]);
 });
 
 test("a pool that scales starts with one instance or its min, and has room for two groups at its max", () => {

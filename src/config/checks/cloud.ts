@@ -6,7 +6,7 @@ import { canHoldSubnets, MOST_ZONES } from "../cloud-subnets.ts";
 import { type Cluster, listOf, podFamilies } from "../cluster.ts";
 import { CLOUD_TRAITS, EXAMPLE_RANGE } from "../platforms/index.ts";
 import type { Path, Problem } from "../problem.ts";
-import { type Check, conflict, settingsBlocks } from "./check.ts";
+import { type Check, conflict, settingsBlocks, warning } from "./check.ts";
 import { cloudMachines } from "./cloud-machines.ts";
 import { scaling } from "./cloud-scaling.ts";
 
@@ -32,6 +32,7 @@ export const cloudChecks: readonly Check[] = [
   onCloud([], tofu),
   onCloud(["name"], misfits),
   onCloud(["network", "addons"], hostPorts),
+  onCloud(["addons", "pools"], localVolumes),
   onCloud(["name", "machines", "pools", "groups", "machineDefaults"], cloudMachines),
 ];
 
@@ -172,6 +173,14 @@ function* hostPorts(...[{ network, addons }, cloud, at]: Parameters<Rule>): Iter
   const message = "makes a balancer that keeps its own address on packets, which Cilium's host ports do not answer";
   const fix = "Set it to false, and turn controllerManager on to give ingress a balancer of its own.";
   yield { ...conflict(at("ingress"), message, fix), sparesDestroy: true };
+}
+
+function* localVolumes(...[{ addons, pools }, cloud]: Parameters<Rule>): Iterable<Problem> {
+  const group = pools.find(({ join }) => join);
+  if (!group || !addons.storage?.default) return;
+  const message = `gives claims local volumes by default, and each upgrade replaces the instances of ${group.name}`;
+  const fix = `For data that must last, use the class that platform.${cloud.type}.diskDriver adds, or a named worker.`;
+  yield warning(["addons", "storage"], message, fix);
 }
 
 function* misfits(...[cluster, cloud, at]: Parameters<Rule>): Iterable<Problem> {
