@@ -8,8 +8,11 @@ import { withBalancerNeeds } from "../../src/platforms/cloud/completion.ts";
 import { resourceFiles } from "../../src/platforms/cloud/files.ts";
 import { CLOUDS } from "../../src/platforms/clouds.ts";
 import { platformFor } from "../../src/platforms/registry.ts";
+import { builtinAddons } from "../../src/render/addons/index.ts";
 import { CLOUD_PARTS } from "../../src/render/cloud/index.ts";
+import { contextOf } from "../../src/render/context.ts";
 import { cloudFile, modelFor, type Resources, settingOf } from "../harness/cloud.ts";
+import { renderInput } from "../harness/render.ts";
 import { scratchDirectory } from "../harness/scratch.ts";
 
 const security = { serviceAccountIssuer: "https://issuer.example.test" };
@@ -90,6 +93,13 @@ test("Ingresses get the name of the balancer that leads to them", () => {
     completed(cloudFile("aws", {}, { addons: { ingress } }), "Prod.example.test").addons.ingress?.address;
   const asked = [{}, { address: "own.example.test" }, { expose: "nodePort" }];
   expect(asked.map(addressOf)).toEqual(["prod.example.test", "own.example.test", undefined]);
+});
+
+test("Traefik is told to write that name into each Ingress", async () => {
+  const addons = { ingress: { address: "prod.example.test" } };
+  const context = { ...contextOf(await renderInput({ addons })), conceal: () => "concealed" };
+  const objects = builtinAddons(context.cluster).flatMap((addon) => addon.objects(context, []));
+  expect(JSON.stringify(objects)).toContain("ingressendpoint.hostname=prod.example.test");
 });
 
 test("Azure's components may follow long operations", async () => {

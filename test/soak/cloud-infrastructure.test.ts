@@ -3,12 +3,14 @@ import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { quietTask } from "../../src/base/events.ts";
 import type { JsonObject } from "../../src/base/json.ts";
+import { mergeJson } from "../../src/base/merge.ts";
 import { quoteAll } from "../../src/base/shell.ts";
+import { toRemake } from "../../src/operations/cloud/desired.ts";
 import { differencesOf } from "../../src/operations/cloud/differences.ts";
 import { guarded } from "../../src/platforms/cloud/guard.ts";
 import { Infrastructure } from "../../src/platforms/cloud/infrastructure.ts";
-import type { Model } from "../../src/platforms/cloud/model.ts";
-import { cloudFile, modelFor, REGISTRIES, settingOf } from "../harness/cloud.ts";
+import { BASTION, type Model } from "../../src/platforms/cloud/model.ts";
+import { cloudFile, modelFor, PUBLIC_KEY, REGISTRIES, settingOf } from "../harness/cloud.ts";
 import { decodings } from "../harness/decoded.ts";
 import { scratchDirectory } from "../harness/index.ts";
 import { Moto, REGION } from "../harness/moto.ts";
@@ -82,6 +84,17 @@ test("a plan that would replace a controller is refused", async () => {
     code: "cloud.would-replace",
     evidence: ["replace aws_instance.machine_prod-c1"],
   });
+});
+
+test("a bastion whose keys differ gets a new instance, and no other machine does", async () => {
+  const colleague = `ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI${"C".repeat(43)}`;
+  const [before, keys] = [infrastructure.outputs?.instances, { os: { authorizedKeys: [PUBLIC_KEY, colleague] } }];
+  const next = await modelFor(mergeJson(file, { machineDefaults: keys }));
+  const change = await infrastructure.plan(next, quietTask, toRemake(infrastructure, next, HOLDERS));
+  await infrastructure.apply(await guarded(infrastructure, change, HOLDERS, quietTask), quietTask);
+  const after = infrastructure.outputs?.instances ?? {};
+  expect(Object.keys(after).filter((name) => after[name]?.id !== before?.[name]?.id)).toEqual([BASTION]);
+  expect(await moto.userData(String(after[BASTION]?.id))).toContain(colleague);
 });
 
 test("a machine that has vanished is not made again behind the cluster's back", async () => {
