@@ -1,5 +1,5 @@
 import { dirname, resolve } from "node:path";
-import { BootkeelError, ErrorList } from "../base/errors.ts";
+import { BootkeelError, ErrorList, onFailure } from "../base/errors.ts";
 import { LIMITS } from "./limits.ts";
 import type { LoadedCluster } from "./loaded.ts";
 import { inputError, type Path, type Problem, pathText } from "./problem.ts";
@@ -16,11 +16,11 @@ export interface LoadOptions {
 
 /** Reads the files, later ones merged over earlier ones. Throws an ErrorList of everything wrong with them. */
 export async function loadCluster(files: readonly string[], options: LoadOptions = {}): Promise<LoadedCluster> {
-  const results = await Promise.allSettled(files.map(async (file) => parseFile(file, await readText(file))));
-  const failures = results.flatMap((result) => (result.status === "rejected" ? [expected(result.reason)] : []));
+  const read = async (file: string): Promise<ParsedFile> => parseFile(file, await readText(file));
+  const results = await Promise.all(files.map((file) => read(file).catch(onFailure((error) => error))));
+  const failures = results.filter((result) => result instanceof BootkeelError);
   if (failures.length > 0) throw refusal(failures);
-  const parsed = results.flatMap((result) => (result.status === "fulfilled" ? [result.value] : []));
-  return clusterFromParsed(parsed, dirname(resolve(files[0] ?? ".")), options);
+  return clusterFromParsed(results as ParsedFile[], dirname(resolve(files[0] ?? ".")), options);
 }
 
 /** For text that is in no file yet. `file` names it in errors, and relative paths start beside it. */
@@ -29,7 +29,7 @@ export function clusterFromText(text: string, file: string): LoadedCluster {
   try {
     parsed = parseFile(file, text);
   } catch (error) {
-    throw refusal([expected(error)]);
+    throw error instanceof BootkeelError ? refusal([error]) : error;
   }
   return clusterFromParsed([parsed], dirname(resolve(file)));
 }
@@ -75,11 +75,6 @@ function checked(
   const warnings = problems.map((problem) => `${locate(problem.path)}  ${sentence(problem)}. ${problem.fix}`);
   const loaded = { cluster, directory, warnings, locate };
   return { ...loaded, warnings: [...warnings, ...pullSecretWarnings(loaded)] };
-}
-
-function expected(error: unknown): BootkeelError {
-  if (error instanceof BootkeelError) return error;
-  throw error;
 }
 
 function refusal(errors: readonly BootkeelError[]): ErrorList {

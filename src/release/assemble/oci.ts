@@ -1,6 +1,7 @@
 import { rm, stat } from "node:fs/promises";
 import { digestOfFile, sha256 } from "../../base/digest.ts";
 import type { Arch, Image } from "../release.ts";
+import type { Assembly } from "./recipes.ts";
 import { type Entry, writeTree } from "./tar.ts";
 
 export const OCI_INDEX = "application/vnd.oci.image.index.v1+json";
@@ -35,11 +36,7 @@ export function writeOciArchive(
   ]);
 }
 
-export interface ImageContent {
-  readonly files: readonly Entry[];
-  readonly arguments?: readonly string[];
-  readonly user?: string;
-}
+type ImageContent = Pick<Assembly, "arguments" | "user"> & { readonly files: readonly Entry[] };
 
 /** An image of one layer, left uncompressed because machines import it far more often than it travels. */
 export async function writeImage(destination: string, image: Image, arch: Arch, content: ImageContent): Promise<void> {

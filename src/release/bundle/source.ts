@@ -1,7 +1,7 @@
 import { createWriteStream } from "node:fs";
 import { pipeline } from "node:stream/promises";
 import { digestOfFile } from "../../base/digest.ts";
-import { BadInput, BootkeelError } from "../../base/errors.ts";
+import { BadInput, BootkeelError, onFailure } from "../../base/errors.ts";
 import { type Task, tracked } from "../../base/events.ts";
 import { BOOTKEEL_VERSION } from "../../base/version.ts";
 import type { Cluster } from "../../config/cluster.ts";
@@ -21,10 +21,7 @@ const DESCRIBE = { upstream: describeUpstream, packages: describePackages };
 /** A bundle brings its pins along, and its releases are then described as their origin describes them. */
 export async function bundleSource(lock: Lock, cluster: Cluster, path: string): Promise<Source> {
   // `status` and `destroy` must work from the lock file alone, once the bundle has been put away.
-  const opened = await readBundle(path).catch((error: unknown) => {
-    if (error instanceof BootkeelError) return error;
-    throw error;
-  });
+  const opened = await readBundle(path).catch(onFailure((error) => error));
   const bundle = (): Bundle => {
     if (opened instanceof BootkeelError) throw opened;
     return opened;

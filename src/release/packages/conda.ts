@@ -28,24 +28,6 @@ interface PackagedPath {
   readonly prefix_placeholder?: string;
 }
 
-/** Pins for what `specs` resolve to on conda-forge, dependencies included, by package name. */
-export function findCondaPins(
-  specs: readonly string[],
-  arch: Arch,
-  signal: AbortSignal,
-): Promise<Record<string, string>> {
-  return install(
-    specs,
-    arch,
-    signal,
-    (evidence) =>
-      new BootkeelError("release.not-packaged", `conda-forge has no ${specs[0]} for ${arch}`, {
-        evidence,
-        fix: "Choose a version that it has, such as 1.34.3, or use `source: upstream`.",
-      }),
-  );
-}
-
 /** The pinned package's programs and libraries. */
 export function condaTree(pin: string, arch: Arch, signal: AbortSignal): Promise<string> {
   const [spec = "", digest = ""] = pin.split(" ");
@@ -54,7 +36,7 @@ export function condaTree(pin: string, arch: Arch, signal: AbortSignal): Promise
     signal,
     () => findTree(digest),
     async () => {
-      const found = await install(["--no-deps", spec], arch, signal, (evidence) => vanishedPin(spec, evidence));
+      const found = await findCondaPins(["--no-deps", spec], arch, signal, (evidence) => vanishedPin(spec, evidence));
       const tree = await findTree(digest);
       if (tree) return tree;
       throw new BootkeelError("release.pin-mismatch", `conda-forge's ${spec} is not what the lock file pins`, {
@@ -65,11 +47,16 @@ export function condaTree(pin: string, arch: Arch, signal: AbortSignal): Promise
   );
 }
 
-function install(
+/** Pins for what `specs` resolve to on conda-forge, dependencies included, by package name. */
+export function findCondaPins(
   specs: readonly string[],
   arch: Arch,
   signal: AbortSignal,
-  missing: (evidence: readonly string[]) => BootkeelError,
+  missing = (evidence: readonly string[]): BootkeelError =>
+    new BootkeelError("release.not-packaged", `conda-forge has no ${specs[0]} for ${arch}`, {
+      evidence,
+      fix: "Choose a version that it has, such as 1.34.3, or use `source: upstream`.",
+    }),
 ): Promise<Record<string, string>> {
   return inScratch(async (scratch) => {
     const prefix = join(scratch, "environment");

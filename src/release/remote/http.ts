@@ -6,7 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { createSecureContext, rootCertificates } from "node:tls";
 import { Agent, type Dispatcher, ProxyAgent, request } from "undici";
 import { durationMs } from "../../base/duration.ts";
-import { BootkeelError } from "../../base/errors.ts";
+import { BootkeelError, tried } from "../../base/errors.ts";
 import { BOOTKEEL_VERSION } from "../../base/version.ts";
 import type { Cluster } from "../../config/cluster.ts";
 import type { UserValues } from "../../config/loaded.ts";
@@ -180,9 +180,5 @@ export function dispatcherFor(proxy: URL | undefined, extraCAs: readonly string[
 
 /** Node.js forgets these once a connection is given a list of its own. It has already warned if it cannot read them. */
 function environmentCAs(): string[] {
-  try {
-    return [readFileSync(process.env.NODE_EXTRA_CA_CERTS ?? "", "utf8")];
-  } catch {
-    return [];
-  }
+  return tried(() => [readFileSync(process.env.NODE_EXTRA_CA_CERTS ?? "", "utf8")]) ?? [];
 }

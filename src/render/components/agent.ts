@@ -37,7 +37,6 @@ export function agent(context: Context, machine: Machine): Component {
       Description: "Bootkeel agent",
       Wants: `network-online.target ${UNITS.host}`,
       After: `network-online.target ${UNITS.host}`,
-      StartLimitIntervalSec: 0,
     },
     service: {
       ExecStart: nodeCommand(release, [PATHS.agentCode]),

@@ -27,7 +27,6 @@ export function containerd(context: Context, machine: Machine): Component {
       Description: "containerd container runtime",
       Wants: UNITS.host,
       After: `network.target local-fs.target ${UNITS.host}`,
-      StartLimitIntervalSec: 0,
     },
     service: {
       Type: "notify",

@@ -15,7 +15,8 @@ export interface UnitDefinition {
 }
 
 export function unitComponent(definition: UnitDefinition): Component {
-  const { name, unit, service, files, programs = [], images = [] } = definition;
+  const { name, service, files, programs = [], images = [] } = definition;
+  const unit = { ...definition.unit, StartLimitIntervalSec: 0 };
   const revision = revisionOf(name, files, [unit, service]);
   const text = [
     section("Unit", unit),

@@ -24,7 +24,6 @@ export function host(context: Context, machine: Machine): Component {
       Wants: "network-online.target",
       After: "network-online.target local-fs.target remote-fs.target swap.target firewalld.service ufw.service",
       Before: `${UNITS.containerd} ${UNITS.kubelet}`,
-      StartLimitIntervalSec: 0,
     },
     service: { Type: "oneshot", RemainAfterExit: "yes", ExecStart: commandLine(["/bin/sh", PATHS.prepareHost]) },
     files: [

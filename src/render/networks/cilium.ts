@@ -1,6 +1,6 @@
 import type { JsonObject } from "../../base/json.ts";
 import { mergeJson } from "../../base/merge.ts";
-import type { Network } from "../../config/cluster.ts";
+import { podFamilies } from "../../config/cluster.ts";
 import { CILIUM_CHART } from "../../config/versions.ts";
 import type { BuiltinAddon } from "../addons/addon.ts";
 import { type Context, podMtu } from "../context.ts";
@@ -15,17 +15,13 @@ export const cilium: BuiltinAddon = {
     fitNetwork("Cilium", fetched, { "ConfigMap/cilium-config": () => ({ data: config(context) }) }),
 };
 
-function has(network: Network, family: 4 | 6): boolean {
-  return podRange(network, family) !== undefined;
-}
-
 /** The values that shape more than the agent's configuration. */
 function values({ cluster: { network }, machines }: Context): JsonObject {
   const hosts = machines.filter(({ role, settings }) => role !== "etcd" && !settings.taints?.length);
   return {
     ipam: { mode: "kubernetes" },
-    ipv4: { enabled: has(network, 4) },
-    ipv6: { enabled: has(network, 6) },
+    ipv4: { enabled: podFamilies(network).includes(4) },
+    ipv6: { enabled: podFamilies(network).includes(6) },
     kubeProxyReplacement: network.kubeProxyReplacement === true,
     // Its replicas refuse to share a node.
     operator: { replicas: hosts.length > 1 ? 2 : 1 },
@@ -38,10 +34,10 @@ function values({ cluster: { network }, machines }: Context): JsonObject {
 function config(context: Context): JsonObject {
   const { network } = context.cluster;
   const tunnels = network.encapsulation !== "none";
-  const underlay = has(network, 4) ? { name: "ipv4", overhead: 50 } : { name: "ipv6", overhead: 70 };
+  const underlay = podFamilies(network).includes(4) ? { name: "ipv4", overhead: 50 } : { name: "ipv6", overhead: 70 };
   const perFamily = ([4, 6] as const).flatMap((family) => [
-    [`enable-ipv${family}`, `${has(network, family)}`],
-    [`k8s-require-ipv${family}-pod-cidr`, `${has(network, family)}`],
+    [`enable-ipv${family}`, `${podFamilies(network).includes(family)}`],
+    [`k8s-require-ipv${family}-pod-cidr`, `${podFamilies(network).includes(family)}`],
     [`ipv${family}-native-routing-cidr`, podRange(network, family) ?? null],
     [`cluster-pool-ipv${family}-cidr`, null],
     [`cluster-pool-ipv${family}-mask-size`, null],

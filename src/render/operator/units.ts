@@ -21,7 +21,7 @@ export function operatorComponent(context: Context, machine: Machine): Component
   );
   return unitComponent({
     name: "operator",
-    unit: { Description: "Bootkeel release operator", After: UNITS.agent, StartLimitIntervalSec: 0 },
+    unit: { Description: "Bootkeel release operator", After: UNITS.agent },
     service: {
       ...service,
       Restart: "always",
