@@ -1,6 +1,7 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import { once } from "node:events";
 import type { Writable } from "node:stream";
+import { finished } from "node:stream/promises";
 import type { Secret } from "../base/secret.ts";
 import { ANSWER_MS, beginUpload, deadline } from "./deadline.ts";
 import { envelope, Frame } from "./framing.ts";
@@ -14,7 +15,7 @@ export type Outcome =
   | { readonly kind: "wrong-password" }
   | { readonly kind: "not-started"; readonly sshFailed: boolean; readonly said: string };
 
-/** Runs one script in the process that `shell` starts for a command line on the machine. `options.stdout` is written to but not ended. */
+/** Runs one script in the process that `shell` starts for a command line on the machine. `options.stdout` is ended only if the script finishes. */
 export async function runSession(
   shell: (command: string) => ChildProcessWithoutNullStreams,
   script: string,
@@ -82,6 +83,7 @@ export async function runSession(
 
   const status = /^(\d+);/.exec(out.after)?.[1];
   if (status !== undefined) {
+    if (options.stdout && options.stdout !== process.stdout) await finished(options.stdout.end(), { readable: false });
     const text = (chunks: Buffer[]): string => Buffer.concat(chunks).toString();
     return { kind: "finished", result: { code: Number(status), stdout: text(stdout), stderr: text(stderr) } };
   }

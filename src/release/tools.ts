@@ -1,5 +1,5 @@
 import { messageOf } from "../base/errors.ts";
-import { runLocal } from "../base/process.ts";
+import { type LocalOptions, runLocal } from "../base/process.ts";
 
 export interface ToolResult {
   readonly ok: boolean;
@@ -8,15 +8,11 @@ export interface ToolResult {
   readonly lastLines: readonly string[];
 }
 
-interface ToolOptions {
-  readonly signal: AbortSignal;
-  readonly env?: Readonly<Record<string, string>>;
-  readonly input?: Buffer;
-}
+type ToolOptions = Pick<LocalOptions, "env" | "stdin"> & { readonly signal: AbortSignal };
 
 /** Runs one of this computer's own programs. Failure is a result, since each caller explains it differently. */
 export async function runTool(command: string, args: readonly string[], options: ToolOptions): Promise<ToolResult> {
-  const { signal, env, input: stdin } = options;
+  const { signal, env, stdin } = options;
   const { code, stdout, stderr } = await runLocal(command, args, { signal, stdin, env: { LC_ALL: "C", ...env } }).catch(
     (error: unknown) => {
       signal.throwIfAborted();

@@ -43,7 +43,6 @@ function machinesWith(tamper = (_name: string, script: string): string => script
       // Its `id` says root, so sudo is never asked.
       const env = { PATH: `${folder}:${process.env.PATH}` };
       const outcome = await runSession((command) => spawn("sh", ["-c", command], { env }), moved, undefined, options);
-      options.stdout?.end();
       if (outcome.kind !== "finished") throw new Error(outcome.kind);
       return outcome.result;
     },

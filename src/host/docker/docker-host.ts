@@ -1,6 +1,5 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { finished } from "node:stream/promises";
 import pLimit from "p-limit";
 import { BootkeelError, hasCode } from "../../base/errors.ts";
 import { hasTerminal } from "../../base/process.ts";
@@ -33,7 +32,6 @@ export function dockerHost(engine: Engine, container: string, label: string): Ho
     }
     if (outcome.kind === "hung") throw hung(label, outcome.started, outcome.ms);
     if (outcome.kind !== "finished") throw unreachable("its container stopped, or the engine did");
-    if (options.stdout && options.stdout !== process.stdout) await finished(options.stdout.end(), { readable: false });
     return outcome.result;
   }
 

@@ -1,7 +1,6 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
-import type { Readable } from "node:stream";
 import { BootkeelError, hasCode } from "../../base/errors.ts";
-import { runLocal } from "../../base/process.ts";
+import { type LocalOptions, runLocal } from "../../base/process.ts";
 import { lastLines } from "../checked.ts";
 import type { RunResult } from "../host.ts";
 import { connectionProblem, noClient } from "./diagnose.ts";
@@ -16,10 +15,7 @@ export interface Engine {
 
 export const DEFAULT_ENGINE: Engine = { label: "docker", flags: [] };
 
-export interface DockerOptions {
-  readonly signal?: AbortSignal;
-  readonly stdin?: string | Readable;
-}
+export type DockerOptions = Pick<LocalOptions, "signal" | "stdin">;
 
 /** A session of its own outlasts Ctrl-C, for the clean-up. On Windows it would open a console. */
 const APART = { detached: process.platform !== "win32", windowsHide: true };

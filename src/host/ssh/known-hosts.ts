@@ -10,8 +10,9 @@ export function knownHostsFile(stateDirectory: string): string {
   return join(stateDirectory, "known_hosts");
 }
 
+/** With the empty ones, so that they keep their numbers. */
 function linesOf(file: string): string[] {
-  return existsSync(file) ? readFileSync(file, "utf8").split("\n").filter(Boolean) : [];
+  return existsSync(file) ? readFileSync(file, "utf8").split("\n") : [];
 }
 
 /** The `type base64` of a plain known_hosts line; nothing for comments, authorities and revocations. */
@@ -41,8 +42,7 @@ function isSound(line: string): boolean {
 
 /** A pin that cannot be read would otherwise count as none, and any key would be taken in its place. */
 export function checkPins(file: string): void {
-  const lines = existsSync(file) ? readFileSync(file, "utf8").split("\n") : [];
-  const bad = lines.findIndex((line) => !isSound(line));
+  const bad = linesOf(file).findIndex((line) => !isSound(line));
   if (bad < 0) return;
   throw new BootkeelError("ssh.known-hosts-damaged", `the pinned host keys are damaged at ${file}:${bad + 1}`, {
     fix: "Put the file back from version control. Or delete that line, and the machine's key is pinned anew at the next contact.",
@@ -60,7 +60,7 @@ export function pinnedKey({ file, name }: Pin): string | undefined {
 }
 
 export function keyAtLine(file: string, number: number): string | undefined {
-  return existsSync(file) ? keyOf(readFileSync(file, "utf8").split("\n")[number - 1] ?? "") : undefined;
+  return keyOf(linesOf(file)[number - 1] ?? "");
 }
 
 export function findKey(files: readonly string[], wanted: string): string | undefined {
@@ -72,7 +72,7 @@ export function findKey(files: readonly string[], wanted: string): string | unde
 
 /** Synchronous, so that connections opening at once cannot lose each other's lines. */
 function replacePin({ file, name }: Pin, added: readonly string[]): void {
-  const lines = [...linesOf(file).filter((line) => !line.startsWith(`${name} `)), ...added].sort();
+  const lines = [...linesOf(file).filter((line) => line && !line.startsWith(`${name} `)), ...added].sort();
   const draft = `${file}.${process.pid}.new`;
   mkdirSync(dirname(file), { recursive: true });
   writeFileSync(draft, lines.map((line) => `${line}\n`).join(""), { flush: true });

@@ -1,7 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import type { Duplex } from "node:stream";
-import { finished } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import type { BootkeelError } from "../../base/errors.ts";
@@ -53,9 +52,7 @@ class SshHost implements Host {
   async run(script: string, options: RunOptions = {}): Promise<RunResult> {
     options.signal?.throwIfAborted();
     if (this.#sudoPassword) await abortable(this.#checkPassword(), options.signal);
-    const result = await abortable(this.#run(script, options), options.signal);
-    if (options.stdout && options.stdout !== process.stdout) await finished(options.stdout.end(), { readable: false });
-    return result;
+    return abortable(this.#run(script, options), options.signal);
   }
 
   async dial(address: string, port: number): Promise<Duplex> {

@@ -69,7 +69,7 @@ export interface Templating {
 export async function templateChart(chart: Templating, signal: AbortSignal): Promise<ToolResult> {
   const options = [`--namespace=${chart.namespace}`, `--kube-version=${chart.kubernetes}`, "--values=-"];
   const args = ["template", chart.release, chart.path, "--include-crds", "--skip-tests", ...options];
-  return runTool(helm(), args, { signal, input: Buffer.from(chart.values) });
+  return runTool(helm(), args, { signal, stdin: chart.values });
 }
 
 function helm(): string {

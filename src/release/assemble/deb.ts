@@ -8,8 +8,8 @@ const AR_HEADER_SIZE = 60;
 
 /** Unpacks a Debian package's files with `tar`, which computers without dpkg have too. No script of its runs. */
 export async function unpackDeb(file: string, directory: string, signal: AbortSignal): Promise<void> {
-  const input = arMember(await readFile(file), "data.tar.xz");
-  const result = input && (await runTool("tar", ["-xJf", "-", "--no-same-owner", "-C", directory], { signal, input }));
+  const stdin = arMember(await readFile(file), "data.tar.xz");
+  const result = stdin && (await runTool("tar", ["-xJf", "-", "--no-same-owner", "-C", directory], { signal, stdin }));
   if (result?.ok) return;
   throw new BootkeelError("release.unpack-failed", `the Debian package ${basename(file)} cannot be unpacked`, {
     evidence: result?.lastLines ?? ["It has no data.tar.xz."],
