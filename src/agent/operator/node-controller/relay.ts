@@ -1,8 +1,7 @@
-import { readFile } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
-import { BootkeelError, ignoring } from "../../../base/errors.ts";
-import { replaceFile } from "../../../base/files.ts";
+import { BootkeelError } from "../../../base/errors.ts";
+import { readIfPresent, replaceFile } from "../../../base/files.ts";
 import type { JsonObject } from "../../../base/json.ts";
 import { lockRequestScript } from "../../../engine/lock/scripts.ts";
 import type { KubeClient } from "../../../kube/client.ts";
@@ -56,7 +55,7 @@ export async function startRelay(context: RoleContext, client: KubeClient, machi
   });
 
   // A job that cannot be read is only not followed: the other roles must start.
-  const earlier = await readFile(WORK_FILES.job, "utf8").then(openJob, ignoring("ENOENT")).catch(log.failure);
+  const earlier = await earlierJob().catch(log.failure);
   if (earlier) queues.work.follow(earlier.id, (notify) => outcomeOf(earlier.id, notify));
 
   function onChange([object]: readonly MachineConfigObject[]): void {
@@ -97,4 +96,9 @@ async function outcomeOf(id: string, notify: Notify): Promise<Outcome> {
     notify({ detail: outcome?.detail, beat: beat++ });
     beatAt = performance.now() + BEAT_EVERY_MS;
   }
+}
+
+async function earlierJob(): Promise<Job | undefined> {
+  const text = await readIfPresent(WORK_FILES.job);
+  return text === undefined ? undefined : openJob(text);
 }
