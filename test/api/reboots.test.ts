@@ -2,7 +2,7 @@ import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
 import type { JsonObject } from "../../src/base/json.ts";
-import { updatesPart } from "../../src/boot/ignition/updates.ts";
+import { updatesConfig } from "../../src/boot/ignition/updates.ts";
 import type { Machine } from "../../src/config/machine.ts";
 import { osOf } from "../../src/config/os.ts";
 import { LOCK_PATH, type LockRecord, parseLockRecord } from "../../src/engine/lock/record.ts";
@@ -228,7 +228,7 @@ test("a node asks with its kubelet's certificate, before and after that is rotat
   put(KUBELET_SEED.key, key.reveal());
   put(PATHS.ca, readFileSync(api.caPath, "utf8"));
   put(`${PATHS.units}/kubelet.service`, "  --hostname-override=own \\\n");
-  const script = textOfResource(updatesPart(osOf({})).config.storage?.files?.[0]?.contents)
+  const script = textOfResource(updatesConfig(osOf({})).storage?.files?.[0]?.contents)
     .replace(/\/(?:etc|var)\//g, `${api.directory}$&`)
     .replace(BALANCER_URL, `https://127.0.0.1:${api.port}`);
   const request = "POST /v1/pre-reboot HTTP/1.1\r\ncontent-length: 2\r\n\r\n{}";

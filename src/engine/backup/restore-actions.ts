@@ -30,7 +30,7 @@ const LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
  * A kube-proxy that lives through a restore backs off for up to two minutes before it lists the new data, and refuses
  * calls to the API's Service meanwhile. Its rules stay while it is away.
  */
-const END_PROXY = `kill $(${pidsScript("kube-proxy")}) 2> /dev/null || :`;
+const END_PROXY = `kill -TERM $(${pidsScript("kube-proxy")}) 2> /dev/null || :`;
 
 /** The revision jumps ahead and is marked compacted, so every watcher of the old data has to list again. */
 export async function stageSnapshot(
