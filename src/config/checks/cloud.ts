@@ -7,8 +7,7 @@ import { type Cluster, listOf, podFamilies } from "../cluster.ts";
 import { CLOUD_TRAITS, EXAMPLE_RANGE } from "../platforms/index.ts";
 import type { Path, Problem } from "../problem.ts";
 import { type Check, conflict, settingsBlocks, warning } from "./check.ts";
-import { cloudMachines } from "./cloud-machines.ts";
-import { scaling } from "./cloud-scaling.ts";
+import { cloudMachines, scaling } from "./cloud-machines.ts";
 
 type Rule = (cluster: Cluster, cloud: CloudWithType, at: (...path: Path) => Path) => Iterable<Problem>;
 

@@ -3,39 +3,33 @@ import { isJsonObject } from "../../base/json.ts";
 import { LIMITS } from "../limits.ts";
 import type { CloudType } from "../platforms/index.ts";
 import { addressRange, dnsName } from "./addresses.ts";
-import { dictionary, freeForm, list, mapping, words } from "./collections.ts";
+import { allOptional, dictionary, freeForm, list, mapping, words } from "./collections.ts";
 import { localPath, secret } from "./common.ts";
-import { choice, form, line, matching, UNQUOTED, wholeNumber, yesOrNo } from "./scalars.ts";
+import { choice, form, line, UNQUOTED, wholeNumber, yesOrNo } from "./scalars.ts";
 
-const word = form("one of the cloud's names", "Use letters, digits and . _ -.", matching(/^\w[\w.-]{0,127}$/));
+const word = form("one of the cloud's names", "Use letters, digits and . _ -.", /^\w[\w.-]{0,127}$/);
 const zone = word.meta(UNQUOTED);
-const id = form("one of the cloud's identifiers", "Write it with no spaces.", matching(/^[!-~]{1,1024}$/));
+const id = form("one of the cloud's identifiers", "Write it with no spaces.", /^[!-~]{1,1024}$/);
 
-export const instance = mapping({
-  type: word
-    .optional()
-    .describe("The machine type, such as `t3.medium`. The default has 2 processors and 4 GiB or more."),
-  zone: zone.optional().describe("One of the platform's `zones`. Left out, machines are spread over all of them."),
-  spot: yesOrNo.optional().describe("Uses spot or preemptible capacity. For workers only."),
-  image: id.meta(UNQUOTED).optional().describe("An image of your own, in place of the newest of `os.stream`."),
+export const instance = allOptional({
+  type: word.describe("The machine type, such as `t3.medium`. The default has 2 processors and 4 GiB or more."),
+  zone: zone.describe("One of the platform's `zones`. Left out, machines are spread over all of them."),
+  spot: yesOrNo.describe("Uses spot or preemptible capacity. For workers only."),
+  image: id.meta(UNQUOTED).describe("An image of your own, in place of the newest of `os.stream`."),
   disk: mapping({
     sizeGiB: wholeNumber(16, 16_384).optional().describe("Its size. The default is 40."),
     type: word.optional().describe("The cloud's name for the kind of disk."),
     iops: wholeNumber(100, 256_000).optional().describe("Provisioned operations a second, on AWS and Google Cloud."),
-  })
-    .optional()
-    .describe("The system disk, which is always encrypted."),
-  targetGroups: words(id)
-    .optional()
-    .describe("Your own balancers' target groups (AWS), back-end pools (Azure) or target pools (Google Cloud)."),
+  }).describe("The system disk, which is always encrypted."),
+  targetGroups: words(id).describe(
+    "Your own balancers' target groups (AWS), back-end pools (Azure) or target pools (Google Cloud).",
+  ),
 });
 
-export const poolLimits = {
-  min: wholeNumber(0, LIMITS.machines)
-    .optional()
-    .describe("The fewest instances of a cloud's group that scales by itself."),
-  max: wholeNumber(1, LIMITS.machines).optional().describe("The most. `apply` then leaves the group's size alone."),
-};
+export const poolLimits = allOptional({
+  min: wholeNumber(0, LIMITS.machines).describe("The fewest instances of a cloud's group that scales by itself."),
+  max: wholeNumber(1, LIMITS.machines).describe("The most. `apply` then leaves the group's size alone."),
+});
 
 /** A pool that has limits needs no `count`. */
 export function withFirstCount(pool: unknown): unknown {
@@ -118,7 +112,7 @@ const oneSubnet = mapping({ ...network, subnets: subnets.describe("In a network 
 
 /** Each is named in full, since a login goes to whatever registry matches. */
 function pullFrom(example: string, pattern: RegExp): z.ZodOptional<z.ZodType<readonly string[]>> {
-  return words(form("one of the cloud's registries", `Write it like ${example}.`, matching(pattern)))
+  return words(form("one of the cloud's registries", `Write it like ${example}.`, pattern))
     .optional()
     .describe(`Registries that machines pull from with no stored password, such as \`${example}\`.`);
 }

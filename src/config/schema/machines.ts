@@ -84,7 +84,7 @@ const settings = allOptional({
   ),
   ssh: sshSettings.describe("Merged over `platform.ssh`."),
   ...firstBootSettings,
-  instance: instance.describe("What a cloud makes the machine from."),
+  instance: mapping(instance).describe("What a cloud makes the machine from."),
 });
 
 export const machineSettings = mapping(settings);

@@ -1,7 +1,7 @@
 import { AUTOSCALERS, newestFor } from "../../config/versions.ts";
 import type { KubeObject } from "../../kube/objects.ts";
-import { READ } from "../addons/parts.ts";
-import { type Access, controllerDeployment, grants, rule } from "./pods.ts";
+import { READ, rule } from "../addons/parts.ts";
+import { type Access, controllerDeployment, grants } from "./pods.ts";
 
 /** The cluster autoscaler for AWS, which finds the groups and their limits by their tags. */
 export function autoscaler(access: Access, tag: string, kubernetes: string): KubeObject[] {

@@ -2,11 +2,11 @@ import { posix } from "node:path";
 import type { JsonObject } from "../../base/json.ts";
 import { CSI_SIDECARS } from "../../config/versions.ts";
 import type { KubeObject } from "../../kube/objects.ts";
-import { READ } from "../addons/parts.ts";
+import { READ, rule } from "../addons/parts.ts";
 import { clusterGrant, clusterObject, systemObject } from "../manifests/objects.ts";
 import { PATHS } from "../paths.ts";
 import { type CloudParts, SOCKET } from "./components.ts";
-import { type Access, controllerDeployment, grants, rule, workload } from "./pods.ts";
+import { type Access, controllerDeployment, grants, workload } from "./pods.ts";
 
 const STORAGE = "storage.k8s.io";
 const SOCKET_MOUNT = { name: "socket", mountPath: posix.dirname(SOCKET) };

@@ -4,7 +4,7 @@ import { type CloudType, isCloudType } from "../../config/platforms/index.ts";
 import { CLOUD_MANAGERS, DISK_DRIVERS, newestFor } from "../../config/versions.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import type { AddonContext, BuiltinAddon } from "../addons/addon.ts";
-import { READ } from "../addons/parts.ts";
+import { READ, rule } from "../addons/parts.ts";
 import { autoscaler } from "./autoscaler.ts";
 import { aws } from "./aws.ts";
 import { azure } from "./azure.ts";
@@ -12,7 +12,7 @@ import type { CloudParts, Facts } from "./components.ts";
 import { digitalocean } from "./digitalocean.ts";
 import { diskDriver } from "./disk-driver.ts";
 import { gcp } from "./gcp.ts";
-import { type Access, accessOf, controllerDeployment, grants, rule } from "./pods.ts";
+import { type Access, accessOf, controllerDeployment, grants } from "./pods.ts";
 
 type PartsOf = (cloud: CloudWithType, made: Facts) => CloudParts;
 

@@ -2,16 +2,13 @@ import { posix } from "node:path";
 import { sha256 } from "../../base/digest.ts";
 import type { JsonObject } from "../../base/json.ts";
 import type { KubeObject } from "../../kube/objects.ts";
+import { rule } from "../addons/parts.ts";
 import { clusterGrant, systemGrant, systemObject } from "../manifests/objects.ts";
 import { roleLabel } from "../node.ts";
 import { variables } from "../pod.ts";
 import { CONFIG_FOLDER, type Login, TOKEN_FILE } from "./components.ts";
 
 const LEASES = rule("coordination.k8s.io", "leases", ["get", "create", "update"]);
-
-export function rule(group: string, resources: string, verbs: readonly string[]): JsonObject {
-  return { apiGroups: [group], resources: resources.split(" "), verbs };
-}
 
 /** What a service account may do everywhere, and in kube-system besides electing a leader. */
 export function grants(name: string, everywhere: readonly JsonObject[], own: readonly JsonObject[] = []): KubeObject[] {

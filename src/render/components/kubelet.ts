@@ -59,7 +59,6 @@ export function kubelet(context: Context, machine: Machine): Component {
       Description: "Kubernetes node agent",
       Wants: `network-online.target ${UNITS.host} ${UNITS.containerd}`,
       After: `network-online.target ${UNITS.host} ${UNITS.containerd}`,
-      StartLimitIntervalSec: 0,
     },
     service: {
       ExecStartPre: [
