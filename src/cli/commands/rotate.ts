@@ -1,5 +1,5 @@
-import { CA_NAMES } from "../../config/cluster.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
+import { CA_NAMES } from "../../config/scalars.ts";
 import type { RotateResult, RotationPlan } from "../../operations/rotate/index.ts";
 import type { StageOptions } from "../../operations/rotate/stages.ts";
 import { type RotateTarget, TARGETS, targetOf } from "../../operations/rotate/target.ts";
