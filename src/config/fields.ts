@@ -38,7 +38,9 @@ function override({ zodSchema, jsonSchema }: { zodSchema: unknown; jsonSchema: z
   if (!(zodSchema instanceof z.ZodObject)) return;
   const required = Object.entries(zodSchema.shape)
     .filter(([, value]) => !(value instanceof z.ZodOptional || value instanceof z.ZodPrefault))
-    .map(([key]) => key);
+    .map(([key]) => key)
+    // A pool's limits stand in for its count.
+    .filter((key) => !(key === "count" && "min" in zodSchema.shape));
   if (required.length > 0) jsonSchema.required = required;
 }
 

@@ -50,7 +50,8 @@ function samples(field: Field): unknown[] {
 function mappingSamples({ properties = {}, required = [], additionalProperties }: Field): unknown[] {
   // One name serves for a label, a group, a flag and a CA.
   if (typeof additionalProperties === "object") return [{}, ...samples(additionalProperties).map((etcd) => ({ etcd }))];
-  const least = Object.fromEntries(required.map((key) => [key, samples(properties[key] ?? {})[0]]));
+  const needed = properties.count ? [...required, "count"] : required;
+  const least = Object.fromEntries(needed.map((key) => [key, samples(properties[key] ?? {})[0]]));
   const typeFor = (key: string): object => (properties.type?.enum?.includes(key) ? { type: key } : {});
   return Object.entries(properties).flatMap(([key, child]) =>
     samples(child).map((value) => ({ ...least, ...typeFor(key), [key]: value })),
@@ -69,6 +70,11 @@ test("the types take every key of the file, in each of its forms", () => {
   const files = samples(jsonSchema());
   expect(files).toContainEqual(expect.objectContaining({ addons: { storage: true } }));
   expect(refused(files)).toEqual([]);
+});
+
+test("the editor's schema, like the types, asks for no count in a pool that has limits", () => {
+  expect(jsonSchema().properties?.pools?.items?.required).toEqual(["name", "role"]);
+  expect(refused([{ ...LEAST, pools: [{ name: "spot", role: "worker", min: 1, max: 2 }] }])).toEqual([]);
 });
 
 test("the types refuse a misspelt key and a value of the wrong kind", () => {

@@ -124,7 +124,9 @@ export const pool = z.preprocess(
   mapping({
     name: simpleName.describe("Its machines are named `NAME-1`, `NAME-2` and so on."),
     role,
-    count: wholeNumber(0, LIMITS.machines).describe("How many machines it has. With `min`, how many it starts with."),
+    count: wholeNumber(0, LIMITS.machines).describe(
+      "How many machines it has. Optional with `min`: how many it starts with.",
+    ),
     ...poolLimits,
     join: poolJoin
       .optional()
