@@ -75,3 +75,7 @@ export function podFamilies({ podCIDR }: Network): Family[] {
 export function dnsAddress({ network }: Cluster): string {
   return nthAddress(listOf(network.serviceCIDR)[0] ?? "", 10);
 }
+
+export function bucketOf({ backup }: Cluster): BackupSchedule["s3"] {
+  return backup ? backup.s3 : undefined;
+}

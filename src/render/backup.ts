@@ -1,7 +1,7 @@
 import { durationMs } from "../base/duration.ts";
 import { Secret } from "../base/secret.ts";
 import { toYaml } from "../base/yaml.ts";
-import type { BackupSchedule, Cluster } from "../config/cluster.ts";
+import { type BackupSchedule, bucketOf, type Cluster } from "../config/cluster.ts";
 import type { UserValues } from "../config/loaded.ts";
 import type { Machine } from "../config/machine.ts";
 import type { AgentBackup, AgentEtcd } from "./agent-config.ts";
@@ -16,9 +16,10 @@ const FOLDER = "/etc/bootkeel/backup";
 const FILES = { state: PATHS.stateCopy, clusterFile: `${FOLDER}/cluster.yaml`, lock: `${FOLDER}/cluster.lock` };
 const BUCKET = `${FOLDER}/s3.json`;
 
-type BucketAccess = Omit<NonNullable<BackupSchedule["s3"]>, "accessKeyID" | "secretAccessKey"> & {
-  readonly accessKeyID: string;
-  readonly secretAccessKey: string;
+/** Without a key, a machine uses its role. */
+export type BucketAccess = Omit<NonNullable<BackupSchedule["s3"]>, "accessKeyID" | "secretAccessKey"> & {
+  readonly accessKeyID?: string;
+  readonly secretAccessKey?: string;
   readonly trustedCAs?: readonly string[];
 };
 
@@ -61,17 +62,13 @@ export function backupRole(context: Context, machine: Machine): BackupRole | und
   };
 }
 
-export function bucketOf({ backup }: Cluster): BackupSchedule["s3"] {
-  return backup ? backup.s3 : undefined;
-}
-
 export function bucketSettingsOf(cluster: Cluster, values: UserValues): BucketAccess | undefined {
   const s3 = bucketOf(cluster);
   return (
     s3 && {
       ...s3,
-      accessKeyID: values.secret(s3.accessKeyID).reveal().trim(),
-      secretAccessKey: values.secret(s3.secretAccessKey).reveal().trim(),
+      accessKeyID: s3.accessKeyID && values.secret(s3.accessKeyID).reveal().trim(),
+      secretAccessKey: s3.secretAccessKey && values.secret(s3.secretAccessKey).reveal().trim(),
       trustedCAs: cluster.machineDefaults.trustedCAs?.map((ca) => values.text(ca)),
     }
   );

@@ -3,12 +3,18 @@ import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFi
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { generateX25519Identity, identityToRecipient } from "age-encryption";
-import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { AwsClient } from "aws4fetch";
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
+import { openBucket } from "../../src/agent/backup/attempt.ts";
 import { backupName } from "../../src/backup/names.ts";
 import { Bucket, type BucketSettings } from "../../src/backup/s3.ts";
 import { keepSchedule } from "../../src/backup/scheduled.ts";
+import { quietTask } from "../../src/base/events.ts";
+import { withBucket } from "../../src/operations/backup/bucket.ts";
 import { environmentProxies } from "../../src/release/remote/route.ts";
+import { cloudFile, settingOf } from "../harness/cloud.ts";
 import { Command } from "../harness/command.ts";
+import { listen } from "../harness/loopback.ts";
 import { KEY, REGION, startMinio } from "../harness/minio.ts";
 import { repositoryFile, scratchDirectory } from "../harness/scratch.ts";
 
@@ -61,6 +67,35 @@ test.each([
   [{ region: "us-west-2" }, `The bucket is in the region ${REGION}, not in us-west-2.`],
 ])("a refusal says what to change: %o", async (settings, fix) => {
   await expect(open(settings).probe("probe")).rejects.toMatchObject({ code: "backup.s3-refused", fix });
+});
+
+test("with no key, a node signs with its role's short-lived credentials", async () => {
+  const sts = new AwsClient({ ...KEY, accessKeyId: KEY.accessKeyID, service: "sts", region: REGION });
+  const headers = { "content-type": "application/x-www-form-urlencoded" };
+  const issued = await (await sts.fetch(endpoint, { headers, body: "Action=AssumeRole&Version=2011-06-15" })).text();
+  const [AccessKeyId, SecretAccessKey, Token] = ["AccessKeyId", "SecretAccessKey", "SessionToken"].map(
+    (name) => new RegExp(`<${name}>(.+?)<`).exec(issued)?.[1] ?? expect.unreachable(issued),
+  );
+  const metadata = createServer(({ url = "" }, response) =>
+    response.end(url.endsWith("/backups") ? JSON.stringify({ AccessKeyId, SecretAccessKey, Token }) : "backups"),
+  );
+  onTestFinished(() => void metadata.close());
+  const path = join(scratchDirectory("role"), "s3.json");
+  writeFileSync(path, JSON.stringify({ version: 1, bucket: "plain", prefix: "role/", region: REGION, endpoint }));
+
+  const bucket = await openBucket(path, `http://127.0.0.1:${await listen(metadata)}`);
+  await bucket.upload("one", ARCHIVE).finally(() => bucket.close());
+  expect(await open({ prefix: "role/" }).list("")).toMatchObject([{ name: "one" }]);
+});
+
+test("where nodes use a role, your computer takes its key from the environment", async () => {
+  const { loaded } = settingOf(cloudFile("aws", {}, { backup: { s3: { bucket: "kept", prefix: "prod/" } } }));
+  const address = () => withBucket(loaded, undefined, quietTask, async (bucket) => bucket.address);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  vi.stubEnv("AWS_ACCESS_KEY_ID", "");
+  await expect(address()).rejects.toMatchObject({ fix: expect.stringContaining("Set AWS_ACCESS_KEY_ID") });
+  vi.stubEnv("AWS_ACCESS_KEY_ID", KEY.accessKeyID).stubEnv("AWS_SECRET_ACCESS_KEY", KEY.secretAccessKey);
+  expect(await address()).toBe("s3://kept/prod/");
 });
 
 test("a range in NO_PROXY is honoured, and plain HTTP is not tunnelled", async () => {

@@ -99,6 +99,21 @@ test("the role on AWS may pull only what is listed", async () => {
   ]);
 });
 
+test("with no key to the backups' bucket, only control-plane nodes on AWS may write there, and they still pull", async () => {
+  const backup = { s3: { bucket: "kept", prefix: "prod/" } };
+  const model = await modelFor(cloudFile("aws", { pullFrom: [REGISTRIES.aws] }, { backup }));
+  const resources = resourceFiles(CLOUDS.aws, model)["main.tf.json"]?.resource as Resources;
+  const statements = (role: string) => JSON.parse(String(resources.aws_iam_role_policy?.[role]?.policy)).Statement;
+  expect(statements("backups")).toEqual([
+    ...statements("puller"),
+    { Effect: "Allow", Action: ["s3:ListBucket"], Resource: "arn:*:s3:::kept" },
+    { Effect: "Allow", Action: ["s3:PutObject", "s3:DeleteObject"], Resource: "arn:*:s3:::kept/prod/*" },
+  ]);
+  const profileOf = (name: string) => resources.aws_instance?.[`machine_${name}`]?.iam_instance_profile;
+  expect(profileOf("prod-c1")).toContain("aws_iam_instance_profile.backups");
+  expect(profileOf("prod-w1")).toContain("aws_iam_instance_profile.puller");
+});
+
 test("the service account on Google Cloud reads only what is listed, and the disk driver may act as it", async () => {
   const resources = await resourcesOf("gcp", [REGISTRIES.gcp], { diskDriver: true });
   expect(Object.values(resources.google_artifact_registry_repository_iam_member ?? {})).toMatchObject([

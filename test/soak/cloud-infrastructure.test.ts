@@ -51,7 +51,8 @@ beforeAll(async () => {
     controllerManager: true,
     tofu: { program },
   };
-  file = cloudFile("aws", settings, { machines, security: { serviceAccountIssuer: "https://issuer.example.test" } });
+  const security = { serviceAccountIssuer: "https://issuer.example.test" };
+  file = cloudFile("aws", settings, { machines, security, backup: { s3: { bucket: "kept" } } });
   model = await modelFor(file);
   infrastructure = new Infrastructure(settingOf(file), folder);
 });

@@ -2,7 +2,7 @@ import { readFile, statfs } from "node:fs/promises";
 import type { Writable } from "node:stream";
 import type { Backup } from "../../backup/archive.ts";
 import { seriesPrefix } from "../../backup/names.ts";
-import { Bucket, type BucketSettings } from "../../backup/s3.ts";
+import { Bucket } from "../../backup/s3.ts";
 import { keepSchedule } from "../../backup/scheduled.ts";
 import { BootkeelError } from "../../base/errors.ts";
 import { openStored, type StoredFormat } from "../../base/stored.ts";
@@ -10,8 +10,11 @@ import { latestUpdate, readUpdateRecord, summaryOf } from "../../engine/operator
 import { inMiB } from "../../etcd/space.ts";
 import { environmentProxies } from "../../release/remote/route.ts";
 import type { AgentBackup } from "../../render/agent-config.ts";
+import type { BucketAccess } from "../../render/backup.ts";
+import { METADATA } from "../../render/cloud/instance-role.ts";
 import { PATHS } from "../../render/paths.ts";
 import type { StateFile } from "../../state/format.ts";
+import { metadataOf } from "../cloud/metadata.ts";
 import { connectToEtcd } from "../etcd/connect.ts";
 import { renderedFormat } from "../rendered-format.ts";
 
@@ -66,10 +69,13 @@ export async function tryBucket(machine: string, { s3, files }: AgentBackup): Pr
   await bucket.probe(`${seriesPrefix({ cluster, clusterId, machine })}probe`).finally(() => bucket.close());
 }
 
-async function openBucket(path: string): Promise<Bucket> {
-  const format = renderedFormat(path, { bucket: "string", accessKeyID: "string", secretAccessKey: "string" });
-  const settings = openStored<BucketSettings>(await read(path), format);
-  return new Bucket(settings, environmentProxies(process.env));
+/** A role's credentials last some hours, so each backup asks for them anew. */
+export async function openBucket(path: string, metadata: string = METADATA): Promise<Bucket> {
+  const settings = openStored<BucketAccess>(await read(path), renderedFormat(path, { bucket: "string" }));
+  const role = settings.accessKeyID === undefined ? await metadataOf({ cloud: "aws", metadata }).identity() : {};
+  const { accessKeyID = role.AccessKeyId ?? "", secretAccessKey = role.SecretAccessKey ?? "" } = settings;
+  const key = { accessKeyID, secretAccessKey, sessionToken: role.Token };
+  return new Bucket({ ...settings, ...key }, environmentProxies(process.env));
 }
 
 /** The folder is often on etcd's own disk. It holds the snapshot and the archive at once. */

@@ -47,6 +47,7 @@ test.each([
   [file("aws", "autoscaler: true", ISSUER), "has no pool to scale"],
   [file("aws", "pullFrom: ['*.dkr.ecr.*.amazonaws.com']"), "Write it like 123456789012.dkr.ecr"],
   [file("gcp", "pullFrom: [us-docker.pkg.dev/p]"), "Write it like us-docker.pkg.dev/my-project/images"],
+  [file("aws", "", "backup: {s3: {bucket: b, accessKeyID: {env: A}}}"), "backup.s3.secretAccessKey is missing"],
   [file("tofu", "variables: {machines: 3}"), "is an argument that Bootkeel or OpenTofu sets"],
   [file("tofu", "variables: {api_token: a}"), "platform.tofu.variables.api_token would put a credential"],
   [file("tofu", "", `${POOL}, min: 1, max: 4}]`), "a module makes named machines"],
@@ -90,4 +91,12 @@ test("a pool that scales starts with one instance or its min, and has room for t
   const pools = "pools: [{name: a, role: worker, min: 0, max: 9}, {name: b, role: worker, min: 2, max: 3}]";
   const sizes = joinPoolsOf(clusterOf(file("aws", "", pools))).map(({ count, join }) => `${count} of ${join.max}`);
   expect(sizes).toEqual(["1 of 18", "2 of 8"]);
+});
+
+test.each([
+  [file("aws", "", "backup: {s3: {bucket: b}}"), 0],
+  [file("aws", "", "backup: {s3: {bucket: b, endpoint: 'https://s3.test'}}"), 2],
+  [file("gcp", "", "backup: {s3: {bucket: b}}"), 2],
+])("only Amazon's own S3, from aws, needs no key: %s", async (text, missing) => {
+  expect(await refusalsOf(text)).toEqual(Array(missing).fill(expect.stringMatching(/backup\.s3\.\w+ is missing/)));
 });

@@ -3,7 +3,7 @@ import { familyOf } from "../../net/address.ts";
 import { cidrContains, cidrsOverlap } from "../../net/cidr.ts";
 import { type CloudWithType, cloudOf, componentsOf } from "../cloud.ts";
 import { canHoldSubnets, MOST_ZONES } from "../cloud-subnets.ts";
-import { type Cluster, listOf, podFamilies } from "../cluster.ts";
+import { bucketOf, type Cluster, listOf, podFamilies } from "../cluster.ts";
 import { CLOUD_TRAITS, EXAMPLE_RANGE } from "../platforms/index.ts";
 import type { Path, Problem } from "../problem.ts";
 import { type Check, conflict, settingsBlocks, warning } from "./check.ts";
@@ -23,6 +23,7 @@ function onCloud(needs: Check["needs"], rule: Rule): Check {
 
 export const cloudChecks: readonly Check[] = [
   { needs: ["platform"], problems: elsewhere },
+  { needs: ["platform", "backup"], problems: bucketKey },
   { needs: ["platform", "pools", "groups", "machineDefaults"], problems: scaling },
   onCloud([], allowed),
   onCloud([], ownNetwork),
@@ -40,6 +41,14 @@ function* elsewhere(cluster: Cluster): Iterable<Problem> {
   for (const [path, { instance }] of settingsBlocks(cluster)) {
     if (instance) yield conflict([...path, "instance"], `has no effect on ${cluster.platform.type}`, "Remove it.");
   }
+}
+
+function* bucketKey(cluster: Cluster): Iterable<Problem> {
+  const [s3, cloud] = [bucketOf(cluster), cloudOf(cluster)];
+  const missing = (["accessKeyID", "secretAccessKey"] as const).filter((key) => s3 && !s3[key]);
+  if (missing.length === 2 && cloud && CLOUD_TRAITS[cloud.type].hasBucketRoles && !s3?.endpoint) return;
+  const fix = "Give it as {env: NAME} or {file: PATH}. Only a cluster on aws reaches Amazon's S3 with no key.";
+  for (const key of missing) yield conflict(["backup", "s3", key], "is missing", fix, "config.missing");
 }
 
 function* allowed(...[, cloud, at]: Parameters<Rule>): Iterable<Problem> {

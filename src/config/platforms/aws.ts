@@ -11,5 +11,6 @@ export const aws: CloudTraits = {
   sharesNames: true,
   findByName: [],
   trustsIssuer: true,
+  hasBucketRoles: true,
   zoneLabel: (_, zone) => zone,
 };

@@ -39,6 +39,8 @@ export interface CloudTraits {
   readonly findByName: readonly ("controllerManager" | "diskDriver")[];
   /** Its components log in with a service-account token, or else with an API token from the file. */
   readonly trustsIssuer: boolean;
+  /** Its control-plane nodes can reach Amazon's S3 with a role, and no key. */
+  readonly hasBucketRoles?: true;
   /** Where its balancers need more than the usual. */
   readonly balancers?: "keep their address on packets" | "need node ports opened" | "are fixed in a group";
   zoneLabel(region: string, zone: string): string | undefined;

@@ -18,8 +18,8 @@ export const backupSchedule = mapping({
       .describe("What each object's key starts with."),
     region: word.prefault("us-east-1").describe("The bucket's region."),
     endpoint: withoutLogin(url("https", "http")).optional().describe("The URL of a store other than Amazon's."),
-    accessKeyID: secret.describe("The access key's id."),
-    secretAccessKey: secret.describe("The access key's secret."),
+    accessKeyID: secret.optional().describe("The access key's id. On `aws`, leave it out to use a role."),
+    secretAccessKey: secret.optional().describe("The access key's secret."),
   })
     .optional()
     .describe("An S3 bucket that takes a copy of each backup."),

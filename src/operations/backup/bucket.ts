@@ -14,7 +14,7 @@ export function isBucketAddress(text: string): boolean {
 
 /**
  * Lends the bucket of `address`, with the address's key as its prefix, or else the cluster file's own. The file's
- * settings serve for its own bucket, and the AWS variables for any other.
+ * settings serve for its own bucket, and the AWS variables for any other, or where the file has no key.
  */
 export async function withBucket<T>(
   loaded: LoadedCluster | undefined,
@@ -25,7 +25,10 @@ export async function withBucket<T>(
   const values = loaded && readUserValues(loaded);
   const own = loaded && values && bucketSettingsOf(loaded.cluster, values);
   const place = address === undefined && own ? own : placeOf(address ?? "");
-  const settings = own?.bucket === place.bucket ? own : fromEnvironment(address);
+  const isOwn = own?.bucket === place.bucket;
+  const { accessKeyID, secretAccessKey } = isOwn ? own : {};
+  const key = accessKeyID && secretAccessKey ? { accessKeyID, secretAccessKey } : keyFromEnvironment(address);
+  const settings = { ...(isOwn ? own : storeFromEnvironment(address)), ...key };
   const proxies = loaded && values ? proxiesOf(loaded.cluster, values, process.env) : environmentProxies(process.env);
   const bucket = new Bucket({ ...settings, bucket: place.bucket, prefix: place.prefix }, proxies, task.signal);
   return work(bucket).finally(() => bucket.close());
@@ -44,21 +47,26 @@ function placeOf(address: string): Pick<BucketSettings, "bucket" | "prefix"> {
   return { bucket, prefix };
 }
 
-function fromEnvironment(address: string | undefined): Omit<BucketSettings, "bucket" | "prefix"> {
-  const variable = (name: string): string | undefined => process.env[`AWS_${name}`]?.trim() || undefined;
+const variable = (name: string): string | undefined => process.env[`AWS_${name}`]?.trim() || undefined;
+
+function keyFromEnvironment(address?: string): Omit<BucketSettings, "bucket" | "prefix" | "region"> {
   const [accessKeyID, secretAccessKey] = [variable("ACCESS_KEY_ID"), variable("SECRET_ACCESS_KEY")];
   if (!accessKeyID || !secretAccessKey) {
     const fix =
       "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and AWS_REGION or AWS_ENDPOINT_URL as the store needs.";
     throw badAddress(address, "no cluster file here has a key to this bucket", fix);
   }
+  return { accessKeyID, secretAccessKey, sessionToken: variable("SESSION_TOKEN") };
+}
+
+function storeFromEnvironment(address?: string): Pick<BucketSettings, "region" | "endpoint"> {
   const endpoint = variable("ENDPOINT_URL_S3") ?? variable("ENDPOINT_URL");
   if (endpoint && !(/^https?:\/\//.test(endpoint) && URL.canParse(endpoint))) {
     throw badAddress(address, "AWS_ENDPOINT_URL is not an HTTP(S) URL", "Write it like https://s3.example.test.");
   }
   const region = variable("REGION") ?? variable("DEFAULT_REGION") ?? "us-east-1";
   if (!/^[\w.-]+$/.test(region)) throw badAddress(address, "AWS_REGION is no region", "Write it like eu-central-1.");
-  return { accessKeyID, secretAccessKey, sessionToken: variable("SESSION_TOKEN"), region, endpoint };
+  return { region, endpoint };
 }
 
 function badAddress(where: string | undefined, message: string, fix: string): BootkeelError {

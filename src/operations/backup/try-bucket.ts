@@ -1,8 +1,8 @@
 import { BootkeelError } from "../../base/errors.ts";
 import { tracked } from "../../base/events.ts";
+import { bucketOf } from "../../config/cluster.ts";
 import { controllersOf, type Machine } from "../../config/machine.ts";
 import { lastLines } from "../../host/checked.ts";
-import { bucketOf } from "../../render/backup.ts";
 import { PROXY_FILE } from "../../render/components/registries.ts";
 import { PATHS, UNITS } from "../../render/paths.ts";
 import { throwAll } from "../session/guards.ts";

@@ -2,7 +2,7 @@ import type { BuiltinCloud } from "../cloud/model.ts";
 import { expression } from "../cloud/stack.ts";
 import { declareBalancers, declareRecords } from "./balancers.ts";
 import { declareRules } from "./firewall.ts";
-import { declarePuller, declareRoles } from "./identity.ts";
+import { declareProfiles, declareRoles } from "./identity.ts";
 import { declareGroups, declareInstances } from "./machines.ts";
 import { clusterTag, declareSite } from "./network.ts";
 
@@ -18,9 +18,9 @@ export const aws: BuiltinCloud = {
     const site = declareSite(stack, model);
     declareRules(site);
     const { balancer, targetGroups } = declareBalancers(site);
-    const puller = declarePuller(site);
-    const instances = declareInstances(site, targetGroups, puller);
-    declareGroups(site, targetGroups, puller);
+    const profiles = declareProfiles(site);
+    const instances = declareInstances(site, targetGroups, profiles);
+    declareGroups(site, targetGroups, profiles.worker);
     declareRecords(site, balancer, instances);
     const subnet = site.subnet("edge", String(model.settings.zones[0]));
     return {

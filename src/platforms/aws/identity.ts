@@ -1,5 +1,5 @@
 import { CLOUD_ACCOUNTS, type CloudComponent, componentsOf } from "../../config/cloud.ts";
-import { byKey, subjectOf, type Text } from "../cloud/model.ts";
+import { byKey, type Model, subjectOf, type Text, type Tier } from "../cloud/model.ts";
 import { type Block, jsonText, type Resource } from "../cloud/stack.ts";
 import { clusterTag, named, type Site, tagsOf } from "./network.ts";
 
@@ -70,32 +70,54 @@ export function declareRoles(site: Site): Record<string, Text> {
       Action: "sts:AssumeRoleWithWebIdentity",
       Condition: { StringEquals: { [claim("aud")]: AUDIENCE, [claim("sub")]: subjectOf(component) } },
     };
-    const role = declareRole(site, component, trust, statementsOf(component, clusterTag(model)));
+    const role = declareRole(
+      site,
+      component,
+      CLOUD_ACCOUNTS[component],
+      trust,
+      statementsOf(component, clusterTag(model)),
+    );
     return [component, role.get("arn")];
   });
 }
 
-/** The instances' profile, which may pull the images in `pullFrom` and do nothing else. Without that they have none. */
-export function declarePuller(site: Site): Text | undefined {
+export type Profiles = Readonly<Partial<Record<Tier, Text>>>;
+
+/** Instances may pull the images in `pullFrom`, and control-plane nodes may keep backups. Otherwise they have no role. */
+export function declareProfiles(site: Site): Profiles {
   const { stack, model } = site;
-  const { pullFrom = [] } = model.settings;
-  if (pullFrom.length === 0) return undefined;
-  const repositories = pullFrom.flatMap((place) => {
+  const declare = (label: "puller" | "backups", may: Block[]): Text => {
+    const trust = { Principal: { Service: "ec2.amazonaws.com" }, Action: "sts:AssumeRole" };
+    const role = declareRole(site, label, label, trust, may).id;
+    return stack.resource("aws_iam_instance_profile", label, { ...named(model, `${model.prefix}-${label}`), role }).id;
+  };
+  const pulling = pullStatements(model.settings.pullFrom ?? []);
+  const puller = pulling.length > 0 ? declare("puller", pulling) : undefined;
+  const keeper = model.backups && declare("backups", [...pulling, ...backupStatements(model.backups)]);
+  return { "control-plane": keeper ?? puller, etcd: puller, worker: puller };
+}
+
+function pullStatements(places: readonly string[]): Block[] {
+  const Resource = places.flatMap((place) => {
     const [host = "", ...path] = place.split("/");
     const [account, , , region] = host.split(".");
     const arn = [`arn:*:ecr:${region}:${account}:repository`, ...path].join("/");
     return path.length > 0 ? [arn, `${arn}/*`] : [`${arn}/*`];
   });
-  const role = declareRole(site, "puller", { Principal: { Service: "ec2.amazonaws.com" }, Action: "sts:AssumeRole" }, [
-    allow("ecr:GetAuthorizationToken"),
-    { ...allow("ecr:BatchGetImage ecr:GetDownloadUrlForLayer"), Resource: repositories },
-  ]);
-  const profile = { ...named(model, `${model.prefix}-puller`), role: role.id };
-  return stack.resource("aws_iam_instance_profile", "puller", profile).id;
+  const reading = { ...allow("ecr:BatchGetImage ecr:GetDownloadUrlForLayer"), Resource };
+  return places.length > 0 ? [allow("ecr:GetAuthorizationToken"), reading] : [];
 }
 
-function declareRole({ stack, model }: Site, label: CloudComponent | "puller", trust: Block, may: Block[]): Resource {
-  const name = `${model.prefix}-${label === "puller" ? label : CLOUD_ACCOUNTS[label]}`;
+/** Nodes never read a backup, so they may not. */
+function backupStatements({ bucket, prefix }: NonNullable<Model["backups"]>): Block[] {
+  return [
+    { ...allow("s3:ListBucket"), Resource: `arn:*:s3:::${bucket}` },
+    { ...allow("s3:PutObject s3:DeleteObject"), Resource: `arn:*:s3:::${bucket}/${prefix}*` },
+  ];
+}
+
+function declareRole({ stack, model }: Site, label: string, suffix: string, trust: Block, may: Block[]): Resource {
+  const name = `${model.prefix}-${suffix}`;
   const policy = (Statement: readonly Block[]): Text => jsonText({ Version: "2012-10-17", Statement });
   const assume_role_policy = policy([{ Effect: "Allow", ...trust }]);
   const role = stack.resource("aws_iam_role", label, { ...named(model, name), assume_role_policy });

@@ -14,6 +14,7 @@ import {
 } from "../cloud/model.ts";
 import { type Block, joined, type Stack } from "../cloud/stack.ts";
 import type { TargetGroup } from "./balancers.ts";
+import type { Profiles } from "./identity.ts";
 import { type Site, tagsOf } from "./network.ts";
 
 const PUBLISHED: Readonly<
@@ -46,7 +47,7 @@ function marketOf({ spot }: Shape): Block | undefined {
   return spot ? { market_type: "spot" } : undefined;
 }
 
-export function declareInstances(site: Site, targetGroups: readonly TargetGroup[], puller?: Text): Instances {
+export function declareInstances(site: Site, targetGroups: readonly TargetGroup[], profiles: Profiles): Instances {
   const { stack, model, firewall } = site;
   const { settings } = model;
   return forEachInstance(model, (instance) => {
@@ -60,7 +61,7 @@ export function declareInstances(site: Site, targetGroups: readonly TargetGroup[
       associate_public_ip_address: isPublic,
       ipv6_address_count: settings.network.ipv6 ? 1 : undefined,
       vpc_security_group_ids: [firewall[tier].id],
-      iam_instance_profile: tier === "bastion" ? undefined : puller,
+      iam_instance_profile: profiles[tier],
       user_data_base64: base64(shape.userData),
       metadata_options: METADATA,
       root_block_device: { ...volumeOf(shape), tags },

@@ -4,6 +4,7 @@ import type { JsonObject } from "../../base/json.ts";
 import type { FirstBootContext } from "../../boot/ignition/first-boot.ts";
 import { type CloudWithType, componentsOf } from "../../config/cloud.ts";
 import type { MachineSettings, PoolEntry } from "../../config/cluster.ts";
+import { bucketOf } from "../../config/cluster.ts";
 import { poolSettings } from "../../config/expand.ts";
 import { osOf } from "../../config/os.ts";
 import { CLOUD_TRAITS, EXAMPLE_RANGE } from "../../config/platforms/index.ts";
@@ -128,12 +129,14 @@ export async function modelOf(
   } = setting.settings;
   const traffic = trafficOf(cluster, setting.settings);
   const trusts = CLOUD_TRAITS[type].trustsIssuer && componentsOf(settings).length > 0;
+  const s3 = bucketOf(cluster);
   return {
     cloud: type,
     cluster: cluster.name,
     prefix: setting.prefix,
     settings,
     ...(trusts && { issuer: cluster.security.serviceAccountIssuer }),
+    ...(s3 && !s3.accessKeyID && { backups: { bucket: s3.bucket, prefix: s3.prefix } }),
     authorizedKey: await cloudKeyOf(setting, controller, made?.authorizedKey),
     joinsByItself: groups.length > 0 || cluster.pools.some(({ join }) => join),
     ...traffic,

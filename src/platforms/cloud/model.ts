@@ -101,6 +101,8 @@ export interface Model {
   readonly settings: Omit<CloudSettings, "tofu" | "tokens" | "made">;
   /** The issuer of the service-account tokens that the cloud is to trust. */
   readonly issuer?: string;
+  /** Where control-plane nodes put backups with a role. */
+  readonly backups?: { readonly bucket: string; readonly prefix: string };
   /** Some clouds insist on one, whatever the user data says. */
   readonly authorizedKey: string;
   /** Some pool's instances join by themselves, and so need a name for the controllers. */
