@@ -4,8 +4,8 @@ import { loadCluster } from "../../src/config/load.ts";
 import { readUserValues } from "../../src/config/values.ts";
 import { writeFilesScript } from "../../src/platforms/sandbox/layer.ts";
 import { openReleases } from "../../src/release/open.ts";
-import { packagedBinary } from "../../src/release/packages/source.ts";
 import type { ArtifactSource, ImageName, ProgramName, Release } from "../../src/release/release.ts";
+import { condaPrograms } from "../../test/harness/conda.ts";
 import { Project } from "../../test/harness/project.ts";
 import { ARCH } from "../../test/harness/warm.ts";
 import type { Rig } from "../cluster/rig.ts";
@@ -30,7 +30,7 @@ export async function stockOf(version: string): Promise<Stock> {
   return {
     release,
     artifacts: releases.artifacts(release),
-    kubeadm: await packagedBinary("kubeadm", version, quietTask),
+    kubeadm: `${await condaPrograms(`kubernetes-node=${version}`)}/kubeadm`,
   };
 }
 

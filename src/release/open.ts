@@ -59,10 +59,8 @@ export async function releasesIn(
       afresh,
       release,
       task,
-      remote: once(async () => (await import("./upstream/remote.ts")).openRemote(cluster, values)),
-      bundle: isNamedSource(name)
-        ? undefined
-        : once(async () => (await import("./bundle/format.ts")).readBundle(resolvePath(loaded, name))),
+      online: upstream.online,
+      bundle: source.bundle,
     }),
     save: () => lock.save(),
     lockText: () => lock.text(),
@@ -72,11 +70,6 @@ export async function releasesIn(
 /** Any other source is the path of a bundle. */
 export function isNamedSource(source: string): boolean {
   return ["upstream", "packages", "auto"].includes(source);
-}
-
-function once<T>(make: () => Promise<T>): () => Promise<T> {
-  let made: Promise<T> | undefined;
-  return () => (made ??= make());
 }
 
 function autoSource(lock: Lock, upstream: UpstreamSource, packages: Source): Source {

@@ -1,6 +1,7 @@
 import { basename } from "node:path/posix";
 import * as z from "zod";
 import { type Task, tracked } from "../base/events.ts";
+import { jsonObjectIn } from "../base/json.ts";
 import type { Cluster } from "../config/cluster.ts";
 import { declaredMachines } from "../config/expand.ts";
 import { installedSystem, type Os, osOf, SYSTEMS } from "../config/os.ts";
@@ -87,8 +88,7 @@ const MAKERS = { "fedora-coreos": fedoraCoreOs, flatcar };
 
 function fedoraCoreOs(remote: Remote, { stream, architecture }: Os, signal: AbortSignal): Maker {
   const read = async (url: string): Promise<<T>(schema: z.ZodType<T>, ...path: string[]) => T> => {
-    const text = await remote.text(url, signal);
-    const document: unknown = await new Response(text).json().catch(() => undefined);
+    const document: unknown = jsonObjectIn(await remote.text(url, signal));
     return (schema, ...path) => {
       const keys = ["architectures", FCOS_ARCH[architecture], ...path];
       const { data } = schema.safeParse(keys.reduce((value, key) => Object(value)[key], document));

@@ -1,5 +1,6 @@
 import type { Task } from "../base/events.ts";
 import type { Cluster } from "../config/cluster.ts";
+import type { Bundle } from "./bundle/format.ts";
 import { type ArtifactSource, IMAGE_NAMES, type ImageName, type Release } from "./release.ts";
 
 export function imagesNeededBy(cluster: Cluster): readonly ImageName[] {
@@ -13,6 +14,7 @@ export interface Source {
   describe(version: string): Release;
   resolve(version: string, task: Task): Promise<Release>;
   artifacts(release: Release): ArtifactSource;
+  readonly bundle?: () => Bundle;
 }
 
 export function byName<Name extends string, T>(names: readonly Name[], make: (name: Name) => T): Record<Name, T> {

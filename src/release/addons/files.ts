@@ -1,7 +1,5 @@
-import { createWriteStream } from "node:fs";
 import { rename } from "node:fs/promises";
 import { join } from "node:path";
-import { pipeline } from "node:stream/promises";
 import { digestOfFile, sha256 } from "../../base/digest.ts";
 import { BootkeelError, hasCode } from "../../base/errors.ts";
 import { tracked } from "../../base/events.ts";
@@ -20,18 +18,9 @@ export function manifestFile(source: AddonSource, wanted: { url: string; sha256?
   const key = pinName(wanted.url);
   if (wanted.sha256 && !source.offline) source.lock.pin("files", key, `sha256:${wanted.sha256.replace("sha256:", "")}`);
   return pinnedFile(source, key, async (destination) => {
-    const [remote, { retrying }, { statusFailure }] = await Promise.all([
-      source.remote(),
-      import("../remote/http.ts"),
-      import("../remote/failures.ts"),
-    ]);
+    const { remote, saveFile } = await source.online();
     const url = remote.locate(wanted.url);
-    await retrying(signal, async () => {
-      const response = await remote.http({ url, signal });
-      if (response.status === 200) return pipeline(response.body, createWriteStream(destination));
-      response.discard();
-      throw statusFailure(response.status, url);
-    }).catch((error: unknown) => {
+    await saveFile(remote.http, url, destination, signal).catch((error: unknown) => {
       const vanished = hasCode(error, "release.not-found") && source.lock.get("files", key);
       throw vanished ? vanishedPin(key, [`asked ${shownUrl(url)}`]) : error;
     });
@@ -42,7 +31,7 @@ export function manifestFile(source: AddonSource, wanted: { url: string; sha256?
 export function chartFile(source: AddonSource, chart: RemoteChart): Promise<Blob> {
   const key = `${pinName(chart.repo)} ${chart.name} ${chart.version}`;
   return pinnedFile(source, key, async (destination) => {
-    const { cluster, values } = await source.remote();
+    const { cluster, values } = (await source.online()).remote;
     const proxies = proxiesOf(cluster, values, process.env);
     const repo = mirrored(chart.repo, cluster.kubernetes.mirrors);
     await pullChart({ ...chart, repo }, { destination, proxies, signal: source.task.signal });
@@ -58,7 +47,7 @@ async function pinnedFile(source: AddonSource, key: string, fetch: (to: string) 
   const { lock, task } = source;
   const pinned = lock.get("files", key);
   if (source.bundle) {
-    const bundle = await source.bundle();
+    const bundle = source.bundle();
     const digest = pinned ?? bundle.pins.files.get(key);
     const file = bundle.index.files.find((each) => `sha256:${each.sha256}` === digest);
     if (!file) throw incompleteBundle(bundle, key, digest ?? key);

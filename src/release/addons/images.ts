@@ -52,20 +52,16 @@ export async function fetchAddonImage(source: AddonSource, written: string, own:
   const pull = (arch: Arch, task: Task): Promise<Blob> => {
     const id = `release:${storeName}:${arch}`;
     return cachedBlob(`upstream ${arch} ${storeName}`, task.signal, (path) =>
-      tracked(task, { id, summary: `download ${name} for ${arch}` }, async () =>
-        (await import("../upstream/images.ts")).pullImage(
-          await source.remote(),
-          { name, digest, arch, id },
-          path,
-          task,
-        ),
-      ),
+      tracked(task, { id, summary: `download ${name} for ${arch}` }, async () => {
+        const { pullImage, remote } = await source.online();
+        await pullImage(remote, { name, digest, arch, id }, path, task);
+      }),
     );
   };
   const aliases = image.digest ? [] : [`${name}:${tag}`];
   return {
     reference,
-    loaded: await fromBundleOr(source, { identity, storeNames: [storeName, ...aliases], archive: pull }),
+    loaded: fromBundleOr(source, { identity, storeNames: [storeName, ...aliases], archive: pull }),
   };
 }
 
@@ -73,10 +69,10 @@ async function pinnedDigest(source: AddonSource, { name, tag = "" }: ImageRefere
   const key = `${name}:${tag}`;
   const pinned = source.lock.get("images", key);
   if (pinned || source.offline) return pinned;
-  if (source.bundle) throw incompleteBundle(await source.bundle(), key, key);
+  if (source.bundle) throw incompleteBundle(source.bundle(), key, key);
   source.lock.expectChange(key);
-  const { findImageDigest } = await import("../upstream/images.ts");
-  const digest = await findImageDigest(await source.remote(), name, tag, source.task.signal).catch((error: unknown) => {
+  const { findImageDigest, remote } = await source.online();
+  const digest = await findImageDigest(remote, name, tag, source.task.signal).catch((error: unknown) => {
     if (!(error instanceof BootkeelError) || !hasCode(error, "release.image-missing")) throw error;
     const fix = "Check the image's name and tag in the addon, and that any mirror holds a copy.";
     throw new BootkeelError(error.code, error.message, { where: error.where, evidence: error.evidence, fix });
@@ -98,12 +94,12 @@ async function assembled(source: AddonSource, name: string, entry: AddonImageEnt
   const image = { version, reference, storeName: reference, executable: executableOf(recipe) };
   const archive = (arch: Arch, task: Task): Promise<Blob> =>
     assembleImage(lock, release.kubernetes, { name, recipe, image, arch, task });
-  return { reference, loaded: await fromBundleOr(source, { identity: reference, storeNames: [reference], archive }) };
+  return { reference, loaded: fromBundleOr(source, { identity: reference, storeNames: [reference], archive }) };
 }
 
-async function fromBundleOr(source: AddonSource, image: LoadedImage): Promise<LoadedImage> {
+function fromBundleOr(source: AddonSource, image: LoadedImage): LoadedImage {
   if (!source.bundle || source.offline) return image;
-  const bundle = await source.bundle();
+  const bundle = source.bundle();
   const { identity } = image;
   // So that a plan fails, and not the step that imports it.
   findPart(bundle, identity, identity);

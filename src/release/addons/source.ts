@@ -2,7 +2,7 @@ import type { Task } from "../../base/events.ts";
 import type { Bundle } from "../bundle/format.ts";
 import type { Pinning } from "../packages/pins.ts";
 import type { Arch, Blob, Release } from "../release.ts";
-import type { Remote } from "../upstream/remote.ts";
+import type { Online } from "../upstream/source.ts";
 
 export interface AddonSourceOptions {
   /** Use only what is pinned and in the cache. */
@@ -15,8 +15,8 @@ export interface AddonSourceOptions {
 export interface AddonSource extends Pinning, AddonSourceOptions {
   readonly release: Release;
   /** Where there is one, it is the only source. */
-  readonly bundle?: () => Promise<Bundle>;
-  remote(): Promise<Remote>;
+  readonly bundle?: () => Bundle;
+  online(): Promise<Online>;
   readonly task: Task;
 }
 

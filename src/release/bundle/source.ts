@@ -27,6 +27,7 @@ export async function bundleSource(lock: Lock, cluster: Cluster, path: string): 
     return opened;
   };
   return {
+    bundle,
     describe(version) {
       if (opened instanceof BootkeelError) {
         return DESCRIBE[lock.get("choices", "bundle") === "packages" ? "packages" : "upstream"](lock, version);

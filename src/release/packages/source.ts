@@ -1,4 +1,3 @@
-import { join } from "node:path";
 import { sha256 } from "../../base/digest.ts";
 import { BadInput, type BootkeelError } from "../../base/errors.ts";
 import { type Task, tracked } from "../../base/events.ts";
@@ -13,8 +12,7 @@ import {
   VERSIONED_BY,
 } from "../assemble/recipes.ts";
 import { cachedBlob } from "../cache.ts";
-import { Lock } from "../lock.ts";
-import { noPins } from "../lock-format.ts";
+import type { Lock } from "../lock.ts";
 import {
   type Arch,
   type ArtifactSource,
@@ -36,20 +34,6 @@ export function packagesSource(pinning: Pinning): Source {
     resolve: async (version, task) => describePackages(lock, await pinPackages(pinning, version, task)),
     artifacts: (release) => artifacts(lock, release),
   };
-}
-
-/** The path on this computer of one of conda-forge's Kubernetes binaries, as the `packages` source uses them. */
-export async function packagedBinary(
-  name: "kubeadm" | "kubelet" | "kubectl" | "kube-apiserver",
-  version: string,
-  task: Task,
-): Promise<string> {
-  const lock = new Lock("", noPins(), false);
-  const exact = await pinPackages({ lock, afresh: false }, version, task);
-  const holder = { kubeadm: "node", kubelet: "node", kubectl: "client", "kube-apiserver": "server" }[name];
-  const { condaTree } = await import("./conda.ts");
-  const pin = lock.get("conda", condaKey(`kubernetes-${holder}`, exact)) ?? "";
-  return join(await condaTree(pin, architectureOf(lock), task.signal), "bin", name);
 }
 
 export function describePackages(lock: Lock, version: string): Release {

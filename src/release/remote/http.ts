@@ -1,5 +1,6 @@
 import { setMaxListeners } from "node:events";
 import { readFileSync } from "node:fs";
+import { writeFile } from "node:fs/promises";
 import { unescape as percentDecoded } from "node:querystring";
 import type { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -114,15 +115,22 @@ export function followed(from: URL, location: string, hops = 0): URL {
   });
 }
 
+function successfulBody(response: HttpResponse): HttpResponse["body"] {
+  if (response.status === 200) return response.body;
+  response.discard();
+  throw statusFailure(response.status, response.url);
+}
+
+/** For a file whose digest is not known yet. */
+export function saveFile(http: Http, url: string, path: string, signal: AbortSignal): Promise<void> {
+  return retrying(signal, async () => writeFile(path, successfulBody(await http({ url, signal }))));
+}
+
 /** The body of a small answer, which must be a success. */
 export async function documentOf(response: HttpResponse): Promise<Buffer> {
-  if (response.status !== 200) {
-    response.discard();
-    throw statusFailure(response.status, response.url);
-  }
   const chunks: Buffer[] = [];
   let size = 0;
-  for await (const chunk of response.body) {
+  for await (const chunk of successfulBody(response)) {
     chunks.push(chunk);
     size += chunk.length;
     if (size > LARGEST_DOCUMENT) throw unexpectedAnswer(response.url, "a short document");
@@ -160,8 +168,10 @@ export async function retrying<T>(
 }
 
 export function dispatcherFor(proxy: URL | undefined, extraCAs: readonly string[]): Dispatcher {
+  // Node.js forgets these once a connection is given a list of its own. It has already warned if it cannot read them.
+  const environmentCAs = tried(() => readFileSync(process.env.NODE_EXTRA_CA_CERTS ?? "", "utf8")) ?? [];
   // One context for all connections, since reading the usual CAs is slow.
-  const ca = [...rootCertificates, ...environmentCAs(), ...extraCAs];
+  const ca = rootCertificates.concat(environmentCAs, extraCAs);
   // containerd takes an intermediate as a registry's CA, so this must too.
   const trust = { ca, allowPartialTrustChain: true };
   const tls = extraCAs.length > 0 ? { secureContext: createSecureContext(trust) } : {};
@@ -176,9 +186,4 @@ export function dispatcherFor(proxy: URL | undefined, extraCAs: readonly string[
     proxyTls: connect,
     proxyTunnel: false,
   });
-}
-
-/** Node.js forgets these once a connection is given a list of its own. It has already warned if it cannot read them. */
-function environmentCAs(): string[] {
-  return tried(() => [readFileSync(process.env.NODE_EXTRA_CA_CERTS ?? "", "utf8")]) ?? [];
 }

@@ -16,6 +16,7 @@ import { keepalivedPackages } from "./keepalived.ts";
 import type { Remote } from "./remote.ts";
 
 // The upstream source loads this one file, and with it the HTTP client, only when it has to go to the network.
+export { saveFile } from "../remote/http.ts";
 export { fetchPinned, packProgram, publishedDigest } from "./files.ts";
 export { findImageDigest, pullImage } from "./images.ts";
 export { openRemote } from "./remote.ts";

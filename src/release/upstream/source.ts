@@ -21,9 +21,10 @@ import { describeUpstream, taggedName, versionsOf } from "./describe.ts";
 import { keepalivedPackages } from "./keepalived.ts";
 import type { Remote } from "./remote.ts";
 
-type Online = typeof import("./online.ts") & { readonly remote: Remote };
+export type Online = typeof import("./online.ts") & { readonly remote: Remote };
 
 export interface UpstreamSource extends Source {
+  online(): Promise<Online>;
   /** Asks briefly, and says why upstream does not answer if it does not. */
   problem(version: string, task: Task): Promise<string | undefined>;
 }
@@ -36,6 +37,7 @@ export function upstreamSource(lock: Lock, cluster: Cluster, values: UserValues)
     return connected;
   };
   return {
+    online,
     describe: (version) => describeUpstream(lock, version),
     async resolve(version, task) {
       if (!isExact(version) && !lock.get("versions", `upstream/${version}`)) {
