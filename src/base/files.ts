@@ -1,7 +1,17 @@
 import { randomBytes } from "node:crypto";
+import { accessSync } from "node:fs";
 import { link, open, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import { hasCode, ignoring } from "./errors.ts";
+
+export function mayAccess(path: string, mode: number): boolean {
+  try {
+    accessSync(path, mode);
+    return true;
+  } catch {
+    return false;
+  }
+}
 
 export function readIfPresent(path: string): Promise<string | undefined> {
   return readFile(path, "utf8").catch(ignoring("ENOENT"));

@@ -1,5 +1,6 @@
-import { accessSync, constants, statSync } from "node:fs";
+import { constants, statSync } from "node:fs";
 import { delimiter, isAbsolute, join } from "node:path";
+import { mayAccess } from "./files.ts";
 
 /** An ordinary user's PATH lacks these, and sudo adds them. */
 const SBIN = ["/usr/local/sbin", "/usr/sbin", "/sbin"];
@@ -11,10 +12,5 @@ export function findProgram(...names: readonly string[]): string | undefined {
 }
 
 function isProgram(path: string): boolean {
-  try {
-    accessSync(path, constants.X_OK);
-    return statSync(path).isFile();
-  } catch {
-    return false;
-  }
+  return mayAccess(path, constants.X_OK) && statSync(path).isFile();
 }

@@ -1,7 +1,8 @@
 import { lookup } from "node:dns/promises";
-import { accessSync, constants, readFileSync } from "node:fs";
+import { constants, readFileSync } from "node:fs";
 import { networkInterfaces } from "node:os";
 import { BootkeelError, messageOf } from "../../base/errors.ts";
+import { mayAccess } from "../../base/files.ts";
 import { poll } from "../../base/poll.ts";
 import { whyNodeNotReady } from "../../engine/actions/nodes.ts";
 import { hasJoined, type Node } from "../../kube/types.ts";
@@ -36,16 +37,8 @@ export function factsQuery(address: string): string {
     });
   }
   const mtu = readFileSync(`/sys/class/net/${device.replace(/:.*/, "")}/mtu`, "utf8").trim();
-  return `?mtu=${mtu}&sharesKernel=${sharesKernel()}`;
-}
-
-function sharesKernel(): boolean {
-  try {
-    accessSync("/proc/sys/fs/inotify/max_user_watches", constants.W_OK);
-    return false;
-  } catch {
-    return true;
-  }
+  const sharesKernel = !mayAccess("/proc/sys/fs/inotify/max_user_watches", constants.W_OK);
+  return `?mtu=${mtu}&sharesKernel=${sharesKernel}`;
 }
 
 /** Nobody is there to be told of a failure, so it never gives up. */

@@ -19,7 +19,7 @@ export async function answersSsh({ address, settings }: Machine, signal: AbortSi
   });
 }
 
-async function greets(host: string, port: number, signal: AbortSignal): Promise<boolean> {
+export async function greets(host: string, port: number, signal: AbortSignal): Promise<boolean> {
   signal.throwIfAborted();
   const socket = connect({ host, port }).setEncoding("latin1");
   const timer = setTimeout(() => socket.destroy(), PATIENCE_MS);

@@ -1,8 +1,9 @@
-import { accessSync, constants } from "node:fs";
+import { constants } from "node:fs";
 import { join } from "node:path";
 import { OWN_ARCH } from "../../base/arch.ts";
 import { sha256 } from "../../base/digest.ts";
 import { BootkeelError } from "../../base/errors.ts";
+import { mayAccess } from "../../base/files.ts";
 import { findProgram } from "../../base/find-program.ts";
 import { runLocal } from "../../base/process.ts";
 import type { QemuSettings } from "../../config/cluster.ts";
@@ -67,12 +68,7 @@ export function macFor(seed: string): string {
 
 export function usesKvm({ accelerator }: QemuSettings, architecture: Os["architecture"]): boolean {
   if (accelerator !== "auto") return accelerator === "kvm";
-  try {
-    accessSync("/dev/kvm", constants.R_OK | constants.W_OK);
-    return architecture === OWN_ARCH;
-  } catch {
-    return false;
-  }
+  return architecture === OWN_ARCH && mayAccess("/dev/kvm", constants.R_OK | constants.W_OK);
 }
 
 const PACKAGES: Readonly<Record<string, string>> = {

@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
-import { connect } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BootkeelError } from "../../base/errors.ts";
 import type { Task } from "../../base/events.ts";
 import { allOf } from "../../base/promises.ts";
+import { greets } from "../../boot/netboot/answers-ssh.ts";
 import { lastLines } from "../../host/checked.ts";
 import { familyOf } from "../../net/address.ts";
 import { SSH_PORT } from "../ports.ts";
@@ -65,18 +65,9 @@ export async function stopHost(sandbox: Sandbox, name: string): Promise<void> {
   await Promise.all(ids.map((id) => deleteContainer(sandbox, id, `stop the host ${name}`)));
 }
 
-function greets(port: number): Promise<boolean> {
-  return new Promise((resolve) => {
-    const socket = connect(port, "127.0.0.1").setTimeout(5000);
-    socket.on("data", (bytes) => resolve(bytes.includes("SSH-")));
-    for (const event of ["data", "error", "timeout"]) socket.on(event, () => socket.destroy());
-    socket.on("close", () => resolve(false));
-  });
-}
-
 async function awaitSsh(sandbox: Sandbox, name: string, port: number, task: Task): Promise<void> {
   const start = performance.now();
-  while (!(await greets(port))) {
+  while (!(await greets("127.0.0.1", port, task.signal))) {
     const waited = performance.now() - start;
     const dead = [hostContainer(name), relayContainer(name)].find((id) => !isRunning(sandbox, id));
     if (dead || waited > BOOT_SECONDS * 1000) {
