@@ -156,8 +156,8 @@ export interface Cloud {
     readonly bastion: string;
     diskType(machineType: string): string;
   };
-  /** More systemd units for Ignition to write, by name. */
-  units?(image: Image): Readonly<Record<string, string>> | undefined;
+  /** More systemd units for Ignition to write, by system and name. */
+  readonly units?: Readonly<Partial<Record<Image["os"], Readonly<Record<string, string>>>>>;
   /** The resource that holds volumes, which `destroy` leaves unless asked. */
   readonly volumeHolder?: { readonly address: string; id(model: Model): Text };
   /** A resource that the cloud may refuse for good to delete, with these words. */

@@ -48,7 +48,7 @@ export function groupUserData(cloud: Cloud, pool: string, pointer: JsonObject, i
 }
 
 function unitsPart(cloud: Cloud, image: Image): Part {
-  const all = { [GUARD_UNIT]: guardUnit(cloud.metadataAddresses), ...cloud.units?.(image) };
+  const all = { [GUARD_UNIT]: guardUnit(cloud.metadataAddresses), ...cloud.units?.[image.os] };
   const units = Object.entries(all).map(([name, contents]) => ({ name, enabled: true, contents }));
   return { origin: "the cloud's own units", config: { systemd: { units } } };
 }

@@ -18,8 +18,7 @@ export const gcp: BuiltinCloud = {
     diskType: (machineType) => (/^[a-z]4/.test(machineType) ? "hyperdisk-balanced" : "pd-balanced"),
   },
   fixesIdentity: true,
-  units: ({ os }) =>
-    os === "fedora-coreos" ? { "bootkeel-balancer-routes.service": BALANCER_ROUTES_UNIT } : undefined,
+  units: { "fedora-coreos": { "bootkeel-balancer-routes.service": BALANCER_ROUTES_UNIT } },
   providerArguments: ({ settings }) => ({ project: settings.project, region: settings.region }),
 
   declare(stack, model) {
