@@ -55,6 +55,16 @@ describe.runIf(process.platform === "linux")("the lock", () => {
     await (await controllers.take("apply")).release();
   });
 
+  test("is released on nodes that missed its last renewal", async () => {
+    const controllers = new Controllers();
+    const first = await controllers.take("apply");
+    for (const { name } of MACHINES) controllers.down.add(name);
+    await expect(first.confirm()).rejects.toMatchObject({ code: "lock.no-majority" });
+    controllers.down.clear();
+    await first.release();
+    expect(MACHINES.filter(({ name }) => controllers.record(name).secondsLeft > 0)).toEqual([]);
+  });
+
   test("needs a majority, and a failed attempt leaves nothing held", async () => {
     const controllers = new Controllers();
     controllers.down.add("c3");

@@ -27,7 +27,8 @@ export class ClusterLock {
   readonly #holder: LockHolder;
   #controllers: readonly Machine[];
   #absent: readonly Machine[] = [];
-  #answering: readonly Machine[] = [];
+  /** Those that have ever taken it, since one that missed a renewal may be back in time to release it. */
+  #holding: readonly Machine[] = [];
   #timer: NodeJS.Timeout | undefined;
   #renewal: Promise<unknown> = Promise.resolve();
 
@@ -85,14 +86,14 @@ export class ClusterLock {
     const stays = ({ name }: Machine): boolean => name !== machine.name;
     this.#controllers = this.#controllers.filter(stays);
     this.#absent = this.#absent.filter(stays);
-    this.#answering = this.#answering.filter(stays);
+    this.#holding = this.#holding.filter(stays);
   }
 
   async release(): Promise<void> {
     clearInterval(this.#timer);
     await this.#renewal;
     // One that cannot be told lets it expire.
-    await Promise.allSettled(this.#answering.map((controller) => this.#poll(controller, { token: this.#token })));
+    await Promise.allSettled(this.#holding.map((controller) => this.#poll(controller, { token: this.#token })));
   }
 
   async #write(replaces: (controller: Machine) => string): Promise<Vote[]> {
@@ -103,7 +104,7 @@ export class ClusterLock {
       return first === "taken" ? "taken" : parseLockRecord(record, Number(first));
     };
     const votes = await Promise.all(controllers.map(vote));
-    this.#answering = controllers.filter((_, index) => votes[index] === "taken");
+    this.#holding = controllers.filter((each, index) => votes[index] === "taken" || this.#holding.includes(each));
     return votes;
   }
 
