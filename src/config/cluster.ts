@@ -7,7 +7,7 @@ import type { WrittenCluster } from "./schema/file.ts";
 
 // These types come from schema/, which describes each key. Only its types may be imported here: the agent has no zod.
 
-export { CA_NAMES, type CaName } from "./scalars.ts";
+export { CA_NAMES, type CaName, isCaName } from "./scalars.ts";
 
 /** The cluster file with defaults filled in and spellings made canonical: what `validate --json` prints. */
 export interface Cluster extends Omit<WrittenCluster, "platform" | "backup"> {

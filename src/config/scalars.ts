@@ -21,6 +21,10 @@ export const CA_NAMES = [
 ] as const;
 export type CaName = (typeof CA_NAMES)[number];
 
+export function isCaName(name: string): name is CaName {
+  return CA_NAMES.some((each) => each === name);
+}
+
 /** Before a channel's key, whose 32 bytes follow in base64url. */
 export const CHANNEL_KEY_PREFIX = "ed25519:";
 

@@ -1,6 +1,6 @@
 import { BootkeelError } from "../base/errors.ts";
 import type { Secret } from "../base/secret.ts";
-import { CA_NAMES, type CaName, type Security } from "../config/cluster.ts";
+import type { CaName, Security } from "../config/cluster.ts";
 import type { Credentials, KeyPair, LeafRequest, TokenTrust } from "./credentials.ts";
 
 export type KeyAlgorithm = Security["keyAlgorithm"];
@@ -82,10 +82,6 @@ export interface PkiChange {
 /** Oldest first, so that a change of signer leaves a bundle's text as it was. */
 export function trusted<T>({ previous, current, next }: Rotating<T>): T[] {
   return [previous, current, next].filter((key) => key !== undefined);
-}
-
-export function isCaName(name: string): name is CaName {
-  return CA_NAMES.some((each) => each === name);
 }
 
 export function credentialsOf(pki: Pki): Credentials {

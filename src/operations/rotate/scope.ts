@@ -1,6 +1,6 @@
 import { BootkeelError } from "../../base/errors.ts";
-import { CA_NAMES, type CaName } from "../../config/cluster.ts";
-import { isCaName, type KeyName, type Pki } from "../../pki/pki.ts";
+import { CA_NAMES, type CaName, isCaName } from "../../config/cluster.ts";
+import type { KeyName, Pki } from "../../pki/pki.ts";
 import { firstCertificate } from "../../pki/user-authority.ts";
 import type { Session } from "../session/types.ts";
 import type { RotateTarget } from "./target.ts";

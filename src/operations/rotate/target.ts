@@ -1,5 +1,5 @@
 import { BadInput, type BootkeelError } from "../../base/errors.ts";
-import { CA_NAMES, type CaName } from "../../config/scalars.ts";
+import { CA_NAMES, type CaName, isCaName } from "../../config/scalars.ts";
 
 export const TARGETS = ["certificates", "ca", "service-account", "encryption", "admin", "all", "resume"] as const;
 
@@ -12,7 +12,7 @@ export function targetOf(word: string, names: readonly string[]): RotateTarget {
   const what = TARGETS.find((target) => target === word);
   if (!what) throw usage(`${word} cannot be rotated`, `Choose one of ${TARGETS.join(", ")}.`);
   if (what !== "ca" && names.length > 0) throw usage(`rotate ${what} takes no names`, "Rotate one thing at a time.");
-  const unknown = names.find((name) => !CA_NAMES.includes(name as CaName));
+  const unknown = names.find((name) => !isCaName(name));
   if (unknown) throw usage(`there is no CA named ${unknown}`, `The CAs are ${CA_NAMES.join(", ")}.`);
   return what === "ca" ? { what, names: CA_NAMES.filter((name) => names.includes(name)) } : { what };
 }

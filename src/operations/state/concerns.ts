@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
-import { isCaName, type KeyName } from "../../pki/pki.ts";
+import { isCaName } from "../../config/cluster.ts";
+import type { KeyName } from "../../pki/pki.ts";
 import { stillKnown } from "../../state/exposure.ts";
 import type { Session } from "../session/types.ts";
 import { isDisposable, PUT_AWAY, recoveryPath } from "./recovery.ts";
