@@ -8,17 +8,23 @@ const FILES = String.raw`list() {
   list -type d -printf '%p/ %m %u\n' -o -printf '%p %y %m %u %s %l\n'
   list -path /usr -prune -o -type f -exec sha256sum {} +`;
 
-export async function filesOn(hosts: Hosts, name: string): Promise<string[]> {
+export async function filesOn(hosts: Pick<Hosts, "sh">, name: string): Promise<string[]> {
   return (await hosts.sh(name, FILES)).split("\n").sort();
 }
 
-/** The host has the files that `filesOn` gave before, and runs nothing of a cluster's. */
-export async function expectNothingLeft(hosts: Hosts, name: string, before: readonly string[]): Promise<void> {
+/** The host has the files that `filesOn` gave before, but for `ignored` paths, and runs nothing of a cluster's. */
+export async function expectNothingLeft(
+  hosts: Pick<Hosts, "sh">,
+  name: string,
+  before: readonly string[],
+  ignored?: RegExp,
+): Promise<void> {
   const after = await filesOn(hosts, name);
   const [had, has] = [new Set(before), new Set(after)];
+  const counts = (line: string): boolean => !ignored?.test(line.slice(line.indexOf("/")));
   expect({
-    added: after.filter((line) => !had.has(line)),
-    lost: before.filter((line) => !has.has(line)),
+    added: after.filter((line) => !had.has(line) && counts(line)),
+    lost: before.filter((line) => !has.has(line) && counts(line)),
   }).toEqual({ added: [], lost: [] });
   expect(await hosts.sh(name, "ps -eo comm")).not.toMatch(/kube|containerd|etcd|coredns|haproxy|pause/);
 }

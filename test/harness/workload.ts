@@ -9,10 +9,11 @@ const LARGE_BYTES = 3_000_000;
 const IN_A_ROW = 20;
 const SERVE = `echo serving; echo hello > /tmp/index.html; yes 0123456789abcde | head -c ${LARGE_BYTES} > /tmp/large; exec httpd -f -p 8080 -h /tmp`;
 
-/** The BusyBox that every node holds. */
+/** Prints the name of the BusyBox that every node holds. */
+export const PROBE_IMAGE = "/opt/bootkeel/bin/ctr -n k8s.io images ls -q | grep -e /probe: -e /busybox@";
+
 export async function probeImage(project: Project, machine: string): Promise<string> {
-  const list = "/opt/bootkeel/bin/ctr -n k8s.io images ls -q";
-  return (await project.hosts.sh(machine, `${list} | grep -e /probe: -e /busybox@`)).trim();
+  return (await project.hosts.sh(machine, PROBE_IMAGE)).trim();
 }
 
 /** A Deployment that serves `/` and `/large`, and its Service. */
