@@ -4,7 +4,7 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { quoteAll } from "../../src/base/shell.ts";
 import { eventually, forTest, Project, scratchDirectory } from "../harness/index.ts";
 import { bundle } from "../harness/scratch.ts";
-import { Vm } from "../harness/vm.ts";
+import { sandboxInside, Vm } from "../harness/vm.ts";
 import { readyNodes, webObjects } from "../harness/workload.ts";
 
 // The VM runs this computer's programs, and is an x86-64 one.
@@ -12,7 +12,7 @@ describe.runIf(process.arch === "x64")("in a VM with cgroup v2", () => {
   let vm: Vm;
 
   beforeAll(async () => {
-    vm = await Vm.start();
+    vm = await Vm.start({ prepare: await sandboxInside() });
     expect(await vm.sh("stat -f -c %T /sys/fs/cgroup")).toBe("cgroup2fs\n");
   });
   afterAll(() => vm?.destroy());
