@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { Secret } from "../base/secret.ts";
-import type { EncryptionKey, Rotating } from "./pki.ts";
+import type { EncryptionKey, FormerProviders, Rotating } from "./pki.ts";
 import { type Pki, trusted } from "./pki.ts";
 
 export function createEncryptionKey(): EncryptionKey {
@@ -9,8 +9,11 @@ export function createEncryptionKey(): EncryptionKey {
 
 /** The keys in what `encryptionConfigOf` wrote. */
 export function encryptionKeysIn(config: Secret): Secret[] {
-  const keys: { secret: string }[] = JSON.parse(config.reveal()).resources[0].providers[0].secretbox.keys;
-  return keys.map(({ secret }) => Secret.of(secret));
+  const providers: Record<string, { keys?: { secret: string }[] }>[] = JSON.parse(config.reveal()).resources[0]
+    .providers;
+  return providers
+    .flatMap((provider) => Object.values(provider))
+    .flatMap(({ keys = [] }) => keys.map(({ secret }) => Secret.of(secret)));
 }
 
 /**
@@ -20,14 +23,17 @@ export function encryptionKeysIn(config: Secret): Secret[] {
 export function encryptionConfigOf(
   { current, next, previous }: Rotating<EncryptionKey>,
   restored: readonly EncryptionKey[] = [],
+  former?: FormerProviders,
 ): Secret {
   const keys = [current, next, previous, ...restored]
     .filter((entry) => entry !== undefined)
     .map(({ name, key }) => ({ name, secret: key.reveal() }));
+  const own = { secretbox: { keys } };
+  const others = former && former.use !== "none" ? JSON.parse(former.providers.reveal()) : [];
   const config = {
     apiVersion: "apiserver.config.k8s.io/v1",
     kind: "EncryptionConfiguration",
-    resources: [{ resources: ["secrets"], providers: [{ secretbox: { keys } }] }],
+    resources: [{ resources: ["secrets"], providers: former?.use === "write" ? [...others, own] : [own, ...others] }],
   };
   return Secret.of(`${JSON.stringify(config, null, 2)}\n`);
 }
@@ -42,10 +48,14 @@ export function withBackupKeys(pki: Pki, saved: Pki): Pki {
   const missing = keysOf(saved).filter(({ key }) => !held.has(key.digest));
   if (missing.length === 0) return pki;
   const restoredKeys = [...(pki.restoredKeys ?? []), ...missing];
-  return { ...pki, restoredKeys, encryptionConfig: encryptionConfigOf(pki.encryption, restoredKeys) };
+  return { ...pki, restoredKeys, encryptionConfig: encryptionConfigOf(pki.encryption, restoredKeys, pki.former) };
 }
 
 /** Only for when every Secret has been written again. */
 export function withoutBackupKeys({ restoredKeys: _, ...pki }: Pki): Pki {
-  return { ...pki, encryptionConfig: encryptionConfigOf(pki.encryption) };
+  return { ...pki, encryptionConfig: encryptionConfigOf(pki.encryption, [], pki.former) };
+}
+
+export function withFormerProviders(pki: Pki, former: FormerProviders): Pki {
+  return { ...pki, former, encryptionConfig: encryptionConfigOf(pki.encryption, pki.restoredKeys, former) };
 }

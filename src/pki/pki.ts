@@ -43,6 +43,13 @@ export interface EncryptionKey {
   readonly key: Secret;
 }
 
+export interface FormerProviders {
+  /** An EncryptionConfiguration's list of providers, as JSON. */
+  readonly providers: Secret;
+  /** Whether they still store Secrets, only open them, or are just kept for the way back. */
+  readonly use: "write" | "read" | "none";
+}
+
 /** The keys that are replaced in stages. */
 export type KeyName = CaName | "service-account" | "encryption";
 
@@ -64,6 +71,8 @@ export interface Pki {
   readonly encryption: Rotating<EncryptionKey>;
   /** A restored backup's, which only decrypt, until its Secrets have been written again. */
   readonly restoredKeys?: readonly EncryptionKey[];
+  /** In an adopted cluster: how its API servers stored Secrets before. */
+  readonly former?: FormerProviders;
   /** Made from `encryption`, and kept so that its digest is known while the keys are locked away. */
   readonly encryptionConfig: Secret;
   readonly adminUser: string;

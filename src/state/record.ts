@@ -28,11 +28,29 @@ export interface ClusterRecord {
   /** By age public key. */
   readonly recipientNames?: Readonly<Record<string, string>>;
   readonly formerRecipients?: readonly FormerRecipient[];
+  /** From `adopt` until the first upgrade or rotation. */
+  readonly adoption?: Adoption;
   readonly installed?: {
     readonly kubernetes: string;
     readonly etcd: string;
     readonly origin: "upstream" | "packages";
   };
+}
+
+/** A takeover goes through the first three, and undoing it through the last three. */
+export type AdoptionStage = "machines" | "encrypt" | "seal" | "done" | "unseal" | "decrypt" | "give-back";
+
+/** A cluster that kubeadm made. */
+export interface Adoption {
+  readonly stage: AdoptionStage;
+  /** The version that kubeadm left. */
+  readonly kubernetes: string;
+  /** By machine: a digest of the configuration that `adopt` read. */
+  readonly digests: Readonly<Record<string, string>>;
+  /** kubeadm's objects that the takeover replaces or deletes. None is a Secret. */
+  readonly objects: readonly JsonObject[];
+  /** When the first of kubeadm's certificates ends. Absent where there is no way back. */
+  readonly undoableUntil?: string;
 }
 
 export interface Recovery {
