@@ -13,7 +13,7 @@ import { platformFor } from "../../src/platforms/registry.ts";
 import { diskOf } from "../../src/platforms/sandbox/disk.ts";
 import { findSandbox, updateRecord } from "../../src/platforms/sandbox/record.ts";
 import { openReleases } from "../../src/release/open.ts";
-import { IMAGE_NAMES, PROGRAM_NAMES } from "../../src/release/release.ts";
+import { IMAGE_NAMES, PROGRAM_NAMES, type Release } from "../../src/release/release.ts";
 import { StateFolder } from "../../src/state/folder.ts";
 import { Command } from "./command.ts";
 import { condaPrograms } from "./conda.ts";
@@ -127,21 +127,23 @@ export class Project {
   }
 
   /** Pins the file's release and fills the cache with it, from the test's own network. */
-  async fetchRelease(): Promise<void> {
+  async fetchRelease(): Promise<Release> {
     const loaded = await loadCluster([this.file]);
     const releases = await openReleases({ loaded, values: readUserValues(loaded), locked: false });
-    const artifacts = releases.artifacts(await releases.resolve(undefined, quietTask));
+    const release = await releases.resolve(undefined, quietTask);
+    const artifacts = releases.artifacts(release);
     await Promise.all(PROGRAM_NAMES.map((name) => artifacts.program(name, ARCH, quietTask)));
     await Promise.all(IMAGE_NAMES.map((name) => artifacts.image(name, ARCH, quietTask)));
     await releases.save();
     this.#mustFetch = false;
+    return release;
   }
 
   /** Saves the commands' output and the hosts' journals and pod logs to a folder that stays, and says where. */
   async saveLogs(): Promise<void> {
     const directory = mkdtempSync(join(tmpdir(), "bootkeel-failure-"));
     await this.hosts.saveLogs(directory);
-    copyFileSync(this.file, join(directory, "cluster.yaml"));
+    if (existsSync(this.file)) copyFileSync(this.file, join(directory, "cluster.yaml"));
     const ended = this.#commands.filter(({ child }) => child.exitCode !== null);
     const transcript = ended.map(async ({ child, result }) => {
       const { code, stdout, stderr } = await result;
