@@ -41,6 +41,8 @@ export interface Desired extends DesiredMachines {
   readonly stateCopyDigest?: string;
   /** The version that the cluster last fully ran. Undefined until the first install has finished. */
   readonly installed?: string;
+  /** In a takeover: kubeadm's objects as `adopt` read them. */
+  readonly kubeadmObjects?: readonly KubeObject[];
   /** Why certificates are issued again, by leaf id. */
   readonly reissued?: Readonly<Record<string, string>>;
 }

@@ -4,6 +4,7 @@ import type { KubeObject } from "../kube/objects.ts";
 import type { Node } from "../kube/types.ts";
 import type { Arch } from "../release/release.ts";
 import type { EtcdBootstrap } from "../render/components/etcd.ts";
+import type { KubeadmFacts } from "./adopt/kubeadm-machine.ts";
 import type { LockRecord } from "./lock/record.ts";
 import type { MachineRecord } from "./machine/install-manifest.ts";
 import type { UpdateSummary } from "./operator/updates.ts";
@@ -43,6 +44,8 @@ export interface MachineFacts {
   readonly etcdDamage?: string;
   readonly stateCopyDigest?: string;
   readonly update?: UpdateSummary;
+  /** kubeadm runs it, or did until a takeover that can still be undone. */
+  readonly kubeadm?: KubeadmFacts;
   /** A `before` hook ran and its `after` did not. */
   readonly hookPending: boolean;
 }

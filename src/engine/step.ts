@@ -34,6 +34,7 @@ export type CloudAction =
 
 /** Holds no file's content, so a plan can be saved and shown. */
 export type Action =
+  | AdoptionAction
   | AddonAction
   | CloudAction
   | RenewClaim
@@ -185,6 +186,17 @@ export type AddonAction =
       readonly addons: readonly string[];
       readonly objects: readonly (ObjectReference & { readonly forced: boolean })[];
     };
+
+export type AdoptionAction =
+  | { readonly kind: "claimFromKubeadm" }
+  | { readonly kind: "retireKubeadm" }
+  | { readonly kind: "takeObjects"; readonly objects: readonly ObjectReference[] }
+  | { readonly kind: "takeProxy" }
+  | { readonly kind: "forgetKubeadm" }
+  | { readonly kind: "putBackObjects"; readonly objects: readonly ObjectReference[]; readonly holdsPods: boolean }
+  | { readonly kind: "swapProxy" }
+  | { readonly kind: "giveBack"; readonly components: readonly ComponentName[] }
+  | { readonly kind: "leaveToKubeadm" };
 
 export interface RenewClaim {
   readonly kind: "renewClaim";

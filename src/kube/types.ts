@@ -117,6 +117,8 @@ export type Service = Stored & {
   readonly spec: {
     readonly type?: string;
     readonly clusterIP?: string;
+    readonly externalIPs?: readonly string[];
+    readonly ports?: readonly { readonly protocol?: string; readonly port: number; readonly nodePort?: number }[];
     readonly loadBalancerClass?: string;
     readonly loadBalancerIP?: string;
     readonly ipFamilies?: readonly string[];

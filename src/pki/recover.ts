@@ -27,6 +27,7 @@ export function lostKeyError(leaf: string, ca: CaName): BootkeelError {
  */
 export function recoverPki(locked: Pki, found: readonly Secret[]): Pki {
   if (locked.rotation) throw beyondRecovery("a rotation is under way, and its new keys are only in the state");
+  if (locked.former && locked.former.use !== "none") throw beyondRecovery("a takeover from kubeadm is under way");
   const byDigest = new Map(found.map((secret) => [secret.digest, secret]));
   const required = (secret: Secret, what: string): Secret => {
     const value = byDigest.get(secret.digest);
@@ -53,6 +54,8 @@ export function recoverPki(locked: Pki, found: readonly Secret[]): Pki {
     serviceAccount: { current: { ...signing, key: required(signing.key, "the service-account key") } },
     encryption: { current: { ...encrypting, key: required(encrypting.key, "the encryption key") } },
     restoredKeys: locked.restoredKeys?.map(({ name, key }) => ({ name, key: required(key, "a backup's key") })),
+    // No API server has them any more.
+    former: undefined,
     encryptionConfig,
   };
 }

@@ -16,6 +16,8 @@ export interface RenderInput {
   /** The smallest MTU between machines. */
   readonly linkMtu: number;
   readonly sharesKernel: boolean;
+  /** Only in the first stage of a takeover, and the last of undoing one. */
+  readonly hasKubeadmKubelets?: boolean;
   /** The agent's bundled JavaScript. */
   readonly agentCode: string;
   /** The lock file, for scheduled backups. */

@@ -65,6 +65,11 @@ export interface FormerRecipient {
   readonly knew: readonly string[];
 }
 
+/** A takeover from kubeadm, or its undoing, has yet to end. */
+export function isChangingHands({ adoption }: ClusterRecord): boolean {
+  return adoption !== undefined && adoption.stage !== "done";
+}
+
 export const EMPTY_RECORD: ClusterRecord = { machines: [], podRanges: {} };
 
 /** Drops machines' other settings, which may hold the text of users' files and hooks. */

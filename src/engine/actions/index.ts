@@ -1,4 +1,7 @@
 import type { Task } from "../../base/events.ts";
+import { claimFromKubeadm, forgetKubeadm, giveBack, leaveToKubeadm } from "../adopt/machine-actions.ts";
+import { putBackObjects, retireKubeadm, takeObjects } from "../adopt/object-actions.ts";
+import { swapProxy, takeProxy } from "../adopt/swap-proxy.ts";
 import { adoptSnapshot, forgetOldMachines, halt, stageSnapshot } from "../backup/restore-actions.ts";
 import { cacheArtifacts } from "../join/actions.ts";
 import { deleteEmptyProxyChains } from "../machine/proxy-chains.ts";
@@ -128,6 +131,15 @@ const ON_WORKSTATION: Executors<KindAt<"workstation">, WorkstationRun> = {
   reissueTokenSecrets,
   withdrawOldAuthorities,
   requireNewInstances,
+  claimFromKubeadm: (context) => claimFromKubeadm(onMachine(context)),
+  retireKubeadm,
+  takeObjects: (context, { objects }) => takeObjects(context, objects),
+  takeProxy: (context) => takeProxy(onMachine(context)),
+  forgetKubeadm: (context) => forgetKubeadm(onMachine(context)),
+  putBackObjects: (context, { objects, holdsPods }) => putBackObjects(context, objects, holdsPods),
+  swapProxy: (context) => swapProxy(onMachine(context)),
+  giveBack: (context, { components }) => giveBack(onMachine(context), components),
+  leaveToKubeadm: (context) => leaveToKubeadm(onMachine(context)),
   backUp: async ({ task, backUp }) => task.emit({ type: "notice", message: `Saved a backup as ${await backUp()}.` }),
 };
 

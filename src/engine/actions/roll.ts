@@ -5,7 +5,7 @@ import { namesOf } from "../../base/named.ts";
 import { allOf } from "../../base/promises.ts";
 import { quote } from "../../base/shell.ts";
 import { runChecked } from "../../host/checked.ts";
-import type { Component, ComponentName } from "../../render/machine-config.ts";
+import type { Component, ComponentName, MachineFile } from "../../render/machine-config.ts";
 import { UNITS } from "../../render/paths.ts";
 import { HOSTABLE } from "../../render/self-hosting/names.ts";
 import { probe } from "../health/probes.ts";
@@ -148,10 +148,15 @@ export function awaitAnyRevision(context: MachineContext, component: Component):
   return awaitHealthy(context, { ...component, revision: "none" }, { otherRevision: true });
 }
 
+/** The previous configuration may need what the new files supersede, such as the kubelet's link to its certificate. */
+function pathsOf(files: readonly MachineFile[]): string[] {
+  return files.flatMap(({ path, supersedes = [] }) => [...supersedes, path]);
+}
+
 /** What is already aside for this same revision is older, and so is the one that was known to work. */
 function keepAside({ component, files }: Delivery): string {
   const folder = `${PREVIOUS}/${component.name}`;
-  const copies = files.map(({ path }) => `[ ! -f ${quote(path)} ] || cp -p --parents ${quote(path)} ${folder}`);
+  const copies = pathsOf(files).map((path) => `[ ! -f ${quote(path)} ] || cp -a --parents ${quote(path)} ${folder}`);
   return `if [ ! -e ${folder}/for-${component.revision} ]; then
 rm -rf ${folder}; (umask 077; mkdir -p ${folder})
 ${copies.join("\n")}
@@ -177,11 +182,11 @@ async function putBack(context: MachineContext, component: Component): Promise<s
   const folder = `${PREVIOUS}/${name}`;
   const restore = (path: string): string => {
     const staged = quote(`${posix.dirname(path)}/.bootkeel-previous`);
-    return `[ ! -f ${quote(folder + path)} ] || { cp -p ${quote(folder + path)} ${staged}; mv -f ${staged} ${quote(path)}; }`;
+    return `[ ! -f ${quote(folder + path)} ] && [ ! -L ${quote(folder + path)} ] || { cp -a --remove-destination ${quote(folder + path)} ${staged}; mv -f ${staged} ${quote(path)}; }`;
   };
   const script = `${TAKE_TURN}; set -eu
 [ -n "$(find ${folder}/for-${revision} -mmin -${PREVIOUS_MINUTES} 2> /dev/null)" ] || exit 0
-${files.map(({ path }) => restore(path)).join("\n")}
+${pathsOf(files).map(restore).join("\n")}
 ${runtime.kind === "unit" ? `systemctl daemon-reload\n${restartUnit(runtime.unit)}` : ""}
 : > ${startStamp(component)}
 rm -rf ${folder}

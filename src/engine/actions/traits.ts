@@ -118,6 +118,21 @@ const TRAITS = {
   runCheckpoints: { site: "machine" },
   awaitControlPlane: { site: "cluster", waits: true },
 
+  // Adoption
+  claimFromKubeadm: { site: "workstation" },
+  retireKubeadm: { site: "workstation" },
+  takeObjects: { site: "workstation" },
+  takeProxy: { site: "workstation" },
+  forgetKubeadm: { site: "workstation" },
+  putBackObjects: { site: "workstation" },
+  swapProxy: { site: "workstation" },
+  giveBack: {
+    site: "workstation",
+    stopsServing: true,
+    changes: ({ components }) => components.map((name) => ({ name, how: "restart", paths: [] })),
+  },
+  leaveToKubeadm: { site: "workstation" },
+
   // Rotation
   forgetServingCertificate: { site: "machine" },
   settleKubelet: { site: "workstation" },

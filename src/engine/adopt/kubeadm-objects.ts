@@ -10,11 +10,13 @@ function inSystem(apiVersion: string, kind: string, name: string): ObjectReferen
 }
 
 export const PROXY_OBJECTS = [
+  inSystem("v1", "ServiceAccount", "kube-proxy"),
   inSystem("v1", "ConfigMap", "kube-proxy"),
   inSystem("apps/v1", "DaemonSet", "kube-proxy"),
 ];
 
 export const DNS_OBJECTS = [
+  inSystem("v1", "ServiceAccount", "coredns"),
   inSystem("v1", "ConfigMap", "coredns"),
   inSystem("v1", "Service", "kube-dns"),
   inSystem("apps/v1", "Deployment", "coredns"),

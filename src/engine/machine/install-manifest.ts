@@ -12,6 +12,8 @@ export const STATE_COPY_PATH = PATHS.stateCopy;
 export const ORIGINALS = `${MACHINE_HOME}/originals`;
 /** `<component>/<path>`: the files of the last configuration that was healthy. */
 export const PREVIOUS = `${MACHINE_HOME}/previous`;
+/** On an adopted machine, while there is a way back: kubeadm's `files/` under their full paths, and its kubelet's units. */
+export const KUBEADM_COPY = `${MACHINE_HOME}/kubeadm`;
 /** Exists from a machine's `before` hook until its `after` hook. */
 export const HOOK_PENDING_PATH = `${MACHINE_HOME}/hook-pending`;
 /** Gone after a reboot: the lock, and when each component was last started. */

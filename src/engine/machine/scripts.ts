@@ -1,6 +1,7 @@
 import { quote } from "../../base/shell.ts";
 import { REVISION_VARIABLE } from "../../render/machine-config.ts";
-import { RUN_DIRECTORY } from "./install-manifest.ts";
+import { PATHS } from "../../render/paths.ts";
+import { KUBEADM_COPY, RUN_DIRECTORY } from "./install-manifest.ts";
 
 export const PROGRAMS_HOME = "/opt/bootkeel";
 /** Marks the images that Bootkeel imported, once they are whole and pinned. */
@@ -31,11 +32,26 @@ export function pinImage(storeNames: readonly string[]): string {
     .join("\n");
 }
 
+/** Stands for the revision of a component that runs as kubeadm set it up, which has none. */
+export const KUBEADM_REVISION = "kubeadm";
+
+/** The environment is read before the arguments, since a process that is ending loses both. */
+const KUBEADMS_FUNCTION = `kubeadms() {
+  grep -Hsx -E 'etcd|kubelet|kube-(apiserver|controller|scheduler)' /proc/[0-9]*/comm | while IFS=: read -r comm name; do
+    process=\${comm%/comm}
+    if [ ! "$process/ns/net" -ef /proc/1/ns/net ] || grep -qsz '^${REVISION_VARIABLE}=' "$process/environ"; then continue; fi
+    [ "$name" != kube-controller ] || name=kube-controller-manager
+    if grep -qsa ${PATHS.kubernetes}/ "$process/cmdline"; then echo "\${process#/proc/} $name:${KUBEADM_REVISION}"; fi
+  done
+}`;
+
 /**
  * `marked PATTERN` prints `PID NAME:REVISION` for each process whose revision matches. Only the machine's own
  * network namespace counts, so an ordinary pod cannot pose as a component.
  */
-export const MARKED_FUNCTION = `marked() {
+export const MARKED_FUNCTION = `${KUBEADMS_FUNCTION}
+marked() {
+  [ ! -d ${KUBEADM_COPY} ] || kubeadms | grep -E " ($1)\\$" || :
   grep -Hasz -E "^${REVISION_VARIABLE}=($1)\\$" /proc/[0-9]*/environ | tr '\\0' '\\n' | while IFS= read -r line; do
     process=\${line%%/environ:*}
     if [ "$process/ns/net" -ef /proc/1/ns/net ]; then echo "\${process#/proc/} \${line#*=}"; fi

@@ -7,6 +7,7 @@ import type { Arch } from "../../release/release.ts";
 import { ARTIFACT_CACHE } from "../../render/join/artifact-cache.ts";
 import { REVISION_VARIABLE } from "../../render/machine-config.ts";
 import { PATHS, UNITS } from "../../render/paths.ts";
+import { KUBEADM_SECTION, parseKubeadmFacts } from "../adopt/kubeadm-machine.ts";
 import { damageIn, ETCD_LAST_WORDS } from "../etcd/damage.ts";
 import { ASK_RUNTIME } from "../health/runtime.ts";
 import { LOCK_PATH, parseLockRecord } from "../lock/record.ts";
@@ -41,6 +42,7 @@ echo '@flags'
 [ -w /proc/sys/fs/inotify/max_user_watches ] || echo shared-kernel
 for log in ${quote(etcdDataDir)}/member/wal/*.wal; do [ ! -e "$log" ] || { echo etcd-data; break; }; done
 [ ! -e ${HOOK_PENDING_PATH} ] || echo hook-pending
+${KUBEADM_SECTION}
 echo '@programs'
 for bin in ${PROGRAMS_HOME}/*/*/bin; do [ ! -d "$bin" ] || echo "\${bin%/bin}"; done
 [ -f ${INSTALL_MANIFEST_PATH} ] || exit 0
@@ -109,6 +111,7 @@ export function parseFacts(output: string, label: string): MachineFacts {
     ...(damageIn(lines("crash")) && { etcdDamage: damageIn(lines("crash")) }),
     stateCopyDigest: digests.get(STATE_COPY_PATH),
     ...(update && { update: summaryOf(update) }),
+    ...(sections.has("kubeadm") && { kubeadm: parseKubeadmFacts(text("kubeadm")) }),
     hookPending: lines("flags").includes("hook-pending"),
   };
 }

@@ -4,6 +4,7 @@ import type { EtcdBootstrap } from "../../render/components/etcd.ts";
 import { withEtcdBootstrap } from "../../render/index.ts";
 import type { Component, ComponentName, MachineConfig, MachineFile } from "../../render/machine-config.ts";
 import { addonStoreNames, type Desired, digestOf } from "../desired.ts";
+import { KUBEADM_REVISION } from "../machine/scripts.ts";
 import type { MachineFacts, ObservedFile } from "../observed.ts";
 import { fileAt, isParked, runsAsRendered } from "../self-hosting/facts.ts";
 import type { ComponentChange, Difference } from "../step.ts";
@@ -121,6 +122,7 @@ function diffComponent(
     if (!runs) return diff("start", facts.record ? "it is not running" : "");
     // No pod starts until it is mended, so it goes first, as one that is down does. Containers outlive its restart.
     if (name === "containerd" && facts.runtimeProblem) return diff("start", facts.runtimeProblem);
+    if (facts.running[name] === KUBEADM_REVISION) return diff("restart", "kubeadm set it up");
     if (!isCurrent) return diff("restart", whyChanged(desired, config, name, rewritten));
     const edited = rewritten.filter(drift);
     if (edited.length > 0) return diff("restart", `${baseNames(edited)} changed by hand`);

@@ -6,10 +6,15 @@ import type { Difference } from "../step.ts";
 import type { After } from "./graph.ts";
 import type { Planning } from "./planning.ts";
 
+type ObjectPlanning = Omit<Planning, "membership" | "prepared">;
+
 export const INVENTORY_KEY = objectKey({ apiVersion: "v1", kind: "ConfigMap", metadata: INVENTORY });
 
 /** Applies the objects that differ, or all of them while the API cannot be asked. With `only`, just its inventory entry. */
-export function applyObjects({ graph, desired, observed: { api }, scope: { only } }: Planning, after: After): After {
+export function applyObjects(
+  { graph, desired, observed: { api }, scope: { only } }: ObjectPlanning,
+  after: After,
+): After {
   const objects = desired.objects.filter((object) => {
     const key = objectKey(object);
     return (only === undefined || key === INVENTORY_KEY) && (!api || key in api.differing);
@@ -51,7 +56,7 @@ export function pruneObjects({ graph, desired, observed: { api } }: Planning, af
 }
 
 /** Nodes are made before their kubelets arrive, so that none is ever without its pod range or its taints. */
-export function shapeNodes({ graph, desired, observed: { api }, machines }: Planning, after: After): After {
+export function shapeNodes({ graph, desired, observed: { api }, machines }: ObjectPlanning, after: After): After {
   const names = new Set(machines.map(({ name }) => name));
   const nodes = new Map(api?.nodes.map((node) => [node.metadata.name, node]));
   const entries = desired.inventory?.machines.filter((entry) => {

@@ -5,7 +5,8 @@ import { PATHS } from "../../render/paths.ts";
 import { type Facts, firstOf, linesOf } from "./facts.ts";
 import type { Check } from "./system-checks.ts";
 
-const remains: Check = function* (facts) {
+const remains: Check = function* (facts, { adopts }) {
+  if (adopts) return;
   const units = linesOf(facts, "active").filter((unit) => unit !== "containerd");
   const evidence = [...units.map((unit) => `${unit}.service is running`), ...linesOf(facts, "remains")];
   if (evidence.length === 0) return;

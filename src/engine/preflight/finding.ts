@@ -48,4 +48,6 @@ export interface Expectations {
   readonly machines: readonly Machine[];
   /** The names of the machines that run etcd. */
   readonly etcdMembers: ReadonlySet<string>;
+  /** The cluster already runs on them, so its own processes, files and ranges are no conflict. */
+  readonly adopts?: boolean;
 }

@@ -24,6 +24,8 @@ export interface PreflightInput {
   hostOf(machine: Machine): Host;
   readonly release: Release;
   readonly sharesKernel: boolean;
+  /** The fresh machines that kubeadm runs are this cluster's own. */
+  readonly adopts?: boolean;
 }
 
 const AT_ONCE = 32;
@@ -32,10 +34,10 @@ const MEMBER_PATIENCE_MS = 5000;
 
 /** Checks fresh machines in two round trips, changing nothing. Throws one ErrorList of all that is wrong. */
 export async function preflight(input: PreflightInput, task: Task): Promise<{ linkMtu: number }> {
-  const { loaded, machines, release, sharesKernel } = input;
+  const { loaded, machines, release, sharesKernel, adopts } = input;
   const { cluster } = loaded;
   const etcdMembers = new Set(etcdMachinesOf(cluster, machines).map(({ name }) => name));
-  const expected: Expectations = { cluster, release, sharesKernel, machines, etcdMembers };
+  const expected: Expectations = { cluster, release, sharesKernel, machines, etcdMembers, adopts };
   const { fresh, known, failures } = await askAll(input, expected, task);
 
   const mtus = [...fresh, ...known].flatMap(linkMtuOf);

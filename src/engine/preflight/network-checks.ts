@@ -33,13 +33,14 @@ const addresses: Check = function* (facts, { cluster }) {
   }
 };
 
-const ports: Check = function* (facts, { cluster, etcdMembers }) {
+const ports: Check = function* (facts, { cluster, etcdMembers, adopts }) {
   const { role, name } = facts.machine;
   const sockets = linesOf(facts, "listeners").map((line) => line.split(/\s+/));
   for (const { port, protocol, listener } of portsOf(cluster, role, etcdMembers.has(name))) {
     const taken = sockets.find(([kind, , , , local]) => kind === protocol && local?.endsWith(`:${port}`));
     if (!taken) continue;
     const [, program, pid] = /\("([^"]+)",pid=(\d+)/.exec(taken.slice(6).join(" ")) ?? [];
+    if (adopts && /^(etcd|kubelet|kube-)/.test(program ?? "")) continue;
     yield {
       check: "ports",
       problem: `port ${port}/${protocol}, which ${listener} needs, is taken by ${program ? `${program} (pid ${pid})` : "the kernel"}`,

@@ -12,7 +12,8 @@ const SHORTEST_PREFIX = 7;
 const OWN_ROUTE = new RegExp(` (metric 4096|proto ${ROUTE_PROTOCOL})\\b`);
 
 /** Neither range can change later, and all that lies in one is out of reach from the cluster. */
-export const ranges: Check = function* (facts, { cluster: { network } }) {
+export const ranges: Check = function* (facts, { cluster: { network }, adopts }) {
+  if (adopts) return;
   const held = addressesOf(facts).filter(({ link, address }) => link !== "lo" && !address.startsWith("fe80:"));
   for (const key of ["podCIDR", "serviceCIDR"] as const) {
     const another = `Choose another network.${key}`;

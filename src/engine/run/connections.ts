@@ -155,7 +155,8 @@ export class Connections {
 
   #apiClient(controller: Machine, { ca, cert, key }: Identity): KubeClient {
     const dial = () => this.host(controller).dial("127.0.0.1", PORTS.api);
-    const endpoint = { dial, host: "127.0.0.1", ca, cert, key: key.reveal() };
+    // A name that kubeadm's certificates have too.
+    const endpoint = { dial, host: "kubernetes", ca, cert, key: key.reveal() };
     return this.transport.api?.(endpoint) ?? new KubeClient(endpoint);
   }
 

@@ -12,10 +12,12 @@ import { planRestore } from "../../engine/backup/restore-planner.ts";
 import { refuseIfHeld } from "../../engine/lock/lock.ts";
 import { factsOf } from "../../engine/observed.ts";
 import { installedOf, withUpdates } from "../../engine/operator/updates.ts";
-import { withBackupKeys } from "../../pki/encryption.ts";
+import { withBackupKeys, withFormerProviders } from "../../pki/encryption.ts";
 import { credentialsOf, type Pki } from "../../pki/pki.ts";
 import { readIdentities } from "../../state/identity.ts";
 import { type OpenedState, openState } from "../../state/opened.ts";
+import type { Adoption } from "../../state/record.ts";
+import { adoptionAfterRestore } from "../adopt/progress.ts";
 import { wipe } from "../destroy/wipe.ts";
 import { recordedPools, refuseDroppedPools } from "../join/pools.ts";
 import { retireBackupKeys } from "../rotate/stages.ts";
@@ -99,7 +101,7 @@ export function restoreBackup(loaded: LoadedCluster, archive: string, options: R
         throw new BootkeelError("declined", "no machine was changed");
 
       await retire(session, retired, plan.wipes);
-      await adoptFile(session, pki);
+      await adoptFile(session, pki, adoptionAfterRestore(session.state.record, saved.file.record));
       const restore = {
         snapshot: {
           path: snapshotPath,
@@ -133,7 +135,12 @@ export function restoreBackup(loaded: LoadedCluster, archive: string, options: R
 
 /** Keys rotated since the backup stay as they are. Its encryption key comes back, to read its Secrets with. */
 function pkiFor({ state: { pki } }: Session, saved: OpenedState): Pki | undefined {
-  return pki && saved.pki ? withBackupKeys(pki, saved.pki) : (pki ?? saved.pki);
+  if (!pki || !saved.pki) return pki ?? saved.pki;
+  const { former } = saved.pki;
+  return withBackupKeys(
+    former && (pki.former || former.use !== "none") ? withFormerProviders(pki, former) : pki,
+    saved.pki,
+  );
 }
 
 function isSame(a: Machine, b: Machine): boolean {
@@ -201,9 +208,11 @@ async function retire(session: Session, retired: readonly Machine[], wipes: read
 async function adoptFile(
   { state, loaded, machines, releases, connections, task }: Session,
   pki: Pki | undefined,
+  adoption: Adoption | undefined,
 ): Promise<void> {
   const record = {
     ...state.record,
+    adoption,
     machines,
     fixed: fixedSettings(loaded.cluster, machines),
     installed: installedOf(await releases.resolve(undefined, task)),

@@ -35,7 +35,9 @@ export async function takeSnapshot(
   path: string,
 ): Promise<void> {
   const { loaded, task } = session;
-  const answering = servers.filter(({ name }) => factsOf(observation, name)?.record);
+  const answering = servers.filter(
+    ({ name }) => factsOf(observation, name)?.record ?? factsOf(observation, name)?.running.kubelet,
+  );
   const evidence: string[] = [];
   const note = (name: string) => (error: unknown) => {
     task.signal.throwIfAborted();

@@ -5,6 +5,7 @@ import type { Step } from "../../engine/step.ts";
 import type { Pki, Rotation } from "../../pki/pki.ts";
 import { beginRotation, renewLeaves, replaceAdmin } from "../../pki/rotation.ts";
 import { isMet } from "../../release/feed/choose.ts";
+import { refuseUnfinishedTakeover } from "../adopt/progress.ts";
 import { refuseDroppedPools } from "../join/pools.ts";
 import { converge, runPlan } from "../session/converge.ts";
 import { confirmed } from "../session/guards.ts";
@@ -50,6 +51,7 @@ export function rotate(
 ): Promise<RotateResult> {
   return withSession(loaded, options, { installed: true, release: true, rotating: true }, async (session) => {
     session.state.requireUnlocked();
+    refuseUnfinishedTakeover(session.state.record);
     const work = workFor(target, pkiOf(session), session);
     const changed = await changedPki(session, work);
     const planned = await pendingPlan(session, work);

@@ -59,6 +59,7 @@ export async function converge(opened: Session, options: ConvergeOptions): Promi
       cloud ? nextRound(cloud, intent, previous) : { ...(await makePlan(opened, intent)), session: opened, intent },
     );
   const rounds = new Set<string>();
+  let changed = false;
   let lock = options.lock;
   let planned = await look();
   let pondered = await reviewed(planned, options);
@@ -68,7 +69,7 @@ export async function converge(opened: Session, options: ConvergeOptions): Promi
       const { plan, session } = planned;
       const reach = reachOf(planned.intent);
       if (previous?.preview === "way in") await reviewed(planned, options);
-      if (plan.steps.length === 0 && plan.later.length === 0) {
+      if (plan.steps.length === 0 && plan.later.length === 0 && !planned.reaches) {
         const { record } = session.state;
         if (!record.etcdKnownToApi || !isWhole(planned, reach)) break;
         // The run that restarted the API servers was cut short before it could note that.
@@ -76,7 +77,10 @@ export async function converge(opened: Session, options: ConvergeOptions): Promi
         continue;
       }
       const provisioning = plan.steps.filter(({ action }) => traitsOf(action).provisions);
-      if (provisioning.length > 0 || !planned.preview) refuseRepeat(rounds, plan);
+      if (provisioning.length > 0 || !planned.preview) {
+        refuseRepeat(rounds, plan);
+        changed ||= plan.steps.length + plan.later.length > 0;
+      }
       if (provisioning.length > 0 || planned.preview) {
         timings.push(...(await provision(planned, provisioning, lock, command)));
         pondered = false;
@@ -105,7 +109,7 @@ export async function converge(opened: Session, options: ConvergeOptions): Promi
     if (!options.lock) await lock?.release();
     await opened.releases.save();
   }
-  return { changed: rounds.size > 0, plan: planned.plan, timings };
+  return { changed, plan: planned.plan, timings };
 }
 
 /** Says whether the user took long. */
@@ -179,13 +183,14 @@ function isWhole({ observed, plan }: Planned, { only, prepareOnly }: Reach): boo
 }
 
 function recordAfter({ state: { record } }: Session, planned: Planned, reach: Reach): ClusterRecord {
-  const { desired, plan } = planned;
+  const { desired, plan, reaches } = planned;
   const removed = new Set(plan.steps.flatMap(({ action, machine }) => (action.kind === "deleteNode" ? [machine] : [])));
   const whole = isWhole(planned, reach);
   return {
     ...record,
     machines: record.machines.filter(({ name }) => !removed.has(name)),
     podRanges: Object.fromEntries(Object.entries(record.podRanges).filter(([name]) => !removed.has(name))),
+    ...(record.adoption && reaches && { adoption: { ...record.adoption, stage: reaches } }),
     ...(whole && { installed: installedOf(desired.release), upgradingTo: undefined, etcdKnownToApi: undefined }),
   };
 }
@@ -193,6 +198,8 @@ function recordAfter({ state: { record } }: Session, planned: Planned, reach: Re
 /** The run's outcome changed the state after the controllers were given their copies, or it left some of them out. */
 function stateCopySteps({ state }: Session, { desired, observed, record }: Planned, { only }: Reach): Step[] {
   if (sameRecord(record, state.record) && only === undefined) return [];
+  // A copy would claim the machines that have just been given back to kubeadm.
+  if (record.adoption?.stage === "give-back") return [];
   return controllersOf(desired.machines)
     .filter(({ name }) => ((only ?? name) === name ? factsOf(observed, name) : factsOf(observed, name)?.record))
     .map(({ name }) => stateCopyStep(name));

@@ -17,6 +17,8 @@ export type Intent =
   | { readonly kind: "remove"; readonly machine: string }
   /** Work on the cluster as it is installed: no new machine, no upgrade and no addon. */
   | { readonly kind: "maintain" }
+  /** Give an adopted cluster back to kubeadm. */
+  | { readonly kind: "undo-adoption" }
   /** Put a backup back, with a planner that asks neither etcd nor the API, which may be broken. */
   | { readonly kind: "restore"; readonly planner: Planner };
 
@@ -43,6 +45,7 @@ export function reachOf(intent: Intent): Reach {
       // An addon that is not ready must not keep a machine from being taken out.
       return { only: intent.machine, without: intent.machine, withoutAddons: true, asInstalled: true };
     case "maintain":
+    case "undo-adoption":
       return { asInstalled: true, ignoresAddons: true };
     case "restore":
       return { asInstalled: true };

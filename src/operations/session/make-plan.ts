@@ -2,22 +2,25 @@ import { sha256 } from "../../base/digest.ts";
 import { notAmong } from "../../base/named.ts";
 import type { WorkstationRun } from "../../engine/actions/context.ts";
 import { addonWarnings } from "../../engine/addons/observe.ts";
+import { planStage, withoutKubeadmCopies } from "../../engine/adopt/stages.ts";
 import type { Desired } from "../../engine/desired.ts";
 import { observeApi } from "../../engine/observe/index.ts";
 import { factsOf, type Observed } from "../../engine/observed.ts";
 import { withUpdates } from "../../engine/operator/updates.ts";
-import { planSteps } from "../../engine/planner/index.ts";
+import { planSteps, type Planned as Steps } from "../../engine/planner/index.ts";
 import { withInterruptions } from "../../engine/planner/interruptions.ts";
 import { pendingOsReboots } from "../../engine/planner/reboot.ts";
 import { forecastTrouble } from "../../engine/preflight/forecast.ts";
 import { withPivot } from "../../engine/self-hosting/planner.ts";
 import type { Plan, Step } from "../../engine/step.ts";
+import type { KubeObject } from "../../kube/objects.ts";
 import { credentialsOf, type Pki } from "../../pki/pki.ts";
 import type { Release } from "../../release/release.ts";
 import { inventoryOf, renderMachines, renderManifests } from "../../render/index.ts";
 import { withAddonImages } from "../../render/join/setup.ts";
-import { type ClusterRecord, sameRecord } from "../../state/record.ts";
+import { type AdoptionStage, type ClusterRecord, sameRecord } from "../../state/record.ts";
 import { resolveAddons } from "../addons/index.ts";
+import { adoptionUnderWay, endsWayBack, pkiAtStage, refuseMisfits, refuseOtherNodes } from "../adopt/progress.ts";
 import { poolWarnings } from "../join/pools.ts";
 import { nextRelease } from "../upgrade/path.ts";
 import { withVolumes } from "../volumes/plan.ts";
@@ -39,6 +42,8 @@ export interface Planned extends Pick<WorkstationRun, "cloud"> {
   /** To be saved before the first step. */
   readonly pki: Pki;
   readonly record: ClusterRecord;
+  /** In a takeover from kubeadm: the stage that follows these steps. */
+  readonly reaches?: AdoptionStage;
 }
 
 /** One turn of `converge`, with the session and the intent that it was planned with. */
@@ -71,12 +76,14 @@ async function makePlanWith(session: Session, intent: Intent, preview: boolean):
   const machines = session.machines.filter(({ name }) => name !== without && !isPending(name));
   const departed = notAmong(state.record.machines, machines);
   const leaving = departed.filter(({ name }) => (only ?? name) === name);
+  const takeover = adoptionUnderWay(session, intent);
   if (exists) refuseFixedChanges(session, machines);
 
-  const [observation, { pki, changes }] = await Promise.all([
+  const [observation, { pki: issued, changes }] = await Promise.all([
     observeOwnMachines(session, machines, departed),
     pkiFor(session, machines, preview),
   ]);
+  if (takeover) refuseMisfits(session, takeover, observation);
   const all = [...machines, ...departed];
   const unreachable = machines.filter(({ name }) => !factsOf(observation, name) && !observation.stopped.includes(name));
   if (!exists) refuseHalfInstall(session, machines, observation, unreachable);
@@ -88,22 +95,28 @@ async function makePlanWith(session: Session, intent: Intent, preview: boolean):
   const before = planWith ? { ...state.record, updateSerial: updated.updateSerial } : updated;
   const installed = before.installed?.kubernetes;
   if (!preview) {
-    connections.credentials = credentialsOf(pki);
-    if (pki !== state.pki) await connections.renewClients();
+    connections.credentials = credentialsOf(issued);
+    if (issued !== state.pki) await connections.renewClients();
   }
 
   const servers: ObservedServers = planWith ? { serving: new Map() } : await observeServers(session, all, observation);
-  const fresh = machines.filter(({ name }) => factsOf(observation, name) && !factsOf(observation, name)?.record);
+  const fresh = machines.filter(
+    ({ name }) => factsOf(observation, name) && !factsOf(observation, name)?.record && !takeover,
+  );
   const settled =
     leaving.length === 0 &&
     machines.every(({ name }) => factsOf(observation, name)?.running.kubelet ?? !factsOf(observation, name));
-  const hold = asInstalled || observation.stopped.length > 0;
+  const hold = asInstalled || takeover !== undefined || observation.stopped.length > 0;
   const { release, later, warning } = await nextRelease(
     session,
     { ...observation, ...servers, all, settled, record: before },
     hold,
   );
   const { linkMtu, sharesKernel } = await checkNewcomers(session, machines, observation, { release, only });
+
+  const isFinal = !takeover && !prepareOnly && endsWayBack(before, issued, release);
+  const adoption = takeover ?? (isFinal ? undefined : before.adoption);
+  const pki = isFinal ? { ...issued, former: undefined } : takeover ? pkiAtStage(issued, takeover) : issued;
 
   const input = await renderInputFor(session, { machines, release, pki, linkMtu, sharesKernel });
   const upgrading = installed !== undefined && installed !== release.kubernetes;
@@ -115,6 +128,7 @@ async function makePlanWith(session: Session, intent: Intent, preview: boolean):
       ),
       ...departed,
     ],
+    adoption,
     podRanges: input.podRanges,
     etcdKnownToApi: etcdKnownToApi(before, [...machines, ...departed.filter((each) => !leaving.includes(each))]),
     linkMtu,
@@ -144,6 +158,7 @@ async function makePlanWith(session: Session, intent: Intent, preview: boolean):
     ownsMachines: session.platform.ownsMachines,
     stateCopyDigest: unchanged ? sha256(state.exportCopy()) : undefined,
     installed,
+    kubeadmObjects: takeover?.objects as readonly KubeObject[] | undefined,
     reissued: Object.fromEntries(changes.map(({ id, reason }) => [id, reason])),
   };
 
@@ -166,12 +181,17 @@ async function makePlanWith(session: Session, intent: Intent, preview: boolean):
     warnings.push(...(await upgradeWarnings(session, { ...observation, ...servers }, api)));
   }
 
-  const planned = withMachinesStarted(observation, only, () =>
-    withPivot(desired, observed, (planWith ?? planSteps)(desired, observed, reach), {
-      ...reach,
-      pivots: !planWith,
-    }),
-  );
+  const ordinary = (): Steps =>
+    withMachinesStarted(observation, only, () =>
+      withPivot(desired, observed, (planWith ?? planSteps)(desired, observed, reach), { ...reach, pivots: !planWith }),
+    );
+  if (takeover?.stage === "machines") refuseOtherNodes(session, release, observed);
+  const tidies = !adoption && only === undefined && !prepareOnly && intent.kind !== "maintain";
+  const planned: Steps & Pick<Planned, "reaches"> = takeover
+    ? planStage(takeover.stage, desired, observed, ordinary)
+    : tidies
+      ? withoutKubeadmCopies(ordinary(), desired, observed)
+      : ordinary();
   const ahead =
     intent.kind === "maintain"
       ? undefined
@@ -194,7 +214,15 @@ async function makePlanWith(session: Session, intent: Intent, preview: boolean):
     warnings,
     fingerprint: fingerprintOf(session, release, observed, planned.steps),
   };
-  return { plan: await withVolumes(session, plan, { desired, observed, reach }), desired, observed, pki, record };
+  const { reaches } = planned;
+  return {
+    plan: await withVolumes(session, plan, { desired, observed, reach }),
+    desired,
+    observed,
+    pki,
+    record,
+    reaches,
+  };
 }
 
 /** Leaves out what a preview cannot know, such as the content of certificates that are yet to be issued. */

@@ -1,8 +1,10 @@
 import { BootkeelError } from "../../base/errors.ts";
 import { controllersOf, etcdMachinesOf, type Machine, machineLabel } from "../../config/machine.ts";
 import { isUnreadable } from "../../engine/machine/formats.ts";
+import { KUBEADM_REVISION } from "../../engine/machine/scripts.ts";
 import { observeApiServers, observeMachines, observeMembers } from "../../engine/observe/index.ts";
 import { BLANK_FACTS, factsOf, type ObservedMachine, type ObservedMember } from "../../engine/observed.ts";
+import { isChangingHands } from "../../state/record.ts";
 import { identityProblem, throwAll } from "./guards.ts";
 import type { Session } from "./types.ts";
 
@@ -21,6 +23,12 @@ export async function observeRunning(session: Session, machines: readonly Machin
   const running = machines.filter(({ name }) => !missing.includes(name) && !stopped.includes(name));
   const observed = await observeMachines(connections, running, loaded.cluster.etcd.dataDir, task);
   task.signal.throwIfAborted();
+  // Elsewhere a machine that kubeadm runs is another cluster's, which preflight says.
+  for (const { name } of isChangingHands(session.state.record) ? running : []) {
+    const facts = factsOf({ machines: observed }, name);
+    const kubeadms = Object.fromEntries(facts?.kubeadm?.running.map((each) => [each, KUBEADM_REVISION]) ?? []);
+    if (facts) observed[name] = { reachable: true, facts: { ...facts, running: { ...kubeadms, ...facts.running } } };
+  }
   return { machines: observed, missing, stopped };
 }
 

@@ -10,6 +10,7 @@ import { withRemoved } from "../../state/exposure.ts";
 import type { StateFolder } from "../../state/folder.ts";
 import { createIdentity, recipientsIn, writeIdentity } from "../../state/identity.ts";
 import type { ClusterRecord } from "../../state/record.ts";
+import { isChangingHands } from "../../state/record.ts";
 import { runPlan, stateCopyStep } from "../session/converge.ts";
 import { withLock } from "../session/locking.ts";
 import { makePlanWithoutKey } from "../session/make-plan.ts";
@@ -124,7 +125,7 @@ export function removeRecipient(
 async function setRecipients(session: Session, recipients: readonly string[], record: ClusterRecord): Promise<void> {
   const { state, task } = session;
   state.requireUnlocked();
-  if (!state.record.installed) return state.save({ recipients, record }, task);
+  if (!state.record.installed || isChangingHands(state.record)) return state.save({ recipients, record }, task);
   await withLock(session, "state recipients", async (lock) => {
     await state.save({ recipients, record }, task);
     const planned = await makePlanWithoutKey(session, { kind: "maintain" });

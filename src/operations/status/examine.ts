@@ -67,6 +67,7 @@ async function describe(session: Session, machine: Machine, observation: Observe
   if (!found) return only(observation.missing.includes(name) ? "it has not been made" : "it is not running");
   if (!found.reachable) return { ...only(found.error.message), fix: found.error.fix };
   const { record } = found.facts;
+  if (!record && found.facts.kubeadm) return only("kubeadm runs it, until `bootkeel apply` takes it over");
   if (!record) return only("it has not been set up");
   if (record.cluster !== session.state.name) return only(`it belongs to the cluster ${record.cluster}`);
   return { name, role, address, ...(await detailsOf(session, machine, found.facts)) };

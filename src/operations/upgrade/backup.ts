@@ -8,10 +8,10 @@ import type { Session } from "../session/types.ts";
 
 const FOLDER = "backups";
 
-/** Makes a whole backup ahead of an upgrade to `kubernetes`, and says where it is. */
+/** Makes a whole backup ahead of a takeover, or of an upgrade to `kubernetes`, and says where it is. */
 export async function backUpBefore(session: Session, kubernetes: string): Promise<string> {
   const { loaded, state, connections } = session;
-  const folder = folderFor(session, kubernetes);
+  const folder = folderFor(session, state.record.adoption?.stage === "machines" ? "takeover" : kubernetes);
   await mkdir(folder, { recursive: true });
   // The rest of the state folder is meant to be committed.
   await writeFile(join(state.directory, FOLDER, ".gitignore"), "*\n");

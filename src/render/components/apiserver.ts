@@ -89,7 +89,8 @@ function flags(context: Context, machine: Machine): OwnFlags {
     "etcd-cafile": PATHS.etcdCa,
     "etcd-certfile": ETCD_CLIENT.cert,
     "etcd-keyfile": ETCD_CLIENT.key,
-    "kubelet-certificate-authority": KUBELET_SERVING_CA,
+    // kubeadm's kubelets sign their own certificates, so logs and exec would fail until the last had been replaced.
+    "kubelet-certificate-authority": context.hasKubeadmKubelets ? undefined : KUBELET_SERVING_CA,
     "kubelet-client-certificate": KUBELET_CLIENT.cert,
     "kubelet-client-key": KUBELET_CLIENT.key,
     "kubelet-preferred-address-types": "InternalIP",
