@@ -2,6 +2,7 @@ import { stringify } from "smol-toml";
 import type { JsonObject } from "../../src/base/json.ts";
 import { toYaml } from "../../src/base/yaml.ts";
 import type { Release } from "../../src/release/release.ts";
+import { KUBEADM_API, KUBELET_ALLOWANCES, PROXY_ALLOWANCES } from "../../test/harness/kubeadm/stock.ts";
 import type { Rig } from "../cluster/rig.ts";
 
 export const HOME = "/etc/kubeadm";
@@ -11,7 +12,6 @@ export const PATCHES = `${HOME}/patches`;
 /** Never resolves. Images are imported under it. */
 export const REPOSITORY = "kubeadm.invalid";
 
-const API_VERSION = "kubeadm.k8s.io/v1beta4";
 const POD_NETWORK = "10.244.0.0/16";
 
 /** What one cluster's machines share in order to join. */
@@ -110,7 +110,7 @@ export function configOf(rig: Rig, name: string, release: Release, { token, cert
     ignorePreflightErrors: ["SystemVerification"],
     ...(workers.length === 0 && { taints: [] }),
   };
-  const common = { apiVersion: API_VERSION, nodeRegistration, patches: { directory: PATCHES } };
+  const common = { apiVersion: KUBEADM_API, nodeRegistration, patches: { directory: PATCHES } };
   if (name === controllers[0]) {
     const init = {
       ...common,
@@ -130,11 +130,10 @@ export function configOf(rig: Rig, name: string, release: Release, { token, cert
   });
 }
 
-/** The kubelet's and kube-proxy's settings are the allowances that Bootkeel makes on hosts that share a kernel. */
 function clusterSettings(rig: Rig, { kubernetes, images }: Release): JsonObject[] {
   return [
     {
-      apiVersion: API_VERSION,
+      apiVersion: KUBEADM_API,
       kind: "ClusterConfiguration",
       kubernetesVersion: `v${kubernetes}`,
       controlPlaneEndpoint: endpointOf(rig),
@@ -144,21 +143,8 @@ function clusterSettings(rig: Rig, { kubernetes, images }: Release): JsonObject[
       etcd: { local: { imageTag: `v${images.etcd.version}` } },
       dns: { imageTag: `v${images.coredns.version}` },
     },
-    {
-      apiVersion: "kubelet.config.k8s.io/v1beta1",
-      kind: "KubeletConfiguration",
-      failSwapOn: false,
-      oomScoreAdj: 0,
-      imageGCHighThresholdPercent: 100,
-      evictionHard: { "nodefs.available": "0%", "nodefs.inodesFree": "0%", "imagefs.available": "0%" },
-    },
-    {
-      apiVersion: "kubeproxy.config.k8s.io/v1alpha1",
-      kind: "KubeProxyConfiguration",
-      mode: "nftables",
-      oomScoreAdj: 0,
-      conntrack: { maxPerCore: 0 },
-    },
+    KUBELET_ALLOWANCES,
+    { ...PROXY_ALLOWANCES, mode: "nftables" },
   ];
 }
 

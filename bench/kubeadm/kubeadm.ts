@@ -1,11 +1,12 @@
 import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { PATHS } from "../../src/render/paths.ts";
+import { type Stock, stockOf } from "../../test/harness/kubeadm/stock.ts";
 import type { Installer, Span, Timed } from "../cluster/installer.ts";
 import type { Rig } from "../cluster/rig.ts";
 import { now } from "../measure.ts";
 import { CONFIG, configOf, DISCOVERY, discoveryFile, PATCHES, podRangeOf } from "./files.ts";
-import { linkCommand, prepareHost, type Stock, stageVersion, stockOf } from "./supply.ts";
+import { linkCommand, prepareHost, stageVersion } from "./supply.ts";
 
 const KUBECTL = `kubectl --kubeconfig ${PATHS.adminKubeconfig}`;
 

@@ -1,38 +1,14 @@
 import { quietTask } from "../../src/base/events.ts";
 import { quote } from "../../src/base/shell.ts";
-import { loadCluster } from "../../src/config/load.ts";
-import { readUserValues } from "../../src/config/values.ts";
 import { writeFilesScript } from "../../src/platforms/sandbox/layer.ts";
-import { openReleases } from "../../src/release/open.ts";
-import type { ArtifactSource, ImageName, ProgramName, Release } from "../../src/release/release.ts";
-import { condaPrograms } from "../../test/harness/conda.ts";
-import { Project } from "../../test/harness/project.ts";
+import type { ImageName, ProgramName, Release } from "../../src/release/release.ts";
+import type { Stock } from "../../test/harness/kubeadm/stock.ts";
 import { ARCH } from "../../test/harness/warm.ts";
 import type { Rig } from "../cluster/rig.ts";
 import { hostFiles, REPOSITORY } from "./files.ts";
 
 const NODE_IMAGES: readonly ImageName[] = ["pause", "kube-proxy", "coredns"];
 const CONTROLLER_IMAGES: readonly ImageName[] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
-
-/** The very programs and images that Bootkeel installs, and the kubeadm of their version. */
-export interface Stock {
-  readonly release: Release;
-  readonly artifacts: ArtifactSource;
-  readonly kubeadm: string;
-}
-
-export async function stockOf(version: string): Promise<Stock> {
-  const project = new Project({ kubernetes: { version }, machines: [{ name: "c1", role: "control-plane" }] });
-  await project.fetchRelease();
-  const loaded = await loadCluster([project.file]);
-  const releases = await openReleases({ loaded, values: readUserValues(loaded), locked: false });
-  const release = await releases.resolve(undefined, quietTask);
-  return {
-    release,
-    artifacts: releases.artifacts(release),
-    kubeadm: `${await condaPrograms(`kubernetes-node=${version}`)}/kubeadm`,
-  };
-}
 
 /** The shell command that puts a program's executables on PATH. */
 export function linkCommand(release: Release, program: ProgramName): string {

@@ -1,7 +1,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
-import { connect, type Server } from "node:net";
+import { connect, type Server, type Socket } from "node:net";
 import { join } from "node:path";
 import { quote } from "../../src/base/shell.ts";
 import type { RunResult } from "../../src/host/host.ts";
@@ -14,6 +14,9 @@ import { Command } from "./command.ts";
 
 const LISTEN = `const server = net.createServer().listen(Number(process.argv[1]), "::", () =>
   process.send("", server, () => process.exit()))`;
+
+const DIAL = `const socket = net.connect(Number(process.argv[2]), process.argv[1], () =>
+  process.send("", socket, () => process.exit())).on("error", (error) => process.send(error.message, () => process.exit()))`;
 
 const LOGS = {
   "journal.log": "journalctl --no-pager --output short-precise",
@@ -70,15 +73,27 @@ export class Hosts {
 
   /** Makes a server on the test's loopback answer on the same port of the hosts' gateway. */
   async expose(port: number): Promise<Server> {
-    const [program = "", ...args] = this.onNetwork([process.execPath, "-e", LISTEN, String(port)]);
-    const child: ChildProcess = spawn(program, args, { stdio: ["ignore", "inherit", "inherit", "ipc"] });
-    const [, server] = (await once(child, "message")) as [string, Server];
+    const server = await this.#handleFrom<Server>(LISTEN, String(port));
     return server.unref().on("connection", (client) => {
       const upstream = connect({ host: "127.0.0.1", port, noDelay: true });
       client.setNoDelay().on("error", () => upstream.destroy());
       upstream.on("error", () => client.destroy());
       client.pipe(upstream).pipe(client);
     });
+  }
+
+  /** Connects the test's own process to an address on the hosts' network. */
+  dial(host: string, port: number): Promise<Socket> {
+    return this.#handleFrom(DIAL, host, String(port));
+  }
+
+  /** A socket stays in the network where it was made, whichever process holds it. */
+  async #handleFrom<Handle>(code: string, ...words: readonly string[]): Promise<Handle> {
+    const [program = "", ...args] = this.onNetwork([process.execPath, "-e", code, ...words]);
+    const child: ChildProcess = spawn(program, args, { stdio: ["ignore", "inherit", "inherit", "ipc"] });
+    const [problem, handle] = (await once(child, "message")) as [string, Handle | undefined];
+    if (!handle) throw new Error(problem);
+    return handle;
   }
 
   async saveLogs(directory: string): Promise<void> {

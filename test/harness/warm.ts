@@ -15,13 +15,13 @@ import { PlainHosts } from "./plain-hosts.ts";
 export const ARCH = process.arch === "arm64" ? "arm64" : "amd64";
 
 /** Hard links where both are on one file system. */
-function linkScript(from: string, to: string): string {
+export function linkScript(from: string, to: string): string {
   const paths = `${quote(from)} ${quote(to)}`;
   return `mkdir -p ${quote(dirname(to))}; rm -rf ${quote(to)}; cp -alT ${paths} 2>/dev/null || cp -aT --remove-destination ${paths}`;
 }
 
 /** Makes a folder in the cache with `fill`, unless it is there and no test has written through one of its links. */
-async function template(name: string, key: unknown, fill: (draft: string) => Promise<unknown>): Promise<string> {
+export async function template(name: string, key: unknown, fill: (draft: string) => Promise<unknown>): Promise<string> {
   const folder = cachedLayer(`template-${name}`, key);
   const [path, stamp] = [quote(folder), quote(`${folder}.made`)];
   const check = `if [ -d ${path} ] && [ -n "$(find ${path} -type f -newer ${stamp} -print -quit)" ]; then rm -rf ${path}; fi`;
@@ -77,6 +77,13 @@ export async function imageTemplate(
   });
 }
 
+/** Makes a template of containerd's folder a disk's. The databases are written in place, so each host needs its own. */
+export function giveImagesScript(images: string, disk: string): string {
+  const folder = join(disk, "containerd");
+  return `${linkScript(images, folder)}
+    find ${quote(folder)} -maxdepth 2 -name '*.db' -exec sh -c 'cp -p "$0" "$0.own"; mv "$0.own" "$0"' {} ';'`;
+}
+
 /**
  * Puts what the plan would upload to each new host on the disk that the sandbox is about to give it, so that `apply`
  * finds it there. Uploads are half of an install's time, and most tests are about something else.
@@ -99,9 +106,7 @@ export async function seedDisks(
     const disk = `${diskOf(sandbox, machine)}.new`;
     const tools = join(disk, "upper", PROGRAMS_HOME, "bin");
     const script = [
-      linkScript(await imageTemplate(release, artifacts, images), join(disk, "containerd")),
-      // The databases are written in place, so each host needs its own.
-      `find ${quote(join(disk, "containerd"))} -maxdepth 2 -name '*.db' -exec sh -c 'cp -p "$0" "$0.own"; mv "$0.own" "$0"' {} ';'`,
+      giveImagesScript(await imageTemplate(release, artifacts, images), disk),
       `mkdir -p ${quote(tools)}`,
     ];
     for (const name of programs) {

@@ -1,6 +1,6 @@
 import { expect } from "vitest";
 import type { Project } from "../project.ts";
-import { LOG_FOLDER, startWorkloads } from "./workloads.ts";
+import { LOG_FOLDER, startWorkloads, supplyOn } from "./workloads.ts";
 import { Writer } from "./writer.ts";
 
 interface Counts {
@@ -19,7 +19,8 @@ export class Traffic {
   #writes = 0;
   #since = performance.now();
 
-  private constructor(project: Project, workers: readonly string[], writer: Writer) {
+  /** The workloads must be running. */
+  constructor(project: Project, workers: readonly string[], writer: Writer) {
     this.#project = project;
     this.#workers = workers;
     this.writer = writer;
@@ -27,7 +28,7 @@ export class Traffic {
 
   /** The pods log on `workers`, which must be where they run and must not be removed. */
   static async start(project: Project, workers: readonly [string, ...string[]]): Promise<Traffic> {
-    await startWorkloads(project, workers[0]);
+    await startWorkloads(project, await supplyOn(project, workers[0]));
     return new Traffic(project, workers, new Writer(await project.must("kubeconfig")));
   }
 
@@ -36,8 +37,8 @@ export class Traffic {
     const counts = await this.#count();
     console.log(`${during}, ${Math.round((performance.now() - this.#since) / 1000)} s: ${JSON.stringify(counts)}`);
     this.#since = performance.now();
-    expect(counts).toMatchObject({ failures: [], lostWrites: [] });
-    for (const { total } of Object.values(counts.requests)) expect(total).toBeGreaterThan(20);
+    expect.soft(counts).toMatchObject({ failures: [], lostWrites: [] });
+    for (const { total } of Object.values(counts.requests)) expect.soft(total).toBeGreaterThan(20);
   }
 
   async #count(): Promise<Counts> {

@@ -8,11 +8,22 @@ import { bundle } from "../scratch.ts";
 export const NAMESPACE = "traffic";
 export const LOG_FOLDER = "/var/log/traffic";
 
-/** A two-replica Service, and two pods that call it and the API. `machine` is asked for the image and for Node.js. */
-export async function startWorkloads(project: Project, machine: string): Promise<void> {
+/** What every node holds: a BusyBox image, and the path of a Node.js under /opt. */
+export interface Supply {
+  readonly image: string;
+  readonly node: string;
+}
+
+/** Bootkeel's own, as one of its machines has them. */
+export async function supplyOn(project: Project, machine: string): Promise<Supply> {
   const find = async (script: string): Promise<string> => (await project.hosts.sh(machine, script)).trim();
   const image = await find(`${PROGRAMS_HOME}/bin/ctr -n k8s.io images ls -q | grep -m 1 /probe:`);
   const node = await find(`ls ${PROGRAMS_HOME}/node/*/bin/node`);
+  return { image, node };
+}
+
+/** A two-replica Service, and two pods that call it and the API. */
+export async function startWorkloads(project: Project, { image, node }: Supply): Promise<void> {
   const code = readFileSync(bundle("test/harness/traffic/in-pod.ts", join(project.directory, "in-pod.mjs")), "utf8");
   const labels = { "pod-security.kubernetes.io/enforce": "privileged" };
   const rules = [{ apiGroups: [""], resources: ["configmaps"], verbs: ["get"] }];
@@ -34,7 +45,7 @@ export async function startWorkloads(project: Project, machine: string): Promise
   await rolledOut(project, "web");
 
   // The image has no C library, so the node lends its own.
-  const mounts = { [PROGRAMS_HOME]: PROGRAMS_HOME, "/lib": "/usr/lib", "/lib64": "/usr/lib64", "/log": LOG_FOLDER };
+  const mounts = { "/opt": "/opt", "/lib": "/usr/lib", "/lib64": "/usr/lib64", "/log": LOG_FOLDER };
   const entries = Object.entries(mounts).map(([mountPath, path], index) => ({ name: `v${index}`, mountPath, path }));
   await project.kubectlApply(
     ...twoReplicas(

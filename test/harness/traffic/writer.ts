@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { connect } from "node:net";
+import { connect, type Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parse } from "yaml";
 import { messageOf } from "../../../src/base/errors.ts";
@@ -14,18 +14,23 @@ interface Kubeconfig {
   readonly users: readonly { readonly user: Readonly<Record<string, string>> }[];
 }
 
+export type Dial = (host: string, port: number) => Promise<Socket>;
+
+async function directly(host: string, port: number): Promise<Socket> {
+  const socket = connect(port, host);
+  await once(socket, "connect");
+  return socket;
+}
+
 /** A client for each of a kubeconfig's servers. With `trusting`, they take their CA from that other kubeconfig. */
-export function clientsOf(kubeconfig: string, trusting = kubeconfig): KubeClient[] {
+export function clientsOf(kubeconfig: string, trusting = kubeconfig, dial: Dial = directly): KubeClient[] {
   const decoded = (text = ""): string => Buffer.from(text, "base64").toString();
   const user = (parse(kubeconfig) as Kubeconfig).users[0]?.user ?? {};
   return (parse(trusting) as Kubeconfig).clusters.map(({ cluster }) => {
     const { hostname: host, port } = new URL(String(cluster.server));
     return new KubeClient({
       host,
-      dial: async () => {
-        const socket = connect(Number(port), host);
-        return once(socket, "connect").then(() => socket);
-      },
+      dial: () => dial(host, Number(port)),
       ca: decoded(cluster["certificate-authority-data"]),
       cert: decoded(user["client-certificate-data"]),
       key: decoded(user["client-key-data"]),
@@ -40,11 +45,13 @@ export class Writer {
   readonly #acknowledged: string[] = [];
   readonly #opened: KubeClient[] = [];
   readonly #finished: Promise<void>;
+  readonly #dial: Dial | undefined;
   #clients: readonly KubeClient[] = [];
   #turn = 0;
   #stopping = false;
 
-  constructor(kubeconfig: string) {
+  constructor(kubeconfig: string, dial?: Dial) {
+    this.#dial = dial;
     this.use(kubeconfig);
     this.#finished = this.#write();
   }
@@ -54,7 +61,7 @@ export class Writer {
   }
 
   use(kubeconfig: string): void {
-    this.#clients = clientsOf(kubeconfig);
+    this.#clients = clientsOf(kubeconfig, kubeconfig, this.#dial);
     this.#opened.push(...this.#clients);
   }
 
