@@ -24,7 +24,7 @@ const CONTENT = Buffer.concat([randomBytes(200_000), Buffer.alloc(800_000)]);
 const STEP = { id: "programs", action: { kind: "installPrograms" } } as Step;
 
 /** Machines that are scratch folders with loopback addresses. `tamper` may change each script that one is given. */
-function machinesWith(tamper = (_name: string, script: string): string => script) {
+function machinesWith(tamper = (_name: string, script: string): string => script, steps = [STEP]) {
   const folder = scratchFolder();
   const subnet = `127.${randomInt(1, 255)}.${randomInt(255)}`;
   const blob = { path: join(folder, "archive"), sha256: sha256(CONTENT), size: CONTENT.length };
@@ -48,7 +48,7 @@ function machinesWith(tamper = (_name: string, script: string): string => script
     },
   });
   writeFileSync(join(folder, "id"), "#!/bin/sh\necho 0\n", { mode: 0o755 });
-  const sharing = new Sharing({ connect: connectTo }, [STEP]);
+  const sharing = new Sharing({ connect: connectTo }, steps);
   onTestFinished(() => sharing.close());
 
   async function bring(name: string): Promise<void> {
@@ -104,7 +104,13 @@ describe.runIf(existsSync("/proc/self/net"))("machines that share archives", () 
     expect(readdirSync(homeOf(peer))).toEqual(["taken"]);
   });
 
-  test("a machine alone never listens", async () => {
+  test("the only machine of a run is sent its archive, and keeps nothing for others", async () => {
+    const { bring, homeOf } = machinesWith(undefined, [{ ...STEP, machine: "m1" }]);
+    await bring("m1");
+    expect(readdirSync(homeOf("m1"))).toEqual(["taken"]);
+  });
+
+  test("a machine that no other has asked does not listen", async () => {
     const { bring, ask } = machinesWith();
     await bring("m1");
     await expect(ask("m1", "anything")).rejects.toMatchObject({ code: "ECONNREFUSED" });

@@ -92,7 +92,11 @@ export class Sharing {
     }
     task.signal.throwIfAborted();
     parcel.progress = { bytes: 0 };
-    if (failed.size >= PEERS_TO_TRY) return upload(context, parcel, undefined);
+    // A stock holds archives that its own machine has been sent before.
+    const mayBeAsked = [...this.#stepsLeft].some(
+      (step) => step.machine !== machine.name || step.action.kind === "keepStock",
+    );
+    if (!mayBeAsked || failed.size >= PEERS_TO_TRY) return upload(context, parcel, undefined);
     const peer = entryOf(this.#peers, machine.name, () => new Peer(machine, this.#transport.connect(machine)));
     const uploaded = peer.folder.then((folder) => upload(context, parcel, folder));
     copies.push({ peer, progress: parcel.progress, ended: uploaded.catch(() => {}) });
