@@ -17,6 +17,9 @@ import { MORE_PATIENCE, waitUntil } from "./waiting.ts";
 /** How long a process that is up but not yet healthy is probed before the machine is asked whether it still lives. */
 const REINSPECT_MS = 3000;
 const PROBE_EVERY_MS = 200;
+/** How long a look at a process stands in for another. */
+const FRESH_MS = 1000;
+const NEXT = "next";
 /** It passes its health check before it starts its CPU and memory managers, which may end it. This socket follows them. */
 const KUBELET_IS_SET_UP = "grep -qs device-plugins/kubelet.sock /proc/net/unix";
 
@@ -34,6 +37,7 @@ export async function awaitHealthy(
   context: MachineContext,
   component: Component,
   expect: Expectation = {},
+  look = (): Promise<Inspection> => inspect(context, component, expect),
 ): Promise<void> {
   if (component.runtime.kind === "files") return;
   const { name } = component;
@@ -54,7 +58,7 @@ export async function awaitHealthy(
   };
   const lacking = async (): Promise<string | undefined> => {
     if (!seen?.pid || healthy || performance.now() - seenAt > REINSPECT_MS) {
-      seen = await inspect(context, component, expect);
+      seen = await look();
       seenAt = performance.now();
     }
     if (isHopeless(seen)) throw explainFailure(context, component, seen);
@@ -81,31 +85,63 @@ export async function failIfHopeless(context: MachineContext, component: Compone
   return seen.pid !== undefined || seen.exits > 0;
 }
 
-/** Waits on the machine for up to three seconds, which costs less than asking it again and again. */
+/**
+ * For components that are awaited in turn. A script costs more than a look, so the one that finds a component up also
+ * looks at those after it.
+ */
+export function inspectorOf(
+  context: MachineContext,
+  components: readonly Component[],
+): (component: Component) => Promise<Inspection> {
+  const found = new Map<Component, { readonly seen: Inspection; readonly at: number }>();
+  return async (component) => {
+    const known = found.get(component);
+    found.delete(component);
+    if (known?.seen.pid && performance.now() - known.at < FRESH_MS) return known.seen;
+    const rest = components.slice(components.indexOf(component) + 1).filter(({ runtime }) => runtime.kind !== "files");
+    const glances = rest.map((each) => `echo ${NEXT}; (${lookScript(context, each, {}, 1)})`);
+    const script = [lookScript(context, component, {}), '[ -n "$pid" ] || { diagnose; exit 0; }', ...glances];
+    const output = await runOn(context, script.join("\n"), `look at ${component.name}`);
+    const [own = "", ...others] = output.split(new RegExp(`^${NEXT}$`, "m"));
+    for (const [index, each] of rest.entries()) {
+      found.set(each, { seen: inspectionIn(others[index] ?? ""), at: performance.now() });
+    }
+    return inspectionIn(own);
+  };
+}
+
 async function inspect(
   context: MachineContext,
   component: Component,
   expect: Expectation,
   withLogs = false,
 ): Promise<Inspection> {
+  const script = `${lookScript(context, component, expect)}
+${withLogs ? "diagnose" : `[ -n "$pid" ] || diagnose`}
+exit 0`;
+  return inspectionIn(await runOn(context, script, `look at ${component.name}`));
+}
+
+/** Sets `$pid`, and defines `diagnose`. It waits for up to three seconds, which costs less than asking again and again. */
+function lookScript(context: MachineContext, component: Component, expect: Expectation, tries = 10): string {
   const { runtime, name, revision } = component;
   const port = LISTENS_ON[name];
   const onPort = port ? `[ -n "$(ss -Hltn 'sport = :${port}')" ]` : ":";
   const listening = name === "kubelet" ? `${onPort} && ${KUBELET_IS_SET_UP}` : onPort;
-  const script = `${MARKED_FUNCTION}
+  return `${MARKED_FUNCTION}
 stamp=${startStamp(component)}; [ -e "$stamp" ] || { mkdir -p "\${stamp%/*}"; : > "$stamp"; }
 wanted() { marked '${name}:.*' | grep ${expect.otherRevision ? "-v " : ""}' ${name}:${revision}$'; }
 ${runtime.kind === "unit" ? unitFunctions(runtime.unit) : podFunctions(context, component, expect)}
 tries=0
 until ${listening} && pid=$(find_pid) && [ -n "$pid" ]; do
   pid=; tries=$((tries + 1))
-  [ $tries -lt 10 ] || break
+  [ $tries -lt ${tries} ] || break
   sleep 0.3
 done
-[ -z "$pid" ] || echo "pid $pid"
-${withLogs ? "diagnose" : `[ -n "$pid" ] || diagnose`}
-exit 0`;
-  const output = await runOn(context, script, `look at ${name}`);
+[ -z "$pid" ] || echo "pid $pid"`;
+}
+
+function inspectionIn(output: string): Inspection {
   return {
     pid: tagged(output, "pid")[0],
     exits: Number(tagged(output, "exits")[0] ?? 0),

@@ -17,7 +17,7 @@ import type { ComponentChange } from "../step.ts";
 import { noteAbilities } from "./abilities.ts";
 import { type Delivery, deliver, deliveryOf, restartUnit, startStamp } from "./components.ts";
 import { desiredComponent, type MachineContext, runOn } from "./context.ts";
-import { awaitHealthy } from "./health.ts";
+import { awaitHealthy, inspectorOf } from "./health.ts";
 import { awaitExitScript, handOver, processesOf } from "./stop.ts";
 
 const API = "kube-apiserver";
@@ -56,9 +56,10 @@ export async function roll(
 
 /** For components that were started, and not restarted. A killed roll may have left their last good files aside. */
 export async function awaitStarted(context: MachineContext, names: readonly ComponentName[]): Promise<void> {
-  for (const name of names) {
-    const component = desiredComponent(context, name);
-    await orPutBack(context, component, () => awaitHealthy(context, component));
+  const components = names.map((name) => desiredComponent(context, name));
+  const inspect = inspectorOf(context, components);
+  for (const component of components) {
+    await orPutBack(context, component, () => awaitHealthy(context, component, {}, () => inspect(component)));
   }
 }
 
