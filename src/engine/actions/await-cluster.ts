@@ -107,7 +107,7 @@ export async function awaitCluster(
     whyKubeletsNotReady,
     ...(desired.cluster.operator ? [whyOperatorNotReady] : []),
   ]) {
-    await waitUntil(context, () => withApi(context, reason), giveUp, 100, pulls);
+    await waitUntil(context, () => withApi(context, reason), giveUp, 200, pulls);
   }
   if (!hasNetwork) return;
   const workers = desired.machines.filter(({ name, role }) => role === "worker" && names.includes(name));
