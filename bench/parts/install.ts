@@ -23,7 +23,7 @@ export const install: Part = {
     if (timeline) writeFileSync(timeline, timelineSvg(panels));
     return {
       json: { kubernetes: VERSION, single, ha },
-      lines: [...contestLines(SINGLE, single, 0.65), ...contestLines(HA, ha, 0.5)],
+      lines: [...contestLines(SINGLE, single, 0.5), ...contestLines(HA, ha, 0.65)],
     };
   },
 };

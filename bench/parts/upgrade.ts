@@ -15,6 +15,6 @@ export const upgrade: Part = {
       await trial(rig, PREVIOUS_VERSION, await installer.onPreparedHosts(PREVIOUS_VERSION));
       return trial(rig, VERSION, await installer.stageUpgrade(VERSION), INTERVAL_MS);
     });
-    return { json: { from: PREVIOUS_VERSION, to: VERSION, ...result }, lines: contestLines(HA, result, 0.6) };
+    return { json: { from: PREVIOUS_VERSION, to: VERSION, ...result }, lines: contestLines(HA, result, 0.25) };
   },
 };

@@ -14,7 +14,7 @@ interface Prepared {
 }
 
 /** Prepares new hosts: one controller, and the rest workers. */
-export async function prepare(count: number, program?: string): Promise<Prepared> {
+async function prepare(count: number, program?: string): Promise<Prepared> {
   const names = Array.from({ length: count }, (_, index) => `m${index}`);
   const hosts = await PlainHosts.create(names);
   try {
