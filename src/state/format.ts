@@ -1,5 +1,5 @@
 import { createHmac } from "node:crypto";
-import { z } from "zod";
+import * as z from "zod";
 import { BootkeelError, tried } from "../base/errors.ts";
 import { isJsonObject, type Json } from "../base/json.ts";
 import { Secret } from "../base/secret.ts";

@@ -1,7 +1,6 @@
 import { assignments } from "../../base/shell.ts";
 import { AGENT_STATE_DIRECTORY } from "../agent-config.ts";
 import { VIP_INTERFACE_PATH } from "../components/keepalived.ts";
-import { CLOSED_RULES_FILE, POLICY_TABLE } from "../manifests/network-policy.ts";
 import { PATHS } from "../paths.ts";
 import firewall from "./firewall.sh?raw";
 import journal from "./journal.sh?raw";
@@ -9,6 +8,7 @@ import kernel from "./kernel.sh?raw";
 import links from "./links.sh?raw";
 import main from "./main.sh?raw";
 import { AGENT_PEERS_PATH, GUARD_TABLE, SERVER_PEERS_PATH } from "./peers.ts";
+import { CLOSED_RULES_FILE, POLICY_TABLE } from "./policy-names.ts";
 import rules from "./rules.sh?raw";
 import system from "./system.sh?raw";
 

@@ -4,11 +4,6 @@ import { rule } from "../addons/parts.ts";
 import { SUBJECTS } from "../leaves.ts";
 import { clusterGrant } from "./objects.ts";
 
-/** The name of two nftables tables, of the families inet and bridge. They exist only while the cluster has a policy. */
-export const POLICY_TABLE = "bootkeel-policy";
-/** In the agent's state folder: rules that cut every pod off. */
-export const CLOSED_RULES_FILE = "policy-closed.nft";
-
 /** What the agents must read to enforce NetworkPolicy. */
 export function policyGrant({ network }: Cluster): KubeObject[] {
   if (network.provider !== "builtin") return [];

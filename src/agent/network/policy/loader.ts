@@ -1,4 +1,4 @@
-import { POLICY_TABLE } from "../../../render/manifests/network-policy.ts";
+import { POLICY_TABLE } from "../../../render/host/policy-names.ts";
 import type { Exec } from "../../system.ts";
 import { TABLE_FAMILIES, type Table, transaction } from "./nftables.ts";
 

@@ -1,5 +1,5 @@
 import { familyOf } from "../../../net/address.ts";
-import { POLICY_TABLE } from "../../../render/manifests/network-policy.ts";
+import { POLICY_TABLE } from "../../../render/host/policy-names.ts";
 
 /**
  * A newer nft stores a lone `type` in a form that crashes nft 1.0.6, whichever table that is changing. Upstream's

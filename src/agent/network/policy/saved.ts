@@ -2,7 +2,7 @@ import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { readIfPresent } from "../../../base/files.ts";
 import { openStored } from "../../../base/stored.ts";
-import { CLOSED_RULES_FILE } from "../../../render/manifests/network-policy.ts";
+import { CLOSED_RULES_FILE } from "../../../render/host/policy-names.ts";
 import { replaceFile } from "../../system.ts";
 import { transaction } from "./nftables.ts";
 import { EMPTY_WORLD, type World } from "./objects.ts";
