@@ -33,7 +33,8 @@ export function contest(
       return result;
     };
     const [theirs, ours] = [new Kubeadm(rig), new Bootkeel(rig)];
-    const pairs = await repeat(runs, async (run) => ({ theirs: await turn(theirs, run), ours: await turn(ours, run) }));
+    // Bootkeel goes first, so that a fault in it shows before kubeadm's long upgrade.
+    const pairs = await repeat(runs, async (run) => ({ ours: await turn(ours, run), theirs: await turn(theirs, run) }));
     const [kubeadm, bootkeel] = [sideOf(pairs.map((pair) => pair.theirs)), sideOf(pairs.map((pair) => pair.ours))];
     return { ratio: ratioOf(bootkeel.seconds, kubeadm.seconds), bootkeel, kubeadm };
   });
