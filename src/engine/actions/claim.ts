@@ -15,8 +15,8 @@ import { TAKE_TURN } from "../machine/scripts.ts";
 import { claimedFolders } from "../volumes/claimed-folders.ts";
 import { type MachineContext, type MachineRun, runOn } from "./context.ts";
 
-/** Writes which cluster the machine belongs to, and on a controller the state's encrypted copy. */
-export async function record(context: MachineContext<MachineRun>): Promise<void> {
+/** Writes which cluster the machine belongs to, and on a controller the state's encrypted copy. `first` runs before that. */
+export async function record(context: MachineContext<MachineRun>, first = ""): Promise<void> {
   const { desired, machine } = context;
   const stateCopy = machine.role === "control-plane" && context.stateCopy;
   const machineRecord: MachineRecord = {
@@ -30,6 +30,7 @@ export async function record(context: MachineContext<MachineRun>): Promise<void>
 ${INSTALL_MANIFEST_FUNCTIONS}
 put() { (umask 077; printf %s "$2" > "$1.new"); sync ${INSTALL_MANIFEST_PATH} "$1.new"; mv -f "$1.new" "$1"; }
 if [ ! -e ${RECORD_PATH} ]; then
+${first}
 ${claimFolders(context)}
 fi
 ${stateCopy ? `put ${STATE_COPY_PATH} ${quote(stateCopy.text)}` : ""}

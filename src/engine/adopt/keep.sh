@@ -3,6 +3,8 @@
 # It follows the install manifest's functions.
 : "${copy?}" "${kubernetes?}" "${kubelet_folder?}" "${unit?}"
 
+command -v iptables-save >/dev/null || { echo "kube-proxy's former rules cannot be removed without iptables; install it" >&2; exit 1; }
+
 mkdir -p "$copy"
 chmod 700 "$copy"
 echo 1 >"$copy/version"

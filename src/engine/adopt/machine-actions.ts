@@ -1,20 +1,16 @@
 import { parse } from "yaml";
+import { BootkeelError } from "../../base/errors.ts";
 import { Secret } from "../../base/secret.ts";
 import { assignments, quoteAll } from "../../base/shell.ts";
 import type { Pod } from "../../kube/types.ts";
+import { minorOf } from "../../release/table.ts";
 import { FIREWALL_UNIT } from "../../render/host/peers.ts";
 import type { Component, ComponentName, MachineFile } from "../../render/machine-config.ts";
 import { PATHS, UNITS } from "../../render/paths.ts";
 import { record } from "../actions/claim.ts";
 import { desiredComponent, type MachineContext, type MachineRun, runOn } from "../actions/context.ts";
 import { roll } from "../actions/roll.ts";
-import {
-  INSTALL_MANIFEST_FUNCTIONS,
-  INSTALL_MANIFEST_PATH,
-  KUBEADM_COPY,
-  MACHINE_HOME,
-  ORIGINALS,
-} from "../machine/install-manifest.ts";
+import { INSTALL_MANIFEST_PATH, KUBEADM_COPY, MACHINE_HOME, ORIGINALS } from "../machine/install-manifest.ts";
 import {
   FIND_CTR,
   IMAGE_LABEL,
@@ -38,23 +34,13 @@ export async function claimFromKubeadm(context: MachineContext<MachineRun>): Pro
   const components = context.desired.configs.find(({ machine }) => machine === context.machine)?.components ?? [];
   const replaced = components.filter(({ name }) => KUBEADM_COMPONENTS.includes(name));
   const paths = new Set(replaced.flatMap(({ files }) => files.map(({ path }) => path)));
-  const script = `${TAKE_TURN}
-${INSTALL_MANIFEST_FUNCTIONS}
-set -- ${quoteAll([...paths])}
-${assignments(PLACES)}${keep}`;
-  await runOn(context, script, "keep a copy of kubeadm's files");
-  await record(context);
+  await record(context, `set -- ${quoteAll([...paths])}\n${assignments(PLACES)}${keep}`);
 }
 
 /** An ordinary restart, with kubeadm's files as the configuration. So one that fails is put back in its turn. */
 export async function giveBack(context: MachineContext, names: readonly ComponentName[]): Promise<void> {
   const components = await Promise.all(names.map((name) => asKubeadmLeftIt(context, name)));
-  if (names.includes("kubelet")) {
-    // kubeadm's kubeconfig names this link, which a takeover that was cut short may have removed.
-    const link = `${PATHS.kubelet}/pki/kubelet-client-current.pem`;
-    const script = `[ -e ${link} ] || [ ! -L ${KUBEADM_COPY}/files${link} ] || cp -a --remove-destination ${KUBEADM_COPY}/files${link} ${link}`;
-    await runOn(context, script, "put the kubelet's certificate back");
-  }
+  if (names.includes("kubelet")) await prepareKubelet(context);
   const configs = context.desired.configs.map((config) =>
     config.machine === context.machine
       ? { ...config, components: [...components, ...config.components.filter(({ name }) => !names.includes(name))] }
@@ -66,6 +52,23 @@ export async function giveBack(context: MachineContext, names: readonly Componen
     paths: files.map(({ path }) => path),
   }));
   await roll({ ...context, desired: { ...context.desired, configs } }, changes);
+}
+
+/** The kubelet's package may have been upgraded or removed since the takeover, with no effect until now. */
+async function prepareKubelet(context: MachineContext): Promise<void> {
+  // kubeadm's kubeconfig names this link, which a takeover that was cut short may have removed.
+  const link = `${PATHS.kubelet}/pki/kubelet-client-current.pem`;
+  const script = `[ -e ${link} ] || [ ! -L ${KUBEADM_COPY}/files${link} ] || cp -a --remove-destination ${KUBEADM_COPY}/files${link} ${link}
+program=$(sed -n 's/^[[:space:]]*ExecStart[[:space:]]*=[[:space:]]*\\([^ ][^ ]*\\).*/\\1/p' ${KUBEADM_COPY}/whole-unit | tail -n 1)
+echo "$program"; "$program" --version 2> /dev/null || :`;
+  const [program, answer = ""] = (await runOn(context, script, "look at kubeadm's kubelet")).split("\n");
+  const version = /\d+\.\d+\.\d+/.exec(answer)?.[0];
+  const { kubernetes } = context.desired.release;
+  if (version && minorOf(version) === minorOf(kubernetes)) return;
+  throw new BootkeelError("adopt.no-way-back", `${program} ${version ? `is now ${version}` : "does not run"}`, {
+    where: context.host.label,
+    fix: `Install the kubelet package of Kubernetes ${kubernetes} there, and run the command again.`,
+  });
 }
 
 async function asKubeadmLeftIt(context: MachineContext, name: ComponentName): Promise<Component> {
@@ -110,6 +113,15 @@ ${assignments(names)}${leave}`;
   await runOn(context, script, "remove Bootkeel from it");
 }
 
+/** Bootkeel keeps no key on a machine that nothing there uses. The CA of an external etcd is not its own to delete. */
 export async function forgetKubeadm(context: MachineContext): Promise<void> {
-  await runOn(context, `rm -rf --one-file-system ${KUBEADM_COPY}`, "delete its copy of kubeadm's files");
+  const { cluster, configs } = context.desired;
+  const own = configs.find(({ machine }) => machine === context.machine)?.components.flatMap(({ files }) => files);
+  const keys = [
+    `${PATHS.kubernetes}/super-admin.conf`,
+    `${PATHS.pki}/front-proxy-ca.key`,
+    ...(cluster.etcd.external ? [] : [`${PATHS.etcdPki}/ca.key`]),
+  ].filter((path) => !own?.some((file) => file.path === path));
+  const script = `rm -f ${quoteAll(keys)}; rm -rf --one-file-system ${KUBEADM_COPY}`;
+  await runOn(context, script, "delete its copy of kubeadm's files");
 }
