@@ -5,6 +5,8 @@ import { clusterFromObject, loadCluster as loadFiles } from "./config/load.ts";
 import type { LoadedCluster } from "./config/loaded.ts";
 import type { ClusterFile } from "./library/cluster-file.ts";
 import type {
+  Adopted,
+  AdoptOptions,
   ApplyOptions,
   BackupFile,
   BackupOptions,
@@ -25,6 +27,7 @@ import type {
   Status,
   UserKubeconfigOptions,
 } from "./library/types.ts";
+import { adopt as adoptCluster } from "./operations/adopt/index.ts";
 import { apply as applyCluster } from "./operations/apply.ts";
 import { createBackup as createArchive } from "./operations/backup/create.ts";
 import { fetchBackup as fetchArchive } from "./operations/backup/fetch.ts";
@@ -82,6 +85,14 @@ export function withPlatform(cluster: Cluster, customPlatform: CustomPlatform): 
     where: loaded.locate(["platform", "type"]),
     fix: "A custom platform's machines are reached by SSH: set platform.type to ssh.",
   });
+}
+
+/**
+ * Reads the kubeadm cluster of the control-plane node at `[USER@]ADDRESS`, and writes its cluster file, lock file and
+ * state folder. It changes no machine: `apply` takes the cluster over.
+ */
+export async function adopt(target: string, options: AdoptOptions = {}): Promise<Adopted> {
+  return adoptCluster(target, options);
 }
 
 /** What `apply` would do. It changes nothing. */

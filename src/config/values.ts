@@ -14,7 +14,9 @@ export function resolvePath(loaded: Pick<LoadedCluster, "directory">, path: stri
 }
 
 /** Nothing is read until it is asked for, so a command needs only the secrets that it uses. */
-export function readUserValues(loaded: LoadedCluster): UserValues {
+export function readUserValues(
+  loaded: Pick<LoadedCluster, "directory" | "locate"> & { readonly cluster: object },
+): UserValues {
   const cache = new Map<string, string>();
   const placesOf = (source: SecretSource): Path[] => usesOf(JSON.stringify(source), loaded.cluster, []);
   const failure = (source: SecretSource, code: string, message: string, fix: string): BootkeelError => {

@@ -19,6 +19,38 @@ export interface Options {
   readonly onEvent?: (event: ProgressEvent) => void;
 }
 
+export interface AdoptOptions extends Options {
+  /** The cluster file to write. The default is `cluster.yaml`. */
+  readonly file?: string;
+  /** The default is kubeadm's `clusterName`. */
+  readonly name?: string;
+  /** As `kubernetes.source`. */
+  readonly source?: string;
+  /** As `platform.ssh`. Relative paths start from the cluster file's folder. */
+  readonly ssh?: {
+    readonly port?: number;
+    readonly identityFile?: string;
+    readonly jump?: string;
+    readonly configFile?: string;
+    readonly sudoPassword?: { readonly env: string } | { readonly file: string };
+  };
+}
+
+export interface Adopted {
+  readonly file: string;
+  readonly name: string;
+  readonly kubernetes: string;
+  readonly machines: readonly { readonly name: string; readonly role: string; readonly address: string }[];
+  /** Files that were copied from the machines, and are kept out of git. */
+  readonly copies: readonly string[];
+  /** Where the file turns off a default of Bootkeel's that might break what runs. */
+  readonly loosened: readonly { readonly key: string; readonly effect: string; readonly tighten: string }[];
+  /** What else the takeover changes. */
+  readonly notes: readonly string[];
+  /** What the file cannot express. It lists these, and is refused until they have been deleted from it. */
+  readonly unresolved: readonly string[];
+}
+
 export interface PlanOptions extends Options {
   /** Touch this machine and no other. */
   readonly only?: string;

@@ -1,4 +1,5 @@
 import type { Action, Group } from "../command.ts";
+import { adopt } from "./adopt.ts";
 import { apply } from "./apply.ts";
 import { backup } from "./backup.ts";
 import { bundle } from "./bundle.ts";
@@ -31,7 +32,7 @@ import { validate } from "./validate.ts";
 
 /** By the headings of `--help`, and in its order. */
 export const COMMANDS: Readonly<Record<string, readonly (Action | Group)[]>> = {
-  "Make and change a cluster": [init, plan, apply, kubeconfig, destroy],
+  "Make and change a cluster": [init, adopt, plan, apply, kubeconfig, destroy],
   "Find a fault": [status, check, logs, ssh, gather],
   "Maintain and repair": [backup, machine, reboot, etcd, controlPlane, unlock],
   "Keys and state": [rotate, state],

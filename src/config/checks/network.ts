@@ -57,6 +57,7 @@ function* rangeShapes({ network }: Cluster): Iterable<Problem> {
 function* provider({ network }: Cluster): Iterable<Problem> {
   for (const key of ["kubeProxyReplacement", "values"] as const) {
     if (!network[key] || network.provider === "cilium") continue;
+    if (key === "kubeProxyReplacement" && network.provider === "none") continue;
     yield conflict(["network", key], "is only for Cilium", "Set network.provider to cilium, or leave the key out.");
   }
   if (network.patches?.length && ["builtin", "none"].includes(network.provider)) {

@@ -7,7 +7,15 @@ import { type Check, conflict, settingsBlocks, warning } from "./check.ts";
 export const settingChecks: readonly Check[] = [
   { needs: [], problems: settings },
   { needs: [], problems: issuerProblems },
+  { needs: [], problems: unresolved },
 ];
+
+function unresolved(cluster: Cluster): Problem[] {
+  const fix = "Deal with it or decide to do without it, then delete this entry.";
+  return (cluster.unresolved ?? []).map((text, index) =>
+    conflict(["unresolved", index], `stops the takeover: ${text.replace(/\.$/, "")}`, fix, "config.unresolved"),
+  );
+}
 
 const REMOVED_WITH_CLUSTER =
   /^\/(run|(opt|etc|var\/lib)\/bootkeel|etc\/kubernetes|(opt|var\/lib)\/containerd|var\/lib\/(cni|kubelet)|var\/log\/(containers|kubernetes|pods))\//;

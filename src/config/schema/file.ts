@@ -41,7 +41,7 @@ export const kubernetesVersion = text
   })
   .meta({ type: ["string", "number"] });
 
-const source = localPath.transform((value, context) => {
+export const releaseSource = localPath.transform((value, context) => {
   const named = ["upstream", "packages", "auto"].find((name) => name === value.toLowerCase());
   if (named || /[./\\]/.test(value)) return named ?? value;
   const fix = "Use upstream, packages, auto, or a bundle's path such as ./bundle.tar.";
@@ -52,7 +52,7 @@ const kubernetes = mapping({
   version: kubernetesVersion
     .prefault(DEFAULT_VERSION)
     .describe(`${SUPPORTED}, with or without a patch number. What it resolves to is pinned in the lock file.`),
-  source: source
+  source: releaseSource
     .optional()
     .describe(
       "Where binaries and images come from: `upstream`, `packages`, `auto` or the path of a bundle. " +
@@ -80,6 +80,9 @@ export const clusterFile = mapping({
   apiVersion: apiVersion.describe("The file format's version."),
   kind: choice(["Cluster"]).describe("What the file describes."),
   name: simpleName.describe("The cluster's name, used for its state folder, lock file and kubeconfig context."),
+  unresolved: list(text)
+    .optional()
+    .describe("What `adopt` found and could not express. The file is refused until you have deleted every entry."),
   deletionProtection: yesOrNo
     .optional()
     .describe("Makes `destroy` refuse. Left out, it stays as it was last applied, and at first is off."),

@@ -57,7 +57,9 @@ export const network = mapping({
     .prefault("auto")
     .describe("How pod traffic crosses between nodes. `auto`: plain routes on a shared link, and VXLAN otherwise."),
   mtu: wholeNumber(576, 65535).optional().describe("The pods' MTU. Left out, it is worked out from the machines."),
-  kubeProxyReplacement: yesOrNo.optional().describe("Cilium only: it serves Services, and kube-proxy is left out."),
+  kubeProxyReplacement: yesOrNo
+    .optional()
+    .describe("With `cilium` or `none`: the pod network serves Services, and kube-proxy is left out."),
   values: freeForm.optional().describe("Cilium only: more values for its chart."),
   patches: addonOptions.patches.unwrap().optional().describe("Changes to the objects of flannel, Calico or Cilium."),
 });

@@ -46,6 +46,11 @@ export const security = mapping({
   })
     .prefault({})
     .describe("Pod Security admission."),
+  anonymous: choice(["health", "all"])
+    .optional()
+    .describe(
+      "What requests with no credentials reach: the API's health checks (the default), or all that RBAC allows.",
+    ),
   auditPolicy: freeForm
     .optional()
     .describe("The `rules` and other fields of an audit Policy, in place of the default, which logs metadata."),

@@ -98,7 +98,7 @@ const NEEDED_APIS =
 
 const API_SERVER_FLAGS: Policies = {
   ...SERVER,
-  "anonymous-auth": refused(AUTHENTICATION, "Remove it: anonymous requests reach only health checks."),
+  "anonymous-auth": refused(AUTHENTICATION, "Use security.anonymous in its place."),
   "oidc-* authentication-config": refused(AUTHENTICATION, "Use security.oidc in its place."),
   "authorization-mode": refused(
     "must keep Node and RBAC, and cannot hold AlwaysAllow",

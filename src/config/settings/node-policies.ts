@@ -170,7 +170,8 @@ export const KUBE_PROXY_FIELD_POLICIES: Policies = {
   clusterCIDR: refused(
     "differs from the pods' range",
     "Use network.podCIDR in its place.",
-    (value, { network }) => value !== listOf(network.podCIDR).join(","),
+    // A pod network of the user's own may take its addresses from anywhere.
+    (value, { network }) => network.provider !== "none" && value !== listOf(network.podCIDR).join(","),
   ),
   "clientConnection.kubeconfig": BOOTKEEL_KEYS,
   hostnameOverride: ownedBy("the machine's name"),

@@ -48,7 +48,13 @@ function withAddress(machine: DeclaredMachine): Machine {
   });
 }
 
-function endpointOf(machine: Machine, settings: SshSettings, directory: string, file: string): Omit<Endpoint, "label"> {
+/** `file` holds the pinned host keys. */
+export function endpointOf(
+  machine: Pick<Machine, "name" | "address">,
+  settings: SshSettings,
+  directory: string,
+  file: string,
+): Omit<Endpoint, "label"> {
   const path = (text: string | undefined): string | undefined => text && resolvePath({ directory }, text);
   const hop = ({ user, port, identityFile }: SshHop): Partial<Endpoint> => ({
     user,

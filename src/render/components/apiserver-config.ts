@@ -7,10 +7,11 @@ const HEALTH_PATHS = ["/healthz", "/livez", "/readyz"];
 
 export function authenticationConfig(context: Context): JsonObject {
   const issuers = issuersOf(context.cluster.security);
+  const isOpen = context.cluster.security.anonymous === "all";
   return {
     apiVersion: context.release.capabilities.authenticationConfigVersion,
     kind: "AuthenticationConfiguration",
-    anonymous: { enabled: true, conditions: HEALTH_PATHS.map((path) => ({ path })) },
+    anonymous: { enabled: true, conditions: isOpen ? undefined : HEALTH_PATHS.map((path) => ({ path })) },
     jwt: issuers.length > 0 ? issuers.map((issuer) => authenticator(context, issuer)) : undefined,
   };
 }
