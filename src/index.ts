@@ -28,6 +28,7 @@ import type {
   UserKubeconfigOptions,
 } from "./library/types.ts";
 import { adopt as adoptCluster } from "./operations/adopt/index.ts";
+import { undoAdoption as giveBack } from "./operations/adopt/undo.ts";
 import { apply as applyCluster } from "./operations/apply.ts";
 import { createBackup as createArchive } from "./operations/backup/create.ts";
 import { fetchBackup as fetchArchive } from "./operations/backup/fetch.ts";
@@ -93,6 +94,15 @@ export function withPlatform(cluster: Cluster, customPlatform: CustomPlatform): 
  */
 export async function adopt(target: string, options: AdoptOptions = {}): Promise<Adopted> {
   return adoptCluster(target, options);
+}
+
+/** Gives an adopted cluster back to kubeadm. That is possible until its first upgrade or rotation. */
+export async function undoAdoption(
+  cluster: Cluster,
+  options: Options & Pick<ApplyOptions, "confirm"> = {},
+): Promise<{ readonly changed: boolean }> {
+  const ask = options.confirm;
+  return giveBack(opened(cluster), { ...options, confirm: ask && ((planned) => ask(shownPlan(planned))) });
 }
 
 /** What `apply` would do. It changes nothing. */

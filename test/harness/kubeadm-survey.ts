@@ -135,7 +135,8 @@ function podOf(name: string, fields: JsonObject, flags: JsonObject, mounts: obje
 
 function controlPlaneFiles(address: string, edits: MachineEdits, externalEtcd: boolean): Record<string, string> {
   const manifests = POD_KEYS.filter((key) => key !== "etcd" || !externalEtcd).map((key) => {
-    const mounts = key === "etcd" ? { "etcd-certs": `${PKI}/etcd`, "etcd-data": "/var/lib/etcd/" } : { "k8s-certs": PKI };
+    const mounts =
+      key === "etcd" ? { "etcd-certs": `${PKI}/etcd`, "etcd-data": "/var/lib/etcd/" } : { "k8s-certs": PKI };
     const pod = podOf(POD_NAMES[key], usualStaticPod(key).fields, usualFlags(address)[key], mounts, edits[key]);
     return [`/etc/kubernetes/manifests/${POD_NAMES[key]}.yaml`, JSON.stringify(pod)];
   });
@@ -209,7 +210,9 @@ export function kubeadmSurvey(edits: ClusterEdits = {}): Survey {
   const member = (index: number) => ({ id: `${index}`, name: "", peerURLs: [`https://10.9.0.${11 + index}:2380`] });
   return {
     nodes,
-    members: nodes.flatMap((each, at) => (each.etcdVersion ? [{ ...member(at), clientURLs: [], isLearner: false }] : [])),
+    members: nodes.flatMap((each, at) =>
+      each.etcdVersion ? [{ ...member(at), clientURLs: [], isLearner: false }] : [],
+    ),
     objects: mergeJson(objects, edits.objects ?? {}) as Survey["objects"],
     replaced: [],
     services: [{ name: "kube-system/kube-dns", clusterIP: "10.96.0.10", hasExternalIPs: false }],

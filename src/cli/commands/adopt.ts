@@ -1,9 +1,10 @@
 import { homedir } from "node:os";
 import { dirname, isAbsolute, relative, resolve } from "node:path";
-import { action } from "../command.ts";
+import { action, usageError } from "../command.ts";
+import type { Session } from "../session.ts";
 
 export const adopt = action({
-  usage: "adopt <address>",
+  usage: "adopt [address]",
   summary: "Write a cluster file and a state folder for a running kubeadm cluster",
   details:
     "ADDRESS is [USER@]HOST of a control-plane node. It reads every machine over SSH, and changes none: " +
@@ -16,12 +17,18 @@ export const adopt = action({
     "--jump <host>": "a host to connect through, as [user@]host[:port]",
     "--ssh-config <path>": "read in place of ~/.ssh/config",
     "--sudo-password-env <name>": "the environment variable that holds the password for sudo",
+    "--undo": "give the cluster back to kubeadm, which is possible until its first upgrade or rotation",
   },
   examples: [
     ["bootkeel adopt admin@192.0.2.11 --name prod", "Read the cluster, and get cluster.yaml"],
     ["bootkeel adopt admin@192.0.2.11 --jump bastion.example.test", "The same, through a jump host"],
+    ["bootkeel adopt --undo", "Undo a takeover, whether or not it has finished"],
   ],
-  async run(session, { name, source, port, identityFile, jump, sshConfig, sudoPasswordEnv }, [target = ""]) {
+  async run(session, { undo, ...options }, [target]) {
+    if (undo && target === undefined && Object.keys(options).length === 0) return giveBack(session);
+    if (undo) throw usageError("--undo takes all that it needs from the cluster file", "Run: bootkeel adopt --undo");
+    if (!target) throw usageError("a control-plane node's address is missing", "Run: bootkeel adopt [USER@]ADDRESS");
+    const { name, source, port, identityFile, jump, sshConfig, sudoPasswordEnv } = options;
     const [file] = session.files;
     const path = (given: string | undefined): string | undefined => given && pathForFile(given, dirname(file));
     const [operation, { adoptedText }, { ignoreUsualSecrets }] = await Promise.all([
@@ -46,6 +53,20 @@ export const adopt = action({
     session.result(result, (paint) => adoptedText(result, paint));
   },
 });
+
+async function giveBack(session: Session): Promise<void> {
+  const loaded = await session.load();
+  session.requireConfirmable();
+  const { undoAdoption } = await import("../../operations/adopt/undo.ts");
+  const result = await undoAdoption(loaded, { ...session.common, confirm: session.confirmPlan });
+  const lines = [
+    result.changed
+      ? "kubeadm runs the cluster again. Its join tokens are gone: `kubeadm token create` makes another."
+      : "kubeadm runs the cluster, so there was nothing to undo.",
+    "`apply` would take it over again. If you do not want that, delete the cluster file and the state folder, which holds the CAs' keys and any backup.",
+  ];
+  session.result(result, () => lines.join("\n"));
+}
 
 /** A path from the command line as a cluster file in `folder` should have it, so that colleagues can use it too. */
 function pathForFile(given: string, folder: string): string {

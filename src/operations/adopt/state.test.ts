@@ -31,7 +31,17 @@ test("the state has kubeadm's keys, and all that the first plan would issue", as
 
 test("a taken-over API server stores Secrets as the others do, and admits anonymous requests as they do", () => {
   const credentials = credentialsOf(pki);
-  const input = { cluster, values, machines, release, credentials, podRanges, linkMtu: 1500, sharesKernel: false, agentCode: "" };
+  const input = {
+    cluster,
+    values,
+    machines,
+    release,
+    credentials,
+    podRanges,
+    linkMtu: 1500,
+    sharesKernel: false,
+    agentCode: "",
+  };
   const apiServer = componentIn(renderMachines(input), "c1", "kube-apiserver");
   const [{ providers }] = JSON.parse(textIn(apiServer, "encryption.yaml")).resources;
   expect(providers.flatMap(Object.keys)).toEqual(["identity", "secretbox"]);
@@ -50,7 +60,10 @@ test("etcd may only move to a later patch", () => {
 });
 
 test("the address may have a user and a port, and is never taken for an option of ssh", () => {
-  expect(loginFor("ada@corp@[2001:db8::1]:2222")).toEqual({ host: "2001:db8::1", ssh: { user: "ada@corp", port: 2222 } });
+  expect(loginFor("ada@corp@[2001:db8::1]:2222")).toEqual({
+    host: "2001:db8::1",
+    ssh: { user: "ada@corp", port: 2222 },
+  });
   expect(loginFor("c1", { port: "22", jump: undefined })).toEqual({ host: "c1", ssh: { port: 22 } });
   for (const target of ["-oProxyCommand=x", "-l@c1", "", "ada@", "c1:0"]) {
     expect(() => loginFor(target)).toThrow(expect.objectContaining({ code: "usage.invalid" }));

@@ -42,11 +42,13 @@ export function adoptedRecord(loaded: LoadedCluster, survey: Survey, release: Re
     podRangesOf(node)[0] ? [[node.metadata.name, podRangesOf(node)]] : [],
   );
   const [etcd = images.etcd.version] = etcdVersionsOf(survey).sort(compareVersions);
+  // Where no Node has a range, the file's may be a guess, which the user can mend until the first apply.
+  const { "network.podCIDR": podCIDR, ...fixed } = fixedSettings(cluster, machines);
   return {
     machines,
     podRanges: Object.fromEntries(taken),
     controllersSchedulable: cluster.controlPlane.schedulable,
-    fixed: fixedSettings(cluster, machines),
+    fixed: taken.length > 0 ? { ...fixed, "network.podCIDR": podCIDR } : fixed,
     deletionProtection: true,
     installed: { kubernetes, etcd, origin },
     adoption: {

@@ -13,7 +13,9 @@ import { clusterFromText } from "../../../config/load.ts";
 import { fileText } from "./file-text.ts";
 import { setting } from "./findings.ts";
 
-const apiServer = (edits: PodEdits, files?: Record<string, string>): ClusterEdits => ({ all: { apiServer: edits, files } });
+const apiServer = (edits: PodEdits, files?: Record<string, string>): ClusterEdits => ({
+  all: { apiServer: edits, files },
+});
 
 test("kubeadm's defaults translate whole, and loosen only what could break pods or clients", () => {
   const { cluster, unresolved, settings, text } = translated({ on: {} });
@@ -49,7 +51,10 @@ test("a file with an unresolved entry is refused, at that entry's line", () => {
 
 test("any flag of any component is in the file as it runs, or is listed", () => {
   const names = ["v", "event-ttl", "wal-x", "root-ca", "etcd-prefix", "leader-elect-resource-name", "constructor"];
-  const value = fc.oneof(fc.string({ unit: "grapheme", minLength: 1 }), fc.constantFrom("no", "0644", "a: b", "$(X)", "1\n2"));
+  const value = fc.oneof(
+    fc.string({ unit: "grapheme", minLength: 1 }),
+    fc.constantFrom("no", "0644", "a: b", "$(X)", "1\n2"),
+  );
   const key = fc.constantFrom("etcd", "apiServer", "controllerManager", "scheduler" as const);
   const holds = fc.property(key, fc.constantFrom(...names), value, (key, name, value) => {
     const { cluster, unresolved } = translated({ names: ["c1"], all: { [key]: { flags: { [name]: value } } } });
@@ -69,7 +74,9 @@ test("an audit policy moves into the file, and old audit logs are not deleted", 
   const [policy, rules] = ["/etc/kubernetes/policy.yaml", [{ level: "Request" }]];
   const flags = { "audit-policy-file": policy, "audit-log-path": "/var/log/kubernetes/audit/api.log" };
   const mounts = [policy, "/var/log/kubernetes/audit/"];
-  const { cluster, unresolved } = translated(apiServer({ flags, mounts }, { [policy]: toYaml({ kind: "Policy", rules }) }));
+  const { cluster, unresolved } = translated(
+    apiServer({ flags, mounts }, { [policy]: toYaml({ kind: "Policy", rules }) }),
+  );
   expect(unresolved).toEqual([]);
   expect(cluster.security.auditPolicy).toEqual({ rules });
   expect(cluster.components.apiServer).toMatchObject({ flags: { "audit-log-maxage": "0" }, volumes: [] });
@@ -77,9 +84,14 @@ test("an audit policy moves into the file, and old audit logs are not deleted", 
 
 test("a file that a flag names is copied beside the cluster file, never into it, and goes to every controller", () => {
   const edits = { flags: { "token-auth-file": "/etc/auth/tokens.csv" }, mounts: ["/etc/auth"] };
-  const { cluster, copies, text } = translated({ ...apiServer(edits, { "/etc/auth/tokens.csv": "hunter2,ada,1\n" }), on: {} });
+  const { cluster, copies, text } = translated({
+    ...apiServer(edits, { "/etc/auth/tokens.csv": "hunter2,ada,1\n" }),
+    on: {},
+  });
   const file = "kubernetes-files/tokens.csv";
-  expect(cluster.groups["control-plane"]?.files).toEqual([{ path: "/etc/auth/tokens.csv", content: { file }, mode: "0600" }]);
+  expect(cluster.groups["control-plane"]?.files).toEqual([
+    { path: "/etc/auth/tokens.csv", content: { file }, mode: "0600" },
+  ]);
   expect(cluster.machines.map(({ group }) => group).filter(Boolean)).toHaveLength(3);
   expect(copies.get(file)?.reveal()).toBe("hunter2,ada,1\n");
   expect(text).not.toContain("hunter2");
@@ -104,13 +116,24 @@ test.each([
   [{ "oidc-username-prefix": "-" }, ""],
   [{ "oidc-username-prefix": "staff:" }, "staff:"],
 ])("OIDC users keep their names with %j", (more, usernamePrefix) => {
-  const flags = { "oidc-issuer-url": "https://id.example.test", "oidc-client-id": "k8s", "oidc-groups-claim": "g", ...more };
+  const flags = {
+    "oidc-issuer-url": "https://id.example.test",
+    "oidc-client-id": "k8s",
+    "oidc-groups-claim": "g",
+    ...more,
+  };
   expect(translated(apiServer({ flags })).cluster.security.oidc).toMatchObject({ usernamePrefix, groupsPrefix: "" });
 });
 
 test("a provider with a rule that the file cannot express is left out whole", () => {
-  const plain = (url: string) => ({ issuer: { url, audiences: ["k8s"] }, claimMappings: { username: { claim: "sub" } } });
-  const jwt = [plain("https://a.test"), { ...plain("https://b.test"), claimValidationRules: [{ expression: "false" }] }];
+  const plain = (url: string) => ({
+    issuer: { url, audiences: ["k8s"] },
+    claimMappings: { username: { claim: "sub" } },
+  });
+  const jwt = [
+    plain("https://a.test"),
+    { ...plain("https://b.test"), claimValidationRules: [{ expression: "false" }] },
+  ];
   const edits = { flags: { "authentication-config": `${PKI}/auth.yaml` } };
   const { cluster, unresolved } = translated(apiServer(edits, { [`${PKI}/auth.yaml`]: toYaml({ jwt }) }));
   expect(cluster.security.oidc).toMatchObject({ issuerURL: "https://a.test", usernamePrefix: "" });
@@ -129,14 +152,21 @@ test("the endpoint, further names and every issuer stay", async () => {
 });
 
 test("an external etcd keeps its endpoints and its client certificate", () => {
-  const flags = { "etcd-servers": "https://10.9.1.1:2379", "etcd-certfile": `${PKI}/c.crt`, "etcd-keyfile": `${PKI}/c.key` };
+  const flags = {
+    "etcd-servers": "https://10.9.1.1:2379",
+    "etcd-certfile": `${PKI}/c.crt`,
+    "etcd-keyfile": `${PKI}/c.key`,
+  };
   const files = { [`${PKI}/c.crt`]: "cert", [`${PKI}/c.key`]: "key", [`${PKI}/etcd/ca.key`]: null };
   const { cluster, copies } = translated({ externalEtcd: true, all: { apiServer: { flags }, files } });
   expect(cluster.etcd.external?.endpoints).toEqual(["https://10.9.1.1:2379"]);
   expect([...copies.values()].map((copy) => copy.reveal())).toEqual([KEYS.etcd.cert, "cert", "key"]);
 });
 
-const vip = { metadata: { name: "kube-vip" }, spec: { volumes: [{ hostPath: { path: "/etc/kubernetes/admin.conf" } }] } };
+const vip = {
+  metadata: { name: "kube-vip" },
+  spec: { volumes: [{ hostPath: { path: "/etc/kubernetes/admin.conf" } }] },
+};
 
 test.each<[string, ClusterEdits]>([
   ["has the sidecar proxy", apiServer({ sidecars: [{ name: "proxy" }] })],
@@ -144,8 +174,14 @@ test.each<[string, ClusterEdits]>([
   ["pod lacks spec.securityContext", apiServer({ pod: { spec: { securityContext: null } } })],
   ["must keep Node and RBAC", apiServer({ flags: { "authorization-mode": "AlwaysAllow" } })],
   ["without NodeRestriction", apiServer({ flags: { "enable-admission-plugins": null } })],
-  ["machine's own address", { names: ["c1"], all: { etcd: { flags: { "listen-metrics-urls": "http://10.9.0.11:2381" } } } }],
-  ["also holds the CA CN=etcd-ca", { names: ["c1", "w1"], on: { w1: { files: { [`${PKI}/ca.crt`]: KEYS.ca.cert + KEYS.etcd.cert } } } }],
+  [
+    "machine's own address",
+    { names: ["c1"], all: { etcd: { flags: { "listen-metrics-urls": "http://10.9.0.11:2381" } } } },
+  ],
+  [
+    "also holds the CA CN=etcd-ca",
+    { names: ["c1", "w1"], on: { w1: { files: { [`${PKI}/ca.crt`]: KEYS.ca.cert + KEYS.etcd.cert } } } },
+  ],
   ["from a second key", apiServer({}, { [`${PKI}/sa.pub`]: KEYS.serviceAccount.publicKey + KEYS.etcd.cert })],
   ["kube-vip mounts /etc/kubernetes/admin.conf", apiServer({}, { "/etc/kubernetes/manifests/vip.yaml": toYaml(vip) })],
 ])("listed: %s", (words, edits) => {

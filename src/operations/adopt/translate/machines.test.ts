@@ -20,7 +20,10 @@ test("however kubelets differ, each machine keeps its own settings, and sets no 
   const names = ["c1", "w1", "w2", "w3"];
   const holds = fc.property(fc.array(kubelet, { minLength: 1, maxLength: 4 }), (configs) => {
     const configOf = (name: string) => configs[names.indexOf(name) % configs.length] ?? {};
-    const { cluster, unresolved } = translated({ names, on: Object.fromEntries(names.map((name) => [name, { kubelet: configOf(name) }])) });
+    const { cluster, unresolved } = translated({
+      names,
+      on: Object.fromEntries(names.map((name) => [name, { kubelet: configOf(name) }])),
+    });
     expect(unresolved).toEqual([]);
     for (const { name, settings } of declaredMachines(cluster)) {
       expect(settings.kubelet?.config).toMatchObject({ podPidsLimit: -1, ...configOf(name) });
@@ -32,13 +35,22 @@ test("however kubelets differ, each machine keeps its own settings, and sets no 
 });
 
 test("a kubelet with one threshold gains no others", () => {
-  for (const edits of [{ kubelet: { evictionHard: { "memory.available": "1Gi" } } }, { kubeletFlags: ["--eviction-hard=memory.available<1Gi"] }]) {
-    expect(settingsOf(edits)?.kubelet?.config?.evictionHard).toMatchObject({ "memory.available": "1Gi", "nodefs.available": "0%" });
+  for (const edits of [
+    { kubelet: { evictionHard: { "memory.available": "1Gi" } } },
+    { kubeletFlags: ["--eviction-hard=memory.available<1Gi"] },
+  ]) {
+    expect(settingsOf(edits)?.kubelet?.config?.evictionHard).toMatchObject({
+      "memory.available": "1Gi",
+      "nodefs.available": "0%",
+    });
   }
 });
 
 test("drop-ins and flags count as the kubelet counts them", () => {
-  const files = { "/etc/kubelet.d/20-b.conf": "maxPods: 20", "/etc/kubelet.d/10-a.conf": "maxPods: 10\nfailSwapOn: false" };
+  const files = {
+    "/etc/kubelet.d/20-b.conf": "maxPods: 20",
+    "/etc/kubelet.d/10-a.conf": "maxPods: 10\nfailSwapOn: false",
+  };
   expect(settingsOf({ files, kubeletFlags: ["--config-dir", "/etc/kubelet.d", "--v=2"] })).toMatchObject({
     swap: "keep",
     kubelet: { config: { maxPods: 20 }, flags: { v: "2" } },

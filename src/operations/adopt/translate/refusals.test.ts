@@ -1,5 +1,11 @@
 import { expect, test } from "vitest";
-import { type ClusterEdits, KEYS, type MachineEdits, PKI, translated } from "../../../../test/harness/kubeadm-survey.ts";
+import {
+  type ClusterEdits,
+  KEYS,
+  type MachineEdits,
+  PKI,
+  translated,
+} from "../../../../test/harness/kubeadm-survey.ts";
 import { toYaml } from "../../../base/yaml.ts";
 
 const alone = (all: MachineEdits): ClusterEdits => ({ names: ["c1"], all });
@@ -7,7 +13,10 @@ const worker = (w1: MachineEdits): ClusterEdits => ({ on: { w1 } });
 
 function encrypting(resources: string[], secret = "a2V5"): MachineEdits {
   const config = { resources: [{ resources, providers: [{ aescbc: { keys: [{ name: "1", secret }] } }] }] };
-  return { apiServer: { flags: { "encryption-provider-config": `${PKI}/enc.yaml` } }, files: { [`${PKI}/enc.yaml`]: toYaml(config) } };
+  return {
+    apiServer: { flags: { "encryption-provider-config": `${PKI}/enc.yaml` } },
+    files: { [`${PKI}/enc.yaml`]: toYaml(config) },
+  };
 }
 
 const stray = { id: "f", name: "gone", peerURLs: ["https://10.9.0.99:2380"], clientURLs: [], isLearner: false };
@@ -31,10 +40,22 @@ test.each<[string, string, ClusterEdits]>([
   ["adopt.unsupported", "all of its data", alone({ etcd: { flags: { "wal-dir": "/wal" } } })],
   ["adopt.unsupported", "encrypts configmaps", alone(encrypting(["secrets", "configmaps"]))],
   ["adopt.unsupported", "cannot be read", alone({ ...encrypting(["secrets"]), files: {} })],
-  ["adopt.unsupported", "other encryption keys", { all: encrypting(["secrets"]), on: { c2: encrypting(["secrets"], "b2xk") } }],
-  ["adopt.unsupported", "podCIDR is", { on: { c2: { controllerManager: { flags: { "cluster-cidr": "10.5.0.0/16" } } } } }],
+  [
+    "adopt.unsupported",
+    "other encryption keys",
+    { all: encrypting(["secrets"]), on: { c2: encrypting(["secrets"], "b2xk") } },
+  ],
+  [
+    "adopt.unsupported",
+    "podCIDR is",
+    { on: { c2: { controllerManager: { flags: { "cluster-cidr": "10.5.0.0/16" } } } } },
+  ],
   ["adopt.unsupported", "lies inside", alone({ controllerManager: { flags: { "cluster-cidr": "10.9.0.0/16" } } })],
-  ["adopt.unsupported", "is at 10.96.0.3", { survey: { services: [{ name: "kube-system/kube-dns", clusterIP: "10.96.0.3", hasExternalIPs: false }] } }],
+  [
+    "adopt.unsupported",
+    "is at 10.96.0.3",
+    { survey: { services: [{ name: "kube-system/kube-dns", clusterIP: "10.96.0.3", hasExternalIPs: false }] } },
+  ],
   ["adopt.refused", "2 things", { names: ["c1"], survey: { members: [stray] } }],
 ])("%s: %s", (code, words, edits) => {
   expect(() => translated(edits)).toThrow(expect.objectContaining({ code, message: expect.stringContaining(words) }));

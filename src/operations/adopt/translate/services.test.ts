@@ -9,7 +9,9 @@ test("a Corefile's forwarders, hosts, stub domains, plugins and other blocks eac
     "ready # {\n log\n hosts {\n 10.0.0.9 db.test\n fallthrough\n }",
   );
   const secure = "safe.test:53 {\n    forward . tls://10.0.0.5\n}\n";
-  const { cluster, unresolved } = translated({ corefile: `${main}corp.test:53 {\n cache 30\n forward . 10.0.0.4\n}\n${secure}` });
+  const { cluster, unresolved } = translated({
+    corefile: `${main}corp.test:53 {\n cache 30\n forward . 10.0.0.4\n}\n${secure}`,
+  });
   expect(unresolved).toEqual([]);
   expect(cluster.network.dns).toEqual({
     upstreams: ["10.0.0.2", "10.0.0.3:5353"],
@@ -21,7 +23,10 @@ test("a Corefile's forwarders, hosts, stub domains, plugins and other blocks eac
 });
 
 test("a Corefile is read back as it was written", () => {
-  const words = fc.array(fc.constantFrom("log", ".:53", '"a { # b"', "{$HOME}", "{remote}"), { minLength: 1, maxLength: 3 });
+  const words = fc.array(fc.constantFrom("log", ".:53", '"a { # b"', "{$HOME}", "{remote}"), {
+    minLength: 1,
+    maxLength: 3,
+  });
   const level = (body: fc.Arbitrary<Directive[]>) => fc.array(fc.record({ words, body }), { maxLength: 3 });
   const holds = fc.property(level(level(level(fc.constant([])))), (blocks) => {
     expect(parseCorefile(corefileText(blocks))).toEqual(blocks);
@@ -31,7 +36,12 @@ test("a Corefile is read back as it was written", () => {
 });
 
 test("kube-proxy's settings move to nftables mode, zeros that are choices included", () => {
-  const proxy = { mode: "ipvs", ipvs: { strictARP: true }, iptables: { masqueradeAll: true }, conntrack: { maxPerCore: 0 } };
+  const proxy = {
+    mode: "ipvs",
+    ipvs: { strictARP: true },
+    iptables: { masqueradeAll: true },
+    conntrack: { maxPerCore: 0 },
+  };
   const { cluster, unresolved } = translated({ proxy });
   expect(unresolved).toEqual([]);
   expect(cluster.components.kubeProxy.config).toEqual({
