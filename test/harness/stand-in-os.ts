@@ -1,17 +1,13 @@
 import { existsSync } from "node:fs";
 import { quietTask } from "../../src/base/events.ts";
 import { quote } from "../../src/base/shell.ts";
-import { loadCluster } from "../../src/config/load.ts";
-import { readUserValues } from "../../src/config/values.ts";
+import type { Role } from "../../src/config/scalars.ts";
 import { buildLayer, cachedLayer, writeFilesScript } from "../../src/platforms/sandbox/layer.ts";
-import { openReleases } from "../../src/release/open.ts";
 import { debianTree, findDebianPins } from "../../src/release/packages/debian.ts";
-import { renderMachines } from "../../src/render/index.ts";
 import { installMissing } from "./global-setup.ts";
 import type { Project } from "./project.ts";
-import { renderInput } from "./render.ts";
-import { vmRoot } from "./vm.ts";
-import { imageTemplate, programTemplate } from "./warm.ts";
+import { CHEAP_TO_EMULATE, vmRoot } from "./vm.ts";
+import { warmTreeScript } from "./warm-tree.ts";
 
 const BOOT_MIB = 32;
 /** Where a third partition starts, which an install leaves as it finds it. */
@@ -147,7 +143,7 @@ export async function standInOs(): Promise<StandInOs> {
       while read -r path; do xz -dc "../root$path" >"$(basename "$path" .xz)"; echo "/$(basename "$path" .xz)"; done >modules
     find . | cpio --quiet -o -H newc >../initrd; cd ..; cp root/boot/vmlinuz-* kernel
 
-    echo 'default linux initrd=initrd console=ttyS0 quiet audit=0 mitigations=off net.ifnames=0' >syslinux.cfg
+    echo 'default linux initrd=initrd console=ttyS0 quiet audit=0 ${CHEAP_TO_EMULATE} net.ifnames=0' >syslinux.cfg
     truncate -s ${BOOT_MIB - 1}M fat; mformat -i fat -T ${(BOOT_MIB - 1) * 2048} -h 64 -s 32 -H 2048 ::
     mcopy -i fat kernel ::linux; mcopy -i fat initrd syslinux.cfg ::; syslinux --install fat
     truncate -s ${SPARE_AT_GIB + 4}G boot.img; printf '1M,${BOOT_MIB - 1}M,6,*\\n${BOOT_MIB}M,1G,83\\n${SPARE_AT_GIB}G,,83\\n' | sfdisk -q boot.img
@@ -169,27 +165,13 @@ export const MOUNT_WARM = [
   "mount --bind --mkdir /srv/containerd /var/lib/containerd",
 ];
 
-/**
- * Two disks, one with no OS and one with it, whose third partition holds a worker's programs and images.
- * Uploading those to an emulated machine takes longer than all the rest.
- */
-export async function warmDisks(os: StandInOs, project: Project): Promise<{ blank: string; installed: string }> {
-  const loaded = await loadCluster([project.file]);
-  const releases = await openReleases({ loaded, values: readUserValues(loaded), locked: false });
-  const release = await releases.resolve(undefined, quietTask);
-  const artifacts = releases.artifacts(release);
-  const needs = renderMachines(await renderInput()).flatMap((each) =>
-    each.machine.role === "worker" ? each.components : [],
-  );
-  const images = await imageTemplate(release, artifacts, [...new Set(needs.flatMap((each) => each.images))]);
-  const script = [`mkdir tree; cp -al ${quote(images)} tree/containerd`];
-  for (const name of new Set(needs.flatMap((each) => each.programs))) {
-    const [from, to] = [
-      await programTemplate(await artifacts.program(name, "amd64", quietTask)),
-      `tree${release.programs[name].directory}`,
-    ];
-    script.push(`mkdir -p ${quote(to)}; cp -alT ${quote(from)} ${quote(to)}`);
-  }
+/** Two disks, one with no OS and one with it, whose third partition holds a role's programs and images. */
+export async function warmDisks(
+  os: StandInOs,
+  project: Project,
+  role: Role,
+): Promise<{ blank: string; installed: string }> {
+  const script = [await warmTreeScript(project, role, "tree")];
   script.push(
     `truncate -s ${SPARE_AT_GIB + 4}G blank; mkfs.ext4 -q -i 262144 -O ^has_journal -E offset=${SPARE_AT_GIB * 2 ** 30} -d tree blank 4G`,
     `rm -rf tree; cp --sparse=always blank installed; dd if=${quote(os.disk)} of=installed bs=1M conv=notrunc status=none`,

@@ -25,7 +25,7 @@ const FILES = {
 const UNNEEDED = ["getty.target", "timers.target", "e2scrub_reap.service", "ldconfig.service"];
 
 /** With fixed addresses, QEMU translates a program once and not at each start. */
-const CHEAP_TO_EMULATE = "mitigations=off norandmaps nokaslr init_on_alloc=0 cryptomgr.notests tsc=reliable";
+export const CHEAP_TO_EMULATE = "mitigations=off norandmaps nokaslr init_on_alloc=0 cryptomgr.notests tsc=reliable";
 
 export interface VmOptions {
   /** Debian's, beyond the base system. */

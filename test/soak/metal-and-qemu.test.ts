@@ -146,7 +146,7 @@ describe.runIf(process.arch === "x64")("with Debian standing in for the OS", () 
     await Promise.all([hosts.expose(mirror.port), siteDhcp(hosts).prints(/DHCP, IP range/)]);
     const c1 = { ...hosts.machine("c1", "control-plane"), mac: C1_MAC, ssh: { user: "admin" } };
     const project = forTest(new Project({ machines: [c1] }, hosts));
-    const disks = await warmDisks(os, project);
+    const disks = await warmDisks(os, project, "worker");
 
     const snippets = [{ inline: LIKE_A_LIGHT_HOST }];
     const made = { name: "made", address: "172.31.0.51", mac: "52:54:00:00:00:51" };
