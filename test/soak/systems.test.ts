@@ -35,6 +35,7 @@ test.each(Object.entries(ROWS))("%s: installs, works, reboots, works, and leaves
   await Promise.all(names.map((name) => system.sh(name, "systemctl is-system-running --wait || true")));
   const before = await Promise.all(names.map(async (name) => ({ name, files: await filesOn(system, name) })));
 
+  await system.seed?.();
   await project.apply();
   const image = (await system.sh(first, PROBE_IMAGE)).trim();
   await project.kubectlApply(...webObjects("client", image, first), ...webObjects("web", image, last), POLICY);

@@ -20,6 +20,8 @@ export interface System {
   reboot(): Promise<void>;
   /** Runs before the first `apply`. */
   beforeInstall?(project: Project): Promise<void>;
+  /** Puts programs and images in place, once the machines' files have been listed. */
+  seed?(): Promise<void>;
   /** Runs once, when the workload and its policy are in place. */
   afterInstall?(project: Project): Promise<void>;
   /** The row's own assertions on the running cluster. Runs after each `check`. */
