@@ -5,7 +5,7 @@ import { AUTHORITY_MARGIN_MS } from "./lifetimes.ts";
 import { authorityName, type Maker, type PkiSettings } from "./maker.ts";
 import type { Certificate, Pki, PkiChange } from "./pki.ts";
 import { isLost } from "./recover.ts";
-import { checkUserCertificate, firstCertificate } from "./user-authority.ts";
+import { checkUserCertificate, firstCertificate, haveSameKey } from "./user-authority.ts";
 import { issuerFields } from "./x509.ts";
 
 /**
@@ -34,7 +34,7 @@ export function isGenerated(name: CaName, { cert }: Certificate): boolean {
 /** Whether two certificates are of one CA: clients find an issuer by its name, and check it by its key. */
 function isSameAuthority(a: string, b: string): boolean {
   const [one, other] = [new X509Certificate(a), new X509Certificate(b)];
-  return isDeepStrictEqual(issuerFields(one), issuerFields(other)) && one.publicKey.equals(other.publicKey);
+  return isDeepStrictEqual(issuerFields(one), issuerFields(other)) && haveSameKey(one, other);
 }
 
 function renewalOf(

@@ -41,13 +41,18 @@ export function checkUserKey(name: CaName, cert: string, key: Secret): Secret {
   return Secret.of(parsed.export({ type: "pkcs8", format: "pem" }).toString());
 }
 
+/** Given keys of two types, Node's own `equals` leaves an error in OpenSSL that the next call throws. */
+export function haveSameKey(a: X509Certificate, b: X509Certificate): boolean {
+  return a.publicKey.asymmetricKeyType === b.publicKey.asymmetricKeyType && a.publicKey.equals(b.publicKey);
+}
+
 /** Refuses a CA whose certificates would also be accepted where one of `others` is meant, or the reverse. */
 export function checkSeparate(name: CaName, cert: string, others: readonly (readonly [CaName, string])[]): void {
   const own = new X509Certificate(cert);
   const fix = "Give each purpose a CA of its own. They may share a parent that is not listed.";
   for (const [otherName, text] of others) {
     const other = new X509Certificate(text);
-    if (own.publicKey.equals(other.publicKey)) throw refusal(name, `has the same key as the ${otherName} CA`, fix);
+    if (haveSameKey(own, other)) throw refusal(name, `has the same key as the ${otherName} CA`, fix);
     if (own.verify(other.publicKey)) throw refusal(name, `was issued by the ${otherName} CA`, fix);
     if (other.verify(own.publicKey)) throw refusal(name, `issued the ${otherName} CA`, fix);
   }
