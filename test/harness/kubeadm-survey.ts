@@ -68,6 +68,7 @@ export interface MachineEdits extends Partial<Record<PodKey, PodEdits>> {
   readonly kubelet?: JsonObject;
   readonly kubeletFlags?: readonly string[];
   readonly variables?: readonly string[];
+  readonly directives?: readonly string[];
   readonly traits?: readonly string[];
   /** `null` takes one out. */
   readonly files?: Readonly<Record<string, string | null>>;
@@ -99,11 +100,14 @@ function usualFlags(address: string): Record<PodKey, Record<string, string>> {
       "advertise-client-urls": `https://${address}:2379`,
       "listen-client-urls": `https://127.0.0.1:2379,https://${address}:2379`,
       "listen-peer-urls": `https://${address}:2380`,
+      "client-cert-auth": "true",
+      "peer-client-cert-auth": "true",
       "data-dir": "/var/lib/etcd",
       "trusted-ca-file": `${PKI}/etcd/ca.crt`,
     },
     apiServer: {
       "advertise-address": address,
+      "allow-privileged": "true",
       "authorization-mode": "Node,RBAC",
       "client-ca-file": `${PKI}/ca.crt`,
       "enable-admission-plugins": "NodeRestriction",
@@ -185,6 +189,7 @@ function nodeOf(name: string, index: number, edits: MachineEdits, externalEtcd: 
     digest: `digest of ${name}`,
     traits: edits.traits ?? [],
     kubelet: ["/usr/bin/kubelet", "--config=/var/lib/kubelet/config.yaml", ...(edits.kubeletFlags ?? [])],
+    kubeletDirectives: ["ExecStart", ...(edits.directives ?? [])],
     kubeletVariables: ["PATH", ...(edits.variables ?? [])],
     files: Object.fromEntries(
       Object.entries(files).map(([path, text]) => [path, { content: Secret.of(String(text)), mode: "0600" }]),
@@ -215,6 +220,7 @@ export function kubeadmSurvey(edits: ClusterEdits = {}): Survey {
     ),
     objects: mergeJson(objects, edits.objects ?? {}) as Survey["objects"],
     replaced: [],
+    budgets: [],
     services: [{ name: "kube-system/kube-dns", clusterIP: "10.96.0.10", hasExternalIPs: false }],
     podAddresses: [],
     ...edits.survey,

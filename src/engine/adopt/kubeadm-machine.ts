@@ -25,8 +25,11 @@ export const KUBEADM_COMPONENTS: readonly ComponentName[] = [
 
 const FLAGS = `${PATHS.kubelet}/kubeadm-flags.env`;
 
+/** Such as the encryption keys, which can change while the manifests stay as they are. */
+const NAMED_FILES = `$(sed -En 's/^[ -]*--[a-z-]*(file|config)=(\\/[^ ]*)$/\\2/p' ${PATHS.manifests}/kube-apiserver.yaml 2> /dev/null)`;
+
 /** Prints a digest of what `adopt` translates on a machine, so that an edit made afterwards is not lost unseen. */
-export const KUBEADM_DIGEST = `cat ${PATHS.manifests}/* ${PATHS.kubeletConfig} ${FLAGS} /etc/default/kubelet /etc/sysconfig/kubelet 2> /dev/null | sha256sum | cut -c 1-64`;
+export const KUBEADM_DIGEST = `cat ${PATHS.manifests}/* ${NAMED_FILES} ${PATHS.kubeletConfig} ${FLAGS} /etc/default/kubelet /etc/sysconfig/kubelet 2> /dev/null | sha256sum | cut -c 1-64`;
 
 /** A section of the script that observes. It needs `MARKED_FUNCTION`. */
 export const KUBEADM_SECTION = `if [ -e ${RECORD_PATH} ] && [ -d ${KUBEADM_COPY} ]; then

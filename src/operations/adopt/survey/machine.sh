@@ -27,9 +27,13 @@ show_machine() {
     echo "kubelet $(encoded <"/proc/$pid/cmdline")"
     echo "variables $(sed -z 's/=.*//' "/proc/$pid/environ" | encoded)"
   fi
-  for drop_in in $(systemctl show -p DropInPaths --value kubelet.service 2>/dev/null); do
-    grep -qs '^ExecStart=' "$drop_in" ||
-      sed -n 's/^Environment=/ /p' "$drop_in" | grep -oE '[ "][A-Za-z_0-9]+=' | sed 's/^./kept /; s/=$//'
+  # The takeover replaces the unit and each drop-in that has a command. The other drop-ins stay in force.
+  for part in $(systemctl show -p FragmentPath -p DropInPaths --value kubelet.service 2>/dev/null); do
+    if grep -qs '^[[:space:]]*ExecStart[[:space:]]*=' "$part"; then
+      sed -n 's/^[[:space:]]*\([A-Za-z]\{1,\}\)[[:space:]]*=.*/directive \1/p' "$part"
+    else
+      sed -n 's/^Environment=/ /p' "$part" | grep -oE '[ "][A-Za-z_0-9]+=' | sed 's/^./kept /; s/=$//'
+    fi
   done
   show_folder "${manifests?}"
 }

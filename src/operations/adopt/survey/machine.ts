@@ -35,7 +35,7 @@ export async function surveyMachine(host: Pick<Host, "label" | "run">, signal: A
   return read(show([kubeletOf(second).clientCa]));
 }
 
-export function parseSurvey(label: string, output: string): MachineSurvey {
+function parseSurvey(label: string, output: string): MachineSurvey {
   const lines = output.split("\n").map((line) => line.split(" "));
   const all = (kind: string): string[][] => lines.filter(([first]) => first === kind).map((line) => line.slice(1));
   const text = (encoded = ""): string => Buffer.from(encoded, "base64").toString();
@@ -52,6 +52,7 @@ export function parseSurvey(label: string, output: string): MachineSurvey {
     traits: all("trait").flat(),
     kubelet: words("kubelet"),
     kubeletVariables: words("variables").filter((name) => !all("kept").flat().includes(name)),
+    kubeletDirectives: [...new Set(all("directive").flat())],
     files: Object.fromEntries(files),
   };
 }

@@ -18,7 +18,7 @@ const READ = [
 /** Enough to tell which range they are in. */
 const SOME_PODS = "/api/v1/pods?limit=500&fieldSelector=status.phase%3DRunning";
 
-export type ApiSurvey = Pick<Survey, "objects" | "replaced" | "services" | "podAddresses"> & {
+export type ApiSurvey = Omit<Survey, "nodes" | "members"> & {
   readonly nodes: readonly Node[];
 };
 
@@ -27,10 +27,11 @@ export async function surveyObjects(client: KubeClient): Promise<ApiSurvey> {
     `${kind}/${name}`,
     await client.get<JsonObject>(objectPath({ apiVersion, kind, metadata: { name, namespace: "kube-system" } })),
   ];
-  const [nodes, objects, replaced, services, pods] = await Promise.all([
+  const [nodes, objects, replaced, budgets, services, pods] = await Promise.all([
     client.list<Node>("/api/v1/nodes"),
     Promise.all(READ.map(read)),
     readKubeadmObjects(client),
+    client.list<JsonObject>("/apis/policy/v1/namespaces/kube-system/poddisruptionbudgets"),
     client.list<JsonObject>("/api/v1/services"),
     client.request<{ readonly items?: readonly JsonObject[] }>("GET", SOME_PODS),
   ]);
@@ -38,6 +39,7 @@ export async function surveyObjects(client: KubeClient): Promise<ApiSurvey> {
     nodes,
     objects: Object.fromEntries(objects),
     replaced,
+    budgets,
     services: services.map((service) => ({
       name: `${textAt(service, "metadata.namespace")}/${textAt(service, "metadata.name")}`,
       clusterIP: textAt(service, "spec.clusterIP"),

@@ -21,6 +21,8 @@ export interface MachineSurvey {
   readonly kubelet: readonly string[];
   /** The names in its environment, but for those from drop-ins that the takeover leaves in force. */
   readonly kubeletVariables: readonly string[];
+  /** The names of the settings in those parts of its unit that the takeover replaces. */
+  readonly kubeletDirectives: readonly string[];
   /** By path: the static pods, the kubelet's configuration, and the files that those name. */
   readonly files: Readonly<Record<string, SurveyedFile>>;
 }
@@ -50,6 +52,8 @@ export interface Survey {
   readonly objects: Readonly<Record<string, JsonObject | undefined>>;
   /** Those that the takeover replaces, for the way back. */
   readonly replaced: readonly JsonObject[];
+  /** The PodDisruptionBudgets of kube-system. */
+  readonly budgets: readonly JsonObject[];
   readonly services: readonly SurveyedService[];
   /** Of some pods that are on the pod network. */
   readonly podAddresses: readonly string[];

@@ -22,7 +22,7 @@ const API_SERVER: FlagRules = {
   "tls-cert-file tls-private-key-file kubelet-client-* kubelet-certificate-authority proxy-client-*": READ_ELSEWHERE,
   "service-account-issuer service-account-key-file service-account-signing-key-file": READ_ELSEWHERE,
   "anonymous-auth oidc-* authentication-config audit-policy-file encryption-provider-config*": READ_ELSEWHERE,
-  "enable-bootstrap-token-auth": READ_ELSEWHERE,
+  "enable-bootstrap-token-auth etcd-prefix": READ_ELSEWHERE,
   "allow-privileged": usually("true"),
   "authorization-mode": usually("Node,RBAC"),
   "bind-address": usually("0.0.0.0", "::"),
@@ -35,7 +35,8 @@ function apiClient(name: string): FlagRules {
     ...CALLERS,
     "kubeconfig authentication-kubeconfig authorization-kubeconfig": usually(`/etc/kubernetes/${name}.conf`),
     "bind-address": usually("127.0.0.1"),
-    "leader-elect": usually("true"),
+    // Where there is one copy, an election changes nothing.
+    "leader-elect": usually("true", "false"),
   };
 }
 
@@ -68,6 +69,14 @@ function etcd(address: string): FlagRules {
     "snapshot-count": usually("10000"),
   };
 }
+
+/** Flags that Bootkeel sets as kubeadm does, and whose absence means something else. */
+export const EXPECTED_FLAGS: Readonly<Record<PodKey, readonly string[]>> = {
+  etcd: ["client-cert-auth", "peer-client-cert-auth"],
+  apiServer: ["allow-privileged", "authorization-mode"],
+  controllerManager: ["bind-address"],
+  scheduler: ["bind-address"],
+};
 
 export function controlPlaneRules(address: string, clusterName: string): Readonly<Record<PodKey, FlagRules>> {
   return {

@@ -50,7 +50,15 @@ test("a file with an unresolved entry is refused, at that entry's line", () => {
 });
 
 test("any flag of any component is in the file as it runs, or is listed", () => {
-  const names = ["v", "event-ttl", "wal-x", "root-ca", "etcd-prefix", "leader-elect-resource-name", "constructor"];
+  const names = [
+    "v",
+    "event-ttl",
+    "wal-x",
+    "root-ca",
+    "admission-control",
+    "leader-elect-resource-name",
+    "constructor",
+  ];
   const value = fc.oneof(
     fc.string({ unit: "grapheme", minLength: 1 }),
     fc.constantFrom("no", "0644", "a: b", "$(X)", "1\n2"),
@@ -173,6 +181,7 @@ test.each<[string, ClusterEdits]>([
   ["pod sets spec.hostPID", apiServer({ pod: { spec: { hostPID: true } } })],
   ["pod lacks spec.securityContext", apiServer({ pod: { spec: { securityContext: null } } })],
   ["must keep Node and RBAC", apiServer({ flags: { "authorization-mode": "AlwaysAllow" } })],
+  ["runs without --authorization-mode", apiServer({ flags: { "authorization-mode": null } })],
   ["without NodeRestriction", apiServer({ flags: { "enable-admission-plugins": null } })],
   [
     "machine's own address",

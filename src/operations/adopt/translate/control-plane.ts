@@ -2,7 +2,7 @@ import { posix } from "node:path";
 import type { JsonObject } from "../../../base/json.ts";
 import { PATHS } from "../../../render/paths.ts";
 import { pathsIn } from "../kubeadm/command-line.ts";
-import { fileOn, textAt } from "../kubeadm/documents.ts";
+import { fileOn } from "../kubeadm/documents.ts";
 import { FLEX_VOLUMES } from "../kubeadm/kubelet.ts";
 import { addressesOf } from "../kubeadm/nodes.ts";
 import {
@@ -17,9 +17,9 @@ import {
   WRITES_FILE,
 } from "../kubeadm/static-pods.ts";
 import type { SurveyedNode } from "../survey/types.ts";
-import { controlPlaneRules } from "./control-plane-flags.ts";
+import { controlPlaneRules, EXPECTED_FLAGS } from "./control-plane-flags.ts";
 import type { Copies } from "./copies.ts";
-import { type Findings, note, refusal, setting } from "./findings.ts";
+import { type Findings, refusal, setting, unresolved } from "./findings.ts";
 import { carriedFlags, extraFlags, type FlagRules } from "./flags.ts";
 import { carriedMounts } from "./mounts.ts";
 import { podDifferences } from "./pod-fields.ts";
@@ -60,15 +60,14 @@ export function* componentSettings(controller: SurveyedNode, clusterName: string
       continue;
     }
     yield* carriedFlags(pod, { program, path: ["components", key, "flags"], rules, addresses });
+    for (const name of EXPECTED_FLAGS[key].filter((each) => !pod.flags[each])) {
+      yield unresolved(`${program} runs without --${name}, which Bootkeel sets as kubeadm does.`);
+    }
     const mounts = pod.mounts.filter((mount) => !isUsual(key, pod, rules, mount));
     yield* carriedMounts(key, program, mounts, OWN_MOUNTS[key]);
     const { patch, findings } = podDifferences(program, pod, usualStaticPod(key));
     if (patch) yield setting(["components", key, "patches"], [patch]);
     yield* findings;
-    const [, registry] = /^(.*)\/[^/]*$/.exec(textAt(pod.container, "image") ?? "") ?? [];
-    if (registry && registry !== "registry.k8s.io") {
-      yield note(`Images that came from ${registry} now come from kubernetes.source, by way of this computer.`);
-    }
   }
 }
 

@@ -1,3 +1,4 @@
+import { matcher, type Selector } from "../../../kube/selector.ts";
 import { objectAt, objectsAt, textAt } from "../kubeadm/documents.ts";
 import type { Survey } from "../survey/types.ts";
 import { corefileSettings } from "./corefile.ts";
@@ -18,7 +19,7 @@ const USUAL: UsualWorkload = {
 const SERVICE = "kube-system/kube-dns";
 
 /** `address` is where Bootkeel has cluster DNS. */
-export function* dnsSettings({ objects, services }: Survey, domain: string, address: string): Findings {
+export function* dnsSettings({ objects, services, budgets }: Survey, domain: string, address: string): Findings {
   const [deployment, configMap] = [objects["Deployment/coredns"], objects["ConfigMap/coredns"]];
   // A Service's address cannot change, and running pods have this one in their resolv.conf.
   const misplaced = services.find(({ name, clusterIP }) => (name === SERVICE) !== (clusterIP === address));
@@ -41,6 +42,12 @@ export function* dnsSettings({ objects, services }: Survey, domain: string, addr
     yield unresolved(
       "The Service kube-dns has another type, selector or ports than kubeadm's, which Bootkeel would set.",
     );
+  }
+  for (const budget of budgets) {
+    const selector = objectAt(budget, "spec").selector as Selector | undefined;
+    if (!selector || !matcher(selector)({ "k8s-app": "kube-dns" })) continue;
+    const why = "Bootkeel gives CoreDNS one of its own, and a pod that has two cannot be evicted.";
+    yield unresolved(`Delete the PodDisruptionBudget ${textAt(budget, "metadata.name")} in kube-system. ${why}`);
   }
   if (!deployment) return;
   const { replicas = 2 } = objectAt(deployment, "spec");

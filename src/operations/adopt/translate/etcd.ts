@@ -22,6 +22,7 @@ export function* memberFindings({ members }: Survey, controllers: readonly Surve
       );
     }
   }
+  if (members.length > 0) yield note("Each control-plane node keeps a week of daily backups in /var/backups/bootkeel.");
   for (const controller of controllers) {
     const isMember = members.some(({ peerURLs }) => peerURLs.includes(urlOf(controller)));
     if (members.length > 0 ? isMember && controller.etcdVersion : !controller.etcdVersion) continue;
@@ -34,6 +35,9 @@ export function* memberFindings({ members }: Survey, controllers: readonly Surve
 export function* etcdSettings(apiServer: StaticPod): Findings {
   const { machine } = apiServer;
   const member = staticPodOf(machine, "etcd");
+  // Without it the API servers would find no object.
+  const prefix = flagOf(apiServer, "etcd-prefix") ?? "/registry";
+  if (prefix !== "/registry") yield essential("components.apiServer.flags.etcd-prefix", prefix);
   if (!member) {
     yield essential("etcd.external.endpoints", itemsOf(flagOf(apiServer, "etcd-servers") ?? "").sort());
     return;

@@ -58,11 +58,3 @@ export function isSetting(finding: Finding): finding is Setting {
 export function some(names: readonly string[]): string {
   return names.length > 6 ? `${names.slice(0, 5).join(", ")} and ${names.length - 5} more` : names.join(", ");
 }
-
-/** Whether a flag's or a variable's value should stay out of a file that is committed. */
-export function looksSecret(name: string, value: string): boolean {
-  const isHarmless = /^(true|false|\d{1,6}[a-z]{0,2}|\/[\w./-]*|)$/.test(value);
-  return (
-    /\/\/[^/@]*:[^/@]*@/.test(value) || (/(pass(word|wd)?|secret|token|key|credentials?)$/i.test(name) && !isHarmless)
-  );
-}

@@ -1,7 +1,8 @@
 import { type Path, shown } from "../../../config/problem.ts";
 import { itemsOf, policyFor } from "../../../config/settings/policy.ts";
 import type { CommandLine } from "../kubeadm/command-line.ts";
-import { type Findings, looksSecret, setting, unresolved } from "./findings.ts";
+import { type Findings, setting, unresolved } from "./findings.ts";
+import { looksSecret } from "./secrets.ts";
 
 /** Gives what is left of a flag's values once those that Bootkeel takes care of are taken out. */
 export type FlagRule = (values: readonly string[]) => readonly string[];

@@ -43,6 +43,9 @@ const USUAL: Readonly<Record<string, readonly Json[]>> = {
 const USUAL_VARIABLES =
   /^(PATH|LANG|LANGUAGE|LC_\w+|HOME|USER|LOGNAME|SHELL|INVOCATION_ID|JOURNAL_STREAM|NOTIFY_SOCKET|container|(SYSTEMD|MEMORY_PRESSURE|WATCHDOG|KUBE|KUBELET)_\w+)$/;
 
+const USUAL_DIRECTIVES =
+  /^(Description|Documentation|Wants|After|WantedBy|ExecStart|Restart(Sec)?|StartLimit\w+|Environment(File)?|\w+Accounting)$/;
+
 /** A field's value as text, or that of the flag which overrides it. */
 export function kubeletValue(kubelet: RunningKubelet, field: string): string | undefined {
   const [flag = ""] = Object.entries(KUBELET_FLAG_FIELDS).find(([, each]) => each === field) ?? [];
@@ -74,6 +77,9 @@ export function* kubeletSettings(machine: MachineSurvey, shared: JsonObject): Fi
       "Kubelets' serving certificates come from the cluster's CA, and would come from a CA of their own. Whatever " +
         `verifies them, such as metrics-server, must then trust ${PATHS.pki}/kubelet-serving-ca.crt.`,
     );
+  }
+  for (const name of machine.kubeletDirectives.filter((each) => !USUAL_DIRECTIVES.test(each))) {
+    yield unresolved(`The kubelet's unit sets ${name}. To keep that, move it to a drop-in that has no ExecStart.`);
   }
   for (const name of machine.kubeletVariables.filter((each) => !USUAL_VARIABLES.test(each))) {
     const way = /_proxy$/i.test(name) ? "Set proxy in this file." : "To keep it, put a drop-in for its unit in files.";

@@ -79,6 +79,7 @@ test.each<[string, MachineEdits]>([
   ["is not a field", { kubelet: { maxPodz: 1 } }],
   ["kubelet-serving-ca.crt", { kubelet: { serverTLSBootstrap: true } }],
   ["w1: The kubelet has HTTPS_PROXY", { variables: ["HTTPS_PROXY"] }],
+  ["unit sets RequiresMountsFor", { directives: ["RequiresMountsFor"] }],
   ["KUBE-MARK-MASQ", { traits: ["cni-uses-proxy-chain"] }],
 ])("listed: %s", (words, w1) => {
   expect(translated({ on: { w1 } }).unresolved).toEqual([expect.stringContaining(words)]);

@@ -5,7 +5,7 @@ import { nthAddress, tryParseCidr } from "../../../net/cidr.ts";
 import { addressesOf } from "../kubeadm/nodes.ts";
 import { flagFile, flagOf, staticPodOf } from "../kubeadm/static-pods.ts";
 import type { SurveyedNode } from "../survey/types.ts";
-import { essential, type Findings, note, setting, unresolved } from "./findings.ts";
+import { essential, type Findings, setting, unresolved } from "./findings.ts";
 import { certificatesIn } from "./trust.ts";
 
 function namesIn(certificate: X509Certificate | undefined): string[] {
@@ -42,6 +42,5 @@ export function* nameSettings(
     }
   }
   if (endpoint) yield essential("controlPlane.endpoint", endpoint, "Whatever serves it now must go on doing so.");
-  else if (controllers.length === 1) yield note("Kubeconfigs name the one control-plane node, as they do now.");
   if (sans.size > 0) yield setting("controlPlane.sans", [...sans].sort());
 }

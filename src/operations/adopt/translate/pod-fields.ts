@@ -3,9 +3,10 @@ import { isJsonObject, type Json, type JsonObject } from "../../../base/json.ts"
 import { overlay } from "../../../config/expand.ts";
 import { leavesOf, valueAt } from "../../../config/settings/leaves.ts";
 import { policyFor } from "../../../config/settings/policy.ts";
-import { objectAt, objectsAt } from "../kubeadm/documents.ts";
+import { objectAt, objectsAt, textAt } from "../kubeadm/documents.ts";
 import type { RunningPod } from "../kubeadm/static-pods.ts";
-import { type Finding, looksSecret, unresolved } from "./findings.ts";
+import { type Finding, note, unresolved } from "./findings.ts";
+import { looksSecret } from "./secrets.ts";
 
 // A pod is compared with kubeadm's as `{metadata, spec, container}`, where `container` is its main one.
 
@@ -78,6 +79,10 @@ export function podDifferences(
     findings.push(
       unresolved(`${program}'s pod has the sidecar ${name}. To keep it, add it to the component's patches.`),
     );
+  }
+  const [, registry] = /^(.*?)(\/coredns)?\/[^/]*$/.exec(textAt(pod.container, "image") ?? "") ?? [];
+  if (registry && registry !== "registry.k8s.io") {
+    findings.push(note(`Images that came from ${registry} now come from kubernetes.source, by way of this computer.`));
   }
   const env = objectsAt(pod.container, "env").filter((variable) => {
     if (objectsAt(usual.fields, "container.env").some(({ name }) => name === variable.name)) return false;

@@ -72,6 +72,7 @@ test.each<[string, ClusterEdits]>([
   ["does without loop", { corefile: COREFILE.replace("loop", "") }],
   ["pods verified", { corefile: COREFILE.replace("insecure", "verified") }],
   ["no block for .:53", { corefile: "}" }],
+  ["PodDisruptionBudget dns", { survey: { budgets: [{ metadata: { name: "dns" }, spec: { selector: {} } }] } }],
   ["also holds zone.db", { objects: { "ConfigMap/coredns": { data: { "zone.db": "" } } } }],
   ["ipvs.scheduler is lc", { proxy: { mode: "ipvs", ipvs: { scheduler: "lc" } } }],
   ["iptables.localhostNodePorts is true", { proxy: { iptables: { localhostNodePorts: true } } }],

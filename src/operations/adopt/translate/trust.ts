@@ -2,6 +2,7 @@ import { createPrivateKey, createPublicKey, X509Certificate } from "node:crypto"
 import { tried } from "../../../base/errors.ts";
 import { pemPattern } from "../../../base/pem.ts";
 import type { Certificate, SigningKey } from "../../../pki/pki.ts";
+import { haveSameKey } from "../../../pki/user-authority.ts";
 import type { KubeadmCa } from "../kubeadm/authorities.ts";
 import { fileOn } from "../kubeadm/documents.ts";
 import { kubeletOf } from "../kubeadm/kubelet.ts";
@@ -56,7 +57,7 @@ export function* trustFindings(machine: MachineSurvey, { authorities, serviceAcc
     const [kept] = certificatesIn(authorities[name]?.cert);
     if (!kept) return;
     const given = certificatesIn(text);
-    const others = given.filter(({ publicKey }) => !publicKey.equals(kept.publicKey));
+    const others = given.filter((each) => !haveSameKey(each, kept));
     if (others.length === given.length) {
       const fix = "Check that this machine is of the same cluster, and finish any change of CAs first.";
       yield refusal(machine.label, `${what} does not hold the cluster's ${name} CA`, fix);
