@@ -86,7 +86,8 @@ export class Vm {
     this.identityFile = `${image}/key`;
     const append = ["root=/dev/vda rw console=ttyS0 net.ifnames=0 quiet", CHEAP_TO_EMULATE, ...kernelArguments];
     const qemu = [
-      ...["qemu-system-x86_64", "-accel", "tcg,thread=multi", "-cpu", "Westmere", "-smp", "2", "-m", `${memoryMiB}`],
+      // On a busy computer, two emulated processors spend most of their time waiting for each other.
+      ...["qemu-system-x86_64", "-accel", "tcg", "-cpu", "Westmere", "-smp", "1", "-m", `${memoryMiB}`],
       ...["-nodefaults", "-display", "none", "-serial", `file:${this.#directory}/console`, "-device", "virtio-rng-pci"],
       ...["-kernel", `${image}/kernel`, "-initrd", `${image}/initrd`, "-append", append.join(" ")],
       ...["-drive", `file=${image}/disk,format=raw,if=virtio,snapshot=on,cache=unsafe`],
