@@ -86,13 +86,12 @@ export async function observeServers(
   const { connections, loaded, task } = session;
   const runs = (component: string) => (machine: Machine) =>
     factsOf(observation, machine.name)?.running[component] !== undefined;
-  const members = (): Promise<ObservedMember[] | undefined> =>
-    observeMembers(connections, etcdMachinesOf(loaded.cluster, machines).filter(runs("etcd")));
+  const stores = etcdMachinesOf(loaded.cluster, machines).filter(({ name }) => factsOf(observation, name));
   connections.controllers = controllersOf(machines).filter(({ name }) => factsOf(observation, name));
   const [first, serving] = await Promise.all([
-    members(),
+    observeMembers(connections, stores.filter(runs("etcd"))),
     observeApiServers(connections, connections.controllers.filter(runs("kube-apiserver")), task),
   ]);
   // An API server that came up while it was being asked has an etcd that came up too.
-  return { members: first ?? (serving.size > 0 ? await members() : undefined), serving };
+  return { members: first ?? (serving.size > 0 ? await observeMembers(connections, stores) : undefined), serving };
 }
