@@ -59,3 +59,7 @@ export function withoutBackupKeys({ restoredKeys: _, ...pki }: Pki): Pki {
 export function withFormerProviders(pki: Pki, former: FormerProviders): Pki {
   return { ...pki, former, encryptionConfig: encryptionConfigOf(pki.encryption, pki.restoredKeys, former) };
 }
+
+export function withoutFormerProviders({ former: _, ...pki }: Pki): Pki {
+  return { ...pki, encryptionConfig: encryptionConfigOf(pki.encryption, pki.restoredKeys) };
+}

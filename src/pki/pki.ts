@@ -46,7 +46,9 @@ export interface EncryptionKey {
 export interface FormerProviders {
   /** An EncryptionConfiguration's list of providers, as JSON. */
   readonly providers: Secret;
-  /** Whether they still store Secrets, only open them, or are just kept for the way back. */
+  /** kubeadm's objects that the takeover replaces or deletes, as JSON. Their flags and variables may hold passwords. */
+  readonly objects: Secret;
+  /** Whether the providers still store Secrets, only open them, or are just kept for the way back. */
   readonly use: "write" | "read" | "none";
 }
 

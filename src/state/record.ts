@@ -37,8 +37,8 @@ export interface ClusterRecord {
   };
 }
 
-/** A takeover goes through the first three, and undoing it through the last three. */
-export type AdoptionStage = "machines" | "encrypt" | "seal" | "done" | "unseal" | "decrypt" | "give-back";
+/** A takeover goes through the first three, and undoing it through the three after `done`. */
+export type AdoptionStage = "machines" | "encrypt" | "seal" | "done" | "unseal" | "decrypt" | "give-back" | "restored";
 
 /** A cluster that kubeadm made. */
 export interface Adoption {
@@ -47,8 +47,6 @@ export interface Adoption {
   readonly kubernetes: string;
   /** By machine: a digest of the configuration that `adopt` read. */
   readonly digests: Readonly<Record<string, string>>;
-  /** kubeadm's objects that the takeover replaces or deletes. None is a Secret. */
-  readonly objects: readonly JsonObject[];
   /** When the first of kubeadm's certificates ends. Absent where there is no way back. */
   readonly undoableUntil?: string;
 }

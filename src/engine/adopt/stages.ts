@@ -35,6 +35,14 @@ export const STAGES: Readonly<Record<AdoptionStage, Stage>> = {
     reverse: "give-back",
     planner: planTakeover,
   },
+  // Whether the restore has replaced etcd's data is not known, so Secrets may be stored either way.
+  restored: {
+    former: "read",
+    title: "take over the restored objects",
+    next: "encrypt",
+    reverse: "decrypt",
+    planner: planTakeover,
+  },
   encrypt: {
     former: "read",
     title: "restart the API servers to encrypt Secrets, and store every Secret again",

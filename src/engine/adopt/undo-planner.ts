@@ -1,3 +1,5 @@
+import { BootkeelError } from "../../base/errors.ts";
+import { notAmong } from "../../base/named.ts";
 import type { ComponentName } from "../../render/machine-config.ts";
 import { componentOf, type Desired, objectKey, referenceTo } from "../desired.ts";
 import { KUBEADM_REVISION } from "../machine/scripts.ts";
@@ -9,7 +11,12 @@ import { inBatches } from "../planner/roll.ts";
 import type { ObjectReference, Step } from "../step.ts";
 import { DNS_OBJECTS, PROXY_OBJECTS, RETIRED_OBJECTS } from "./kubeadm-objects.ts";
 
-/** The takeover backwards: what calls through the balancer goes before the API servers whose certificates allow that. */
+const LOOPS = ["kube-controller-manager", "kube-scheduler"] as const;
+
+/**
+ * The takeover backwards: what calls 127.0.0.1 goes before the API servers whose certificates allow that. Whatever
+ * replaces pods goes before any wait for one, since it may be the reason for the undo.
+ */
 export function planGiveBack(desired: Desired, observed: Observed): Planned {
   const graph = new Graph();
   const all = stepsFor(graph, desired, observed, desired.machines);
@@ -20,6 +27,11 @@ export function planGiveBack(desired: Desired, observed: Observed): Planned {
     const kubelets = servers.flatMap((machine) => giveBack(machine, ["kubelet"], [], undefined));
     const members = [...kubelets, ...servers.flatMap((machine) => giveBack(machine, ["etcd"], kubelets, undefined))];
     for (const machine of servers) giveBack(machine, ["kube-apiserver"], members, undefined);
+    if (graph.steps.length === 0) {
+      throw new BootkeelError("api.unreachable", "no API server is ready", {
+        fix: "The control plane runs as kubeadm set it up. Once it answers, run `bootkeel adopt --undo` again.",
+      });
+    }
     return { steps: graph.steps, later: ["the rest of the way back, once the API answers again"] };
   }
 
@@ -34,20 +46,25 @@ export function planGiveBack(desired: Desired, observed: Observed): Planned {
     inBatches(machines, desired.cluster.rollout.maxUnavailable, after, each);
   const hasProxy = !desired.cluster.network.kubeProxyReplacement;
 
-  let done = putBack("put kubeadm's CoreDNS back", DNS_OBJECTS, false, []);
+  const stopped = claimed.filter(({ diff }) => diff.facts.running.kubelet === undefined);
+  const out = servers.filter(({ name }) => !observed.api?.serving.includes(name));
+  const well = notAmong(servers, out);
+  let done: After = stopped.flatMap((machine) => giveBack(machine, ["kubelet"], [], "workloads"));
+  for (const machine of well) done = giveBack(machine, LOOPS, done, "workloads");
   if (hasProxy) done = putBack("put kubeadm's kube-proxy back, keeping its pods", PROXY_OBJECTS, true, done);
   done = inTurn(claimed, done, (machine, after) => {
-    const back = giveBack(machine, ["kubelet"], after, "workloads");
+    const back = stopped.includes(machine) ? after : giveBack(machine, ["kubelet"], after, "workloads");
     const summary = "replace its kube-proxy, and remove the former rules";
     return hasProxy
       ? machine.add("proxy", { summary, after: back, disrupts: "workloads", action: { kind: "swapProxy" } })
       : back;
   });
-  const isOut = ({ name }: MachineSteps): boolean => !observed.api?.serving.includes(name);
-  for (const machine of [...servers.filter(isOut), ...servers.filter((each) => !isOut(each))]) {
-    done = giveBack(machine, ["kube-controller-manager", "kube-scheduler"], done, "workloads");
+  done = putBack("put kubeadm's CoreDNS back", DNS_OBJECTS, false, done);
+  for (const machine of [...out, ...well]) {
     const disrupts = isTaken(machine, "etcd") ? "etcd" : "api";
     done = giveBack(machine, ["etcd", "kube-apiserver"], done, disrupts);
+    // They become healthy only beside an API server that is.
+    if (out.includes(machine)) done = giveBack(machine, LOOPS, done, "workloads");
   }
   const rest = [...(hasProxy ? PROXY_OBJECTS : []), ...RETIRED_OBJECTS];
   done = putBack("put kubeadm's configuration back", rest, false, done);

@@ -58,7 +58,7 @@ export async function adopt(target: string, options: AdoptOptions = {}): Promise
   const clash = earlier ? undefined : copied.find((path) => existsSync(path));
   if (clash) throw fileExists(clash);
   const { lock, release } = await pinRunningRelease(loaded, etcdVersionsOf(survey), locked, task);
-  const pki = await adoptedPki(loaded, translation, now);
+  const pki = await adoptedPki(loaded, survey, translation, now);
   task.signal.throwIfAborted();
 
   // The cluster file comes last, so that a run which is cut short can be repeated.

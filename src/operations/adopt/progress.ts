@@ -1,8 +1,13 @@
+import { isDeepStrictEqual } from "node:util";
 import { BadInput, BootkeelError } from "../../base/errors.ts";
 import { namesOf, notAmong } from "../../base/named.ts";
+import { joinPoolsOf } from "../../config/boot.ts";
 import { machineLabel } from "../../config/machine.ts";
+import { readKubeadmObjects } from "../../engine/adopt/kubeadm-objects.ts";
 import { STAGES } from "../../engine/adopt/stages.ts";
+import { type Desired, objectKey } from "../../engine/desired.ts";
 import { factsOf, type Observed } from "../../engine/observed.ts";
+import type { KubeObject } from "../../kube/objects.ts";
 import { withFormerProviders } from "../../pki/encryption.ts";
 import type { Pki } from "../../pki/pki.ts";
 import { isMet } from "../../release/feed/choose.ts";
@@ -20,7 +25,7 @@ const READ_AGAIN =
 export function adoptionUnderWay(session: Session, intent: Intent): Adoption | undefined {
   const { adoption } = session.state.record;
   const undoes = intent.kind === "undo-adoption";
-  if (!adoption || (adoption.stage === "done" && !undoes)) return undefined;
+  if (!adoption || (isOver(adoption) && !undoes)) return undefined;
   // These are the ways out when a machine is lost midway.
   if (intent.kind === "remove" || intent.kind === "restore") return undefined;
   const isWhole =
@@ -28,9 +33,15 @@ export function adoptionUnderWay(session: Session, intent: Intent): Adoption | u
   if (!undoes && !isWhole) refuseUnfinishedTakeover(session.state.record);
   // kubeadm's machines have no certificate of Bootkeel's to lend.
   session.state.requireUnlocked();
-  refuseOtherWork(session, adoption);
+  // A restore must be able to end, whatever the file has gained since the takeover.
+  if (intent.kind !== "sync") refuseOtherWork(session);
   const stage = STAGES[adoption.stage];
   return (stage.undoes ?? false) === undoes ? adoption : { ...adoption, stage: stage.reverse };
+}
+
+/** With no way back to keep kubeadm's keys for, the last stage is an ordinary change that drops them. */
+function isOver({ stage, undoableUntil }: Adoption): boolean {
+  return stage === "done" || (stage === "seal" && !undoableUntil);
 }
 
 export function refuseUnfinishedTakeover(record: ClusterRecord): void {
@@ -41,8 +52,9 @@ export function refuseUnfinishedTakeover(record: ClusterRecord): void {
 }
 
 /** kubeadm could not be given these back, and the stages make no room for them. */
-function refuseOtherWork({ loaded, machines, state }: Session, { kubernetes }: Adoption): void {
+function refuseOtherWork({ loaded, machines, state }: Session): void {
   const { cluster } = loaded;
+  const kubernetes = state.record.installed?.kubernetes ?? "";
   const refusal = (path: readonly string[], message: string): BootkeelError =>
     new BadInput("adopt.other-work", message, {
       where: loaded.locate(path),
@@ -56,6 +68,9 @@ function refuseOtherWork({ loaded, machines, state }: Session, { kubernetes }: A
     cluster.controlPlane.mode === "selfHosted" && refusal(["controlPlane", "mode"], "kubeadm runs static pods"),
     cluster.controlPlane.vip !== undefined && refusal(["controlPlane", "vip"], "kubeadm runs no VIP"),
     cluster.operator !== undefined && refusal(["operator"], "kubeadm runs no release operator"),
+    joinPoolsOf(cluster).length > 0 && refusal(["pools"], "kubeadm has no pools that join by themselves"),
+    machines.some(({ settings }) => settings.containerd?.use !== "existing") &&
+      refusal(["machineDefaults", "containerd"], "kubeadm's pods run in each machine's own containerd"),
   ];
   throwAll(
     "adopt.other-work",
@@ -67,21 +82,24 @@ function refuseOtherWork({ loaded, machines, state }: Session, { kubernetes }: A
 /** A stage that missed a machine could leave Secrets that its API server cannot open. */
 export function refuseMisfits({ machines }: Session, adoption: Adoption, observed: Pick<Observed, "machines">): void {
   const undoes = STAGES[adoption.stage].undoes;
+  const isBegun = machines.some(({ name }) => factsOf(observed, name)?.record);
   const errors = machines.flatMap((machine) => {
     const facts = factsOf(observed, machine.name);
     const refusal = (code: string, message: string, fix: string): BootkeelError =>
       new BootkeelError(code, message, { where: machineLabel(machine), fix });
     const remove = `\`bootkeel machine remove ${machine.name}\``;
+    // By then it has been taken over, and it stores no Secret.
+    if (!facts && machine.role === "worker" && !undoes && adoption.stage !== "machines") return [];
     if (!facts)
       return refusal(
         "adopt.machine-down",
         "it does not answer",
         `Bring it back. If it is gone for good, use ${remove}.`,
       );
-    if (undoes && facts.record && !facts.kubeadm) {
+    if (undoes && !facts.kubeadm) {
       return refusal(
         "adopt.no-way-back",
-        "kubeadm never ran it",
+        "it has none of kubeadm's files",
         `Take it out with ${remove} and from the file first.`,
       );
     }
@@ -89,21 +107,35 @@ export function refuseMisfits({ machines }: Session, adoption: Adoption, observe
     return refusal(
       "adopt.changed",
       "its static pods or its kubelet's settings have changed since `adopt` read them",
-      READ_AGAIN,
+      isBegun ? `Put them back, or take it out with ${remove}, or go back with \`bootkeel adopt --undo\`.` : READ_AGAIN,
     );
   });
   throwAll("machines.refused", "machines cannot be used", errors);
 }
 
-/** Nodes that came after `adopt` read the cluster would be left with no one to renew their certificates. */
-export function refuseOtherNodes({ machines, state }: Session, release: Release, observed: Observed): void {
+/** Since `adopt` read the cluster, an edit would be lost, and a new Node left with no one to renew its certificates. */
+export async function refuseChangedCluster(
+  { machines, state, connections, task }: Session,
+  { release, kubeadmObjects = [] }: Desired,
+  observed: Observed,
+): Promise<void> {
   if (!observed.api || machines.some(({ name }) => factsOf(observed, name)?.record)) return;
+  const live = (await connections.withApi(readKubeadmObjects, task.signal)) as KubeObject[];
+  // Controllers and autoscalers change the other kinds.
+  const edited = live.filter(
+    (object) =>
+      object.kind === "ConfigMap" &&
+      !kubeadmObjects.some(
+        (read) => objectKey(read) === objectKey(object) && isDeepStrictEqual(read.data, object.data),
+      ),
+  );
   const others = observed.api.nodes
     .map(({ metadata }) => metadata.name)
     .filter((name) => !namesOf(machines).includes(name));
   const etcd = state.record.installed?.etcd ?? "";
   const evidence = [
     ...others.map((name) => `it has the Node ${name}`),
+    ...edited.map((object) => `${objectKey(object)} has changed`),
     ...(observed.api.version === release.kubernetes ? [] : [`it runs ${observed.api.version}`]),
     ...(observed.members && minorOf(etcd) !== minorOf(release.images.etcd.version)
       ? [`it runs etcd ${etcd}, and the lock file gives ${release.images.etcd.version}`]
@@ -124,15 +156,18 @@ export function pkiAtStage(pki: Pki, { stage }: Adoption): Pki {
 
 /** kubeadm's files fit neither other versions nor other keys. */
 export function endsWayBack({ adoption, installed }: ClusterRecord, pki: Pki, release: Release): boolean {
-  if (adoption?.stage !== "done") return false;
+  if (!adoption || !isOver(adoption)) return false;
   const movesEtcd = minorOf(installed?.etcd ?? "") !== minorOf(release.images.etcd.version);
   return (
     !adoption.undoableUntil || pki.rotation !== undefined || release.kubernetes !== adoption.kubernetes || movesEtcd
   );
 }
 
-/** A backup holds Secrets and objects as its stage had them, so the takeover goes on from there. */
+/** This is saved before any data is replaced, so it must suit both the backup's Secrets and those of now. */
 export function adoptionAfterRestore(now: ClusterRecord, saved: ClusterRecord): Adoption | undefined {
   if (!saved.adoption || !(now.adoption || isChangingHands(saved))) return undefined;
-  return { ...saved.adoption, undoableUntil: now.adoption?.undoableUntil };
+  const stages = [saved.adoption.stage, now.adoption?.stage ?? "done"];
+  const areAsKubeadms = stages.every((stage) => stage === "machines" || stage === "give-back");
+  const stage = areAsKubeadms ? "machines" : isChangingHands(saved) || isChangingHands(now) ? "restored" : "done";
+  return { ...saved.adoption, stage, undoableUntil: now.adoption?.undoableUntil };
 }

@@ -17,7 +17,7 @@ const translation = translatedSurvey(survey, "packages");
 const { loaded, cluster } = translation;
 const [values, now] = [readUserValues(loaded), new Date()];
 const release = (await openReleases({ loaded, values, locked: true })).describe();
-const [pki, record] = [await adoptedPki(loaded, translation, now), adoptedRecord(loaded, survey, release)];
+const [pki, record] = [await adoptedPki(loaded, survey, translation, now), adoptedRecord(loaded, survey, release)];
 const { machines, podRanges } = record;
 
 test("the state has kubeadm's keys, and all that the first plan would issue", async () => {

@@ -1,3 +1,4 @@
+import { Secret } from "../../base/secret.ts";
 import { declaredMachines } from "../../config/expand.ts";
 import type { LoadedCluster } from "../../config/loaded.ts";
 import type { Machine } from "../../config/machine.ts";
@@ -22,7 +23,12 @@ export function machinesOf({ cluster }: LoadedCluster): Machine[] {
 }
 
 /** kubeadm's CAs and service-account key, with new ones for what it has none of. Secrets are still stored its way. */
-export async function adoptedPki(loaded: LoadedCluster, { keys, providers }: Translation, now: Date): Promise<Pki> {
+export async function adoptedPki(
+  loaded: LoadedCluster,
+  { replaced }: Survey,
+  { keys, providers }: Translation,
+  now: Date,
+): Promise<Pki> {
   const { cluster } = loaded;
   const settings = { security: cluster.security, values: readUserValues(loaded), now };
   const { pki: fresh } = await reconcilePki(undefined, { ...settings, requests: [] });
@@ -31,7 +37,7 @@ export async function adoptedPki(loaded: LoadedCluster, { keys, providers }: Tra
   const base = { ...fresh, authorities, serviceAccount: { current: keys.serviceAccount } };
   const requests = leafRequests({ cluster, machines: machinesOf(loaded), adminUser: base.adminUser });
   const { pki } = await reconcilePki(base, { ...settings, requests });
-  return withFormerProviders(pki, { providers, use: "write" });
+  return withFormerProviders(pki, { providers, objects: Secret.of(JSON.stringify(replaced)), use: "write" });
 }
 
 export function adoptedRecord(loaded: LoadedCluster, survey: Survey, release: Release): ClusterRecord {
@@ -55,7 +61,6 @@ export function adoptedRecord(loaded: LoadedCluster, survey: Survey, release: Re
       stage: "machines",
       kubernetes,
       digests: Object.fromEntries(survey.nodes.map(({ node, machine }) => [node.metadata.name, machine.digest])),
-      objects: survey.replaced,
       undoableUntil: firstExpiry(survey),
     },
   };

@@ -17,7 +17,7 @@ import { credentialsOf, type Pki } from "../../pki/pki.ts";
 import { readIdentities } from "../../state/identity.ts";
 import { type OpenedState, openState } from "../../state/opened.ts";
 import type { Adoption } from "../../state/record.ts";
-import { adoptionAfterRestore } from "../adopt/progress.ts";
+import { adoptionAfterRestore, pkiAtStage } from "../adopt/progress.ts";
 import { wipe } from "../destroy/wipe.ts";
 import { recordedPools, refuseDroppedPools } from "../join/pools.ts";
 import { retireBackupKeys } from "../rotate/stages.ts";
@@ -83,7 +83,8 @@ export function restoreBackup(loaded: LoadedCluster, archive: string, options: R
 
     return withSession(loaded, options, { release: true, state: true }, async (session) => {
       session.state.requireUnlocked();
-      const pki = pkiFor(session, saved);
+      const adoption = adoptionAfterRestore(session.state.record, saved.file.record);
+      const pki = pkiFor(session, saved, adoption);
       const retired = session.state.record.machines.filter(
         (old) => !session.machines.some((each) => isSame(each, old)),
       );
@@ -101,7 +102,7 @@ export function restoreBackup(loaded: LoadedCluster, archive: string, options: R
         throw new BootkeelError("declined", "no machine was changed");
 
       await retire(session, retired, plan.wipes);
-      await adoptFile(session, pki, adoptionAfterRestore(session.state.record, saved.file.record));
+      await adoptFile(session, pki, adoption);
       const restore = {
         snapshot: {
           path: snapshotPath,
@@ -134,13 +135,10 @@ export function restoreBackup(loaded: LoadedCluster, archive: string, options: R
 }
 
 /** Keys rotated since the backup stay as they are. Its encryption key comes back, to read its Secrets with. */
-function pkiFor({ state: { pki } }: Session, saved: OpenedState): Pki | undefined {
+function pkiFor({ state: { pki } }: Session, saved: OpenedState, adoption: Adoption | undefined): Pki | undefined {
   if (!pki || !saved.pki) return pki ?? saved.pki;
-  const { former } = saved.pki;
-  return withBackupKeys(
-    former && (pki.former || former.use !== "none") ? withFormerProviders(pki, former) : pki,
-    saved.pki,
-  );
+  const former = pki.former ?? saved.pki.former;
+  return withBackupKeys(adoption && former ? pkiAtStage(withFormerProviders(pki, former), adoption) : pki, saved.pki);
 }
 
 function isSame(a: Machine, b: Machine): boolean {
@@ -167,6 +165,13 @@ async function observeFor(
     for (const machine of Object.values(machines)) if (machine.reachable) refuseIfHeld(machine.facts.lock);
   }
 
+  const kubeadms = observed.find(({ name }) => factsOf(observation, name)?.kubeadm?.digest);
+  if (kubeadms && session.state.record.adoption) {
+    throw new BootkeelError("adopt.unfinished", "kubeadm runs it, and it would go on serving the old data", {
+      where: machineLabel(kubeadms),
+      fix: "Take it over with `bootkeel apply` first, or give it a blank machine's address. No machine was changed.",
+    });
+  }
   const silent = observed.filter(({ name }) => !factsOf(observation, name) && !observation.stopped.includes(name));
   const refusal = (machine: Machine): BootkeelError =>
     new BootkeelError("restore.machine-down", "it does not answer, and could come back serving the old data", {

@@ -13,14 +13,14 @@ import { pendingOsReboots } from "../../engine/planner/reboot.ts";
 import { forecastTrouble } from "../../engine/preflight/forecast.ts";
 import { withPivot } from "../../engine/self-hosting/planner.ts";
 import type { Plan, Step } from "../../engine/step.ts";
-import type { KubeObject } from "../../kube/objects.ts";
+import { withoutFormerProviders } from "../../pki/encryption.ts";
 import { credentialsOf, type Pki } from "../../pki/pki.ts";
 import type { Release } from "../../release/release.ts";
 import { inventoryOf, renderMachines, renderManifests } from "../../render/index.ts";
 import { withAddonImages } from "../../render/join/setup.ts";
 import { type AdoptionStage, type ClusterRecord, sameRecord } from "../../state/record.ts";
 import { resolveAddons } from "../addons/index.ts";
-import { adoptionUnderWay, endsWayBack, pkiAtStage, refuseMisfits, refuseOtherNodes } from "../adopt/progress.ts";
+import { adoptionUnderWay, endsWayBack, pkiAtStage, refuseChangedCluster, refuseMisfits } from "../adopt/progress.ts";
 import { poolWarnings } from "../join/pools.ts";
 import { nextRelease } from "../upgrade/path.ts";
 import { withVolumes } from "../volumes/plan.ts";
@@ -116,7 +116,7 @@ async function makePlanWith(session: Session, intent: Intent, preview: boolean):
 
   const isFinal = !takeover && !prepareOnly && endsWayBack(before, issued, release);
   const adoption = takeover ?? (isFinal ? undefined : before.adoption);
-  const pki = isFinal ? { ...issued, former: undefined } : takeover ? pkiAtStage(issued, takeover) : issued;
+  const pki = isFinal ? withoutFormerProviders(issued) : takeover ? pkiAtStage(issued, takeover) : issued;
 
   const input = await renderInputFor(session, { machines, release, pki, linkMtu, sharesKernel });
   const upgrading = installed !== undefined && installed !== release.kubernetes;
@@ -158,7 +158,7 @@ async function makePlanWith(session: Session, intent: Intent, preview: boolean):
     ownsMachines: session.platform.ownsMachines,
     stateCopyDigest: unchanged ? sha256(state.exportCopy()) : undefined,
     installed,
-    kubeadmObjects: takeover?.objects as readonly KubeObject[] | undefined,
+    kubeadmObjects: takeover && pki.former && JSON.parse(pki.former.objects.reveal()),
     reissued: Object.fromEntries(changes.map(({ id, reason }) => [id, reason])),
   };
 
@@ -185,7 +185,7 @@ async function makePlanWith(session: Session, intent: Intent, preview: boolean):
     withMachinesStarted(observation, only, () =>
       withPivot(desired, observed, (planWith ?? planSteps)(desired, observed, reach), { ...reach, pivots: !planWith }),
     );
-  if (takeover?.stage === "machines") refuseOtherNodes(session, release, observed);
+  if (takeover?.stage === "machines") await refuseChangedCluster(session, desired, observed);
   const tidies = !adoption && only === undefined && !prepareOnly && intent.kind !== "maintain";
   const planned: Steps & Pick<Planned, "reaches"> = takeover
     ? planStage(takeover.stage, desired, observed, ordinary)
