@@ -54,7 +54,7 @@ function answer(server: Process, method: Method, url: string, { body = {}, conte
   if (query.includes("dryRun"))
     return merged(sent, method === "POST" ? { metadata: { creationTimestamp: new Date().toISOString() } } : {});
 
-  const key = method === "POST" ? `${path}/${(sent.metadata as JsonObject).name}` : path;
+  const key = method === "POST" ? `${path}/${encodeURIComponent(String((sent.metadata as JsonObject).name))}` : path;
   if (method === "POST" && objects[key]) throw new KubeError(409, "it exists");
   // The agents' Lease is the one object that several write at once.
   if (key.endsWith(REBOOT_LEASE) && contentType?.includes("merge")) {

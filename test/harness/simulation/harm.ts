@@ -3,6 +3,7 @@ import { isCordonedByUs, isCordonedFor } from "../../../src/kube/drain/cordon.ts
 import type { Node } from "../../../src/kube/types.ts";
 import { minorsBetween } from "../../../src/release/upgrades.ts";
 import { PATHS } from "../../../src/render/paths.ts";
+import { calls, isKubeadms } from "./kubeadm.ts";
 import { harmToWorkload } from "./workload.ts";
 import { accepts, hasQuorum, serves, type World } from "./world.ts";
 
@@ -36,13 +37,16 @@ export function harmIn(world: World, maxUnavailable: number): string | undefined
 
   for (const controller of controllers) {
     const api = controller.running["kube-apiserver"];
-    for (const { name, running } of api ? machines : []) {
+    for (const { name, running, kubeadm } of api ? machines : []) {
       const { kubelet, "kube-apiserver": other } = running;
       if (api && other && minorsBetween(api.kubernetes, other.kubernetes) > 1)
         return "API servers are two minors apart";
       if (!api || !kubelet) continue;
       if (minorsBetween(api.kubernetes, kubelet.kubernetes) > 0)
         return `${name}'s kubelet is ahead of ${controller.name}`;
+      // With one controller, an API that is down comes back before anything else is looked after.
+      if (controllers.length >= 3 && (!calls(kubelet, controller) || (isKubeadms(api) && !kubeadm?.hasProxy)))
+        return `${name} calls kubeadm's API server on ${controller.name} by a name that its certificate lacks`;
       const own = Object.entries(kubelet.certificates).find(([path]) => !/(ca|issuer)\.crt$/.test(path))?.[1];
       const trusted =
         accepts(api.certificates[PATHS.ca], own) &&

@@ -10,12 +10,15 @@ import { isCordonedByUs } from "../../../src/kube/drain.ts";
 import { type ApplyOptions, apply } from "../../../src/operations/apply.ts";
 import { plan } from "../../../src/operations/plan.ts";
 import { etcdPeerUrl } from "../../../src/render/components/etcd.ts";
+import { StateFolder } from "../../../src/state/folder.ts";
 import type { StateFile } from "../../../src/state/format.ts";
 import { scratchFolder } from "../trust.ts";
 import { simulatedDrivers } from "./drivers.ts";
 import { harmIn, isOfGroup, nodesOf } from "./harm.ts";
+import { handToKubeadm } from "./kubeadm.ts";
 import { blankMachine, boot } from "./machines.ts";
 import { emptyWorld, stage } from "./stage.ts";
+import { addWorkload, storeSecrets } from "./workload.ts";
 import { type SimulatedMachine, serves, type World } from "./world.ts";
 
 const ROLES: Readonly<Record<string, readonly [role: string, network: number]>> = {
@@ -23,6 +26,9 @@ const ROLES: Readonly<Record<string, readonly [role: string, network: number]>> 
   w: ["worker", 20],
   e: ["etcd", 30],
 };
+
+/** What `adopt` puts in every cluster file. */
+export const ADOPTED = { machineDefaults: { containerd: { use: "existing" } } };
 
 function read(file: string): string {
   return existsSync(file) ? readFileSync(file, "utf8") : "";
@@ -60,6 +66,21 @@ export class Simulation {
     stage.world.inService = true;
     simulation.moments.length = 0;
     return simulation;
+  }
+
+  /** A cluster that kubeadm runs, with a workload, just after `adopt`. Its Secrets are stored with `providers`. */
+  static async adopted(names: string, providers: JsonObject[] = [{ identity: {} }]): Promise<Simulation> {
+    const simulation = await Simulation.installed(names);
+    await handToKubeadm(stage.world, await simulation.openState(), providers);
+    addWorkload(stage.world);
+    simulation.edit(names, ADOPTED);
+    return simulation;
+  }
+
+  async openState(): Promise<StateFolder> {
+    const state = await StateFolder.open(join(this.#stateFile, ".."));
+    if (!state) throw new Error("there is no state");
+    return state;
   }
 
   get world(): World {
@@ -160,15 +181,20 @@ export class Simulation {
   /**
    * Runs `first`, keeping the world and the state folder as they are before, within and after each step: what a kill
    * there would leave. Then returns to each different one in turn, and runs `next`. Gives how many there were.
-   * `only` picks them by their labels.
+   * `only` picks them by their labels, and of those every `stride`th is tried.
    */
-  async killEverywhere(first: () => Promise<unknown>, next: () => Promise<unknown>, only = /./): Promise<number> {
+  async killEverywhere(
+    first: () => Promise<unknown>,
+    next: () => Promise<unknown>,
+    only = /./,
+    stride = 1,
+  ): Promise<number> {
     const kept = new Map<string, string>();
     this.#kept = kept;
     this.#only = only;
     await first();
     this.#kept = undefined;
-    for (const [snapshot, label] of kept) {
+    for (const [snapshot, label] of [...kept].filter((_, index) => index % stride === 0)) {
       const [world, state, record] = JSON.parse(snapshot);
       [stage.world, this.state] = [world, state];
       write(this.#recordFile, record);
@@ -181,6 +207,7 @@ export class Simulation {
 
   #reached(label: string): void {
     this.moments.push(label);
+    storeSecrets(this.world);
     const harm = harmIn(this.world, this.loaded.cluster.rollout.maxUnavailable);
     if (harm) throw new Error(`${harm}, at: ${label}`);
     const snapshot =

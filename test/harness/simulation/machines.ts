@@ -1,4 +1,4 @@
-import { mkdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { backupName } from "../../../src/backup/names.ts";
 import { sha256 } from "../../../src/base/digest.ts";
@@ -20,8 +20,9 @@ import { minorsBetween } from "../../../src/release/upgrades.ts";
 import type { Component, ComponentName } from "../../../src/render/machine-config.ts";
 import { PATHS } from "../../../src/render/paths.ts";
 import { nodesOf } from "./harm.ts";
+import { refuseStuckPods, simulateTakeover, withKubeadmFacts } from "./kubeadm.ts";
 import { machineAt, stage } from "./stage.ts";
-import { hasQuorum, processOf, type SimulatedMachine, serves, settle } from "./world.ts";
+import { hasQuorum, memberAt, processOf, type SimulatedMachine, serves, settle } from "./world.ts";
 
 /** How many turns the other steps get while one waits. */
 const TURNS = 200;
@@ -35,11 +36,11 @@ export async function gatherFacts({ label }: Host): Promise<MachineFacts> {
   const { disk, running, data, recordText } = machineAt(label);
   const record = recordText === undefined ? disk.record : openMachineRecord(recordText, label);
   const revisions = Object.entries(running).map(([name, { revision }]) => [name, revision]);
-  return {
+  return withKubeadmFacts(machineAt(label), {
     ...structuredClone({ ...disk, record }),
     running: Object.fromEntries(revisions),
     hasEtcdData: data !== undefined,
-  };
+  });
 }
 
 export function resetMachine(machine: SimulatedMachine): void {
@@ -82,13 +83,18 @@ export async function simulate(step: StepContext<WorkstationRun>): Promise<boole
     if (!step.desired.machines.every(({ name }) => serves(stage.world, machineAt(name)))) throw new Error("no API");
     return true;
   }
+  const setsObjects = action.kind === "takeObjects" || action.kind === "putBackObjects";
+  if (setsObjects && action.objects.some(({ kind }) => kind === "Deployment"))
+    refuseStuckPods(Object.values(stage.world.machines).filter(({ up }) => up));
   if (action.kind === "startMachines") return action.names.every((name) => machineAt(name));
   if (step.step.machine === undefined || !stage.world.machines[step.step.machine]?.up) return false;
   const context = onMachine(step);
   const { desired, stateCopy } = context;
   const machine = machineAt(context.host.label);
   const { disk } = machine;
+  if (await simulateTakeover(context, machine)) return true;
   switch (action.kind) {
+    case "claimFromKubeadm":
     case "record": {
       const isController = context.machine.role === "control-plane" && stateCopy !== undefined;
       if (isController) disk.stateCopyDigest = sha256(stateCopy.text);
@@ -139,6 +145,20 @@ export async function simulate(step: StepContext<WorkstationRun>): Promise<boole
     case "setAsideEtcdData":
       removePods(machine, ["etcd"]);
       machine.data = undefined;
+      return true;
+    case "stageSnapshot":
+      machine.staged = JSON.parse(readFileSync(action.snapshot.path, "utf8"));
+      return true;
+    case "halt":
+      for (const name of action.components) delete machine.running[name];
+      removePods(
+        machine,
+        action.components.filter((name) => machine.installed[name]?.isPod),
+      );
+      return true;
+    case "adoptSnapshot":
+      stage.world.objects = machine.staged ?? {};
+      Object.assign(machine, { staged: undefined, data: memberAt(stage.world, machine)?.id });
       return true;
     case "settleKubelet":
       await awaitHealthy(context, desiredComponent(context, "kubelet"));

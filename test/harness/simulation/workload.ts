@@ -17,7 +17,7 @@ export function addWorkload(world: World): void {
 
 /** What storage and the controller manager make of a write. */
 export function afterWrite({ objects }: World, server: Process, path: string): void {
-  if (path === SECRET) objects[SECRET] = { ...objects[SECRET], storedWith: server.encryptionKeys[0] ?? "" };
+  if (path === SECRET) objects[SECRET] = { ...objects[SECRET], storedWith: server.encryptionKeys.slice(0, 1) };
   if (path !== OWNER) return;
   const { spec } = objects[OWNER] as { spec?: { template: { metadata: JsonObject } } };
   const owner = { apiVersion: "apps/v1", kind: "DaemonSet", name: "web", controller: true };
@@ -28,10 +28,22 @@ export function afterWrite({ objects }: World, server: Process, path: string): v
   };
 }
 
+/** The keys that the user's Secrets may be stored with. */
+export function keysInUse({ objects }: World): string[] {
+  return (objects[SECRET]?.storedWith ?? []) as string[];
+}
+
+/** A user may store another Secret through any API server, at any moment. */
+export function storeSecrets(world: World): void {
+  const writing = apiServers(world).flatMap(({ encryptionKeys }) => encryptionKeys.slice(0, 1));
+  const secret = world.objects[SECRET];
+  if (secret) world.objects[SECRET] = { ...secret, storedWith: [...new Set([...keysInUse(world), ...writing])] };
+}
+
 export function harmToWorkload(world: World): string | undefined {
-  const { [SECRET]: secret, [POD]: pod } = world.objects;
+  const pod = world.objects[POD];
   for (const { encryptionKeys, certificates } of apiServers(world)) {
-    if (secret && !encryptionKeys.includes(String(secret.storedWith))) return "an API server cannot read a Secret";
+    if (keysInUse(world).some((key) => !encryptionKeys.includes(key))) return "an API server cannot read a Secret";
     if (pod && !accepts(String(pod.ca), certificates[`${PATHS.pki}/apiserver.crt`]))
       return "a pod distrusts an API server";
   }

@@ -32,6 +32,16 @@ export interface SimulatedMachine {
   data?: string;
   /** The text of a machine.json that was changed by hand or by a fault. It stands in for `disk.record`. */
   recordText?: string;
+  /** The objects of a snapshot that a restore has unpacked. */
+  staged?: World["objects"];
+  /** If kubeadm set it up. */
+  kubeadm?: {
+    readonly processes: Partial<Record<ComponentName, Process>>;
+    digest: string;
+    hasCopy: boolean;
+    /** Its kube-proxy pod is kubeadm's. */
+    hasProxy: boolean;
+  };
   disk: Writable<Omit<MachineFacts, "running" | "hasEtcdData">>;
   installed: Partial<Record<ComponentName, Process>>;
   running: Partial<Record<ComponentName, Process>>;
@@ -50,7 +60,7 @@ export interface World {
   members: Member[];
   lastMemberId: number;
   /** By path. */
-  readonly objects: Record<string, JsonObject>;
+  objects: Record<string, JsonObject>;
   readonly cloud: {
     /** Instances and groups, by their address in OpenTofu. */
     readonly resources: Record<string, { id: string; address?: string; size?: number }>;
@@ -91,9 +101,15 @@ export function processOf({ revision, runtime, files }: Component, kubernetes: s
   const isPod = runtime.kind === "staticPod";
   const broken = isPod && runtime.command.some((word) => word.startsWith("--never-healthy"));
   const config = files.find(({ path }) => path.includes("encryption"))?.content;
-  const names = typeof config === "object" ? [...config.reveal().matchAll(/"name": "(.*)"/g)] : [];
-  const encryptionKeys = names.map(([, name = ""]) => name);
+  const encryptionKeys = typeof config === "object" ? keysOf(JSON.parse(config.reveal()).resources[0].providers) : [];
   return { revision, kubernetes, isPod, broken, certificates: Object.fromEntries(certificates), encryptionKeys };
+}
+
+/** The names of the keys in an EncryptionConfiguration's providers. Plain text counts as the key `identity`. */
+export function keysOf(providers: readonly JsonObject[]): string[] {
+  return providers
+    .flatMap((provider) => Object.entries(provider as Record<string, { keys?: { name: string }[] }>))
+    .flatMap(([kind, { keys }]) => keys?.map(({ name }) => name) ?? kind);
 }
 
 export function memberAt(world: World, machine: SimulatedMachine): Member | undefined {
