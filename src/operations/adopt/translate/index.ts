@@ -26,7 +26,6 @@ import { agreed, type ByMachine } from "./machines-agree.ts";
 import { nameSettings } from "./names.ts";
 import { knownPodRanges, networkSettings, oneOrTwo, serviceRanges } from "./network.ts";
 import { nodeFindings, nodeSettings, RESERVING_TAINT, roleOf, taintsOn } from "./nodes.ts";
-import { exposures } from "./secrets.ts";
 import { certificatesIn, type KeptKeys, signingKeyOf, trustFindings } from "./trust.ts";
 import { runningVersion } from "./version.ts";
 
@@ -175,7 +174,6 @@ function* controlPlane(situation: Situation): Findings {
 
 function* services({ survey, apiServer: { machine }, domain, dnsAddress }: Situation): Findings {
   if (domain !== "cluster.local") yield essential("network.clusterDomain", domain);
-  yield* exposures(survey.replaced);
   yield* dnsSettings(survey, domain, dnsAddress);
   yield* kubeProxySettings(survey, knownPodRanges(machine, proxyRangesOf(survey)), serviceRanges(machine));
 }

@@ -57,11 +57,6 @@ test.each<[string, string, ClusterEdits]>([
     { survey: { services: [{ name: "kube-system/kube-dns", clusterIP: "10.96.0.3", hasExternalIPs: false }] } },
   ],
   ["adopt.unsupported", "hide every stored object", alone({ apiServer: { flags: { "etcd-prefix": "/prod" } } })],
-  [
-    "adopt.unsupported",
-    "hold a password",
-    { survey: { replaced: [{ env: [{ name: "A", value: "http://a:b@proxy" }] }] } },
-  ],
   ["adopt.refused", "2 things", { names: ["c1"], survey: { members: [stray] } }],
 ])("%s: %s", (code, words, edits) => {
   expect(() => translated(edits)).toThrow(expect.objectContaining({ code, message: expect.stringContaining(words) }));
