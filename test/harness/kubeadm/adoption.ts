@@ -11,7 +11,6 @@ import type { KubeadmCluster } from "./index.ts";
 /** Leaves only the lock file in the folder, since the hosts' network has no mirror, and gives `adopt`'s command line. */
 export async function adoptArguments({ project, hosts, controllers, stock }: KubeadmCluster): Promise<string[]> {
   const machines = [hosts.machine(controllers[0], "control-plane")];
-  rmSync(project.stateDirectory, { recursive: true, force: true });
   project.write({ kubernetes: { version: stock.release.kubernetes }, machines });
   await project.fetchRelease();
   rmSync(project.file);

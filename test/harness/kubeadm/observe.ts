@@ -30,10 +30,11 @@ export function configurations(cluster: KubeadmCluster): Promise<ByMachine> {
   return onEach(cluster, cluster.nodes, `${digestsUnder(paths)}; systemctl cat kubelet; ${KUBELET_PROGRAM}`);
 }
 
-/** The files that an installer might write, and the processes that it might restart. */
+/** The files that an installer might write, and the processes that it might restart. sudo leaves a mark of its own. */
 export function machineStates(cluster: KubeadmCluster): Promise<ByMachine> {
   const files = digestsUnder("/etc /root /home /usr/local /var/lib/kubelet/*.yaml /var/backups");
-  const script = `${files}; ls -d /opt/* /var/lib/* /run/bootkeel*; pgrep -l '^(kubelet|containerd|etcd|kube-apiserver)$'`;
+  const script = `${files} | grep -v /.sudo_as_admin_successful
+    ls -d /opt/* /var/lib/* /run/bootkeel*; pgrep -l '^(kubelet|containerd|etcd|kube-apiserver)$'`;
   return onEach(cluster, cluster.nodes, script);
 }
 
