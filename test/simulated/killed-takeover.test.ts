@@ -71,27 +71,20 @@ async function expectRefused(cluster: Simulation, code: string, run: () => Promi
 }
 
 // The simulation fails a run at any moment when etcd has no quorum, no API server serves, one cannot open a Secret
-// that another may have stored, or Bootkeel's components call one of kubeadm's. Each stride is prime, so that it
-// falls on other moments of each machine's turn.
+// that another may have stored, or Bootkeel's components call one of kubeadm's. The kills are a sample, and the
+// next run goes each way in turn. With a stride of 1 the file takes minutes.
 describe.each([
-  { names: "c1", providers: OWN_KEY, stride: 11 },
-  { names: FIVE, providers: undefined, stride: 37 },
+  { names: "c1", providers: OWN_KEY, stride: 7 },
+  { names: FIVE, providers: undefined, stride: 23 },
 ])("with $names, a run that is killed can be finished or turned round", ({ names, providers, stride }) => {
-  const ends = {
-    apply: (cluster: Simulation) => cluster.apply().then(() => expectTaken(cluster)),
-    undo: (cluster: Simulation) => undo(cluster).then(() => expectGivenBack(cluster)),
-  };
-
-  test.each([
-    ["apply", "apply"],
-    ["apply", "undo"],
-    ["undo", "undo"],
-    ["undo", "apply"],
-  ] as const)("%s, then %s", async (first, next) => {
+  test.each(["apply", "undo"])("%s", async (killed) => {
     const cluster = await Simulation.adopted(names, providers);
-    if (first === "undo") await cluster.apply();
-    const run = (name: keyof typeof ends) => () => ends[name](cluster);
-    expect(await cluster.killEverywhere(run(first), run(next), /./, stride)).toBeGreaterThan(30);
+    const take = (): Promise<void> => cluster.apply().then(() => expectTaken(cluster));
+    const giveBack = (): Promise<void> => undo(cluster).then(() => expectGivenBack(cluster));
+    if (killed === "undo") await cluster.apply();
+    let turn = 0;
+    const next = (): Promise<void> => (turn++ % 2 === 0 ? take() : giveBack());
+    expect(await cluster.killEverywhere(killed === "undo" ? giveBack : take, next, /./, stride)).toBeGreaterThan(30);
   });
 });
 
@@ -239,14 +232,16 @@ describe("a restore leaves every Secret readable", () => {
     await expectTaken(cluster);
   });
 
-  test("if it fails before it has replaced any data", async () => {
+  test("if it fails before it has replaced any data, whichever way the cluster then goes", async () => {
     const cluster = await Simulation.adopted("c1");
-    const restoreFormer = await backUp(cluster, "before");
+    const restorePlain = await backUp(cluster, "before");
     await cluster.apply();
-    const restoreLater = await backUp(cluster, "after");
-    await cutShort(/^before stage/, restoreFormer);
-    await cutShort(/^before give-back/, () => undo(cluster));
-    await cutShort(/^before stage/, restoreLater);
+    const restoreEncrypted = await backUp(cluster, "after");
+    await cutShort(/^before stage/, restorePlain);
+    // By then Secrets are in plain text, and the API server is kubeadm's.
+    await cutShort(/^before prune/, () => undo(cluster));
+    expect(keysInUse(cluster.world)).toEqual(["identity"]);
+    await cutShort(/^before stage/, restoreEncrypted);
     await cluster.apply();
     await expectTaken(cluster);
   });

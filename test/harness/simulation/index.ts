@@ -194,7 +194,7 @@ export class Simulation {
     this.#only = only;
     await first();
     this.#kept = undefined;
-    for (const [snapshot, label] of [...kept].filter((_, index) => index % stride === 0)) {
+    for (const [snapshot, label] of [...kept].filter((_, index) => index % stride === Math.floor(stride / 2))) {
       const [world, state, record] = JSON.parse(snapshot);
       [stage.world, this.state] = [world, state];
       write(this.#recordFile, record);
