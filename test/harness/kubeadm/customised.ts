@@ -2,6 +2,7 @@ import { toYaml } from "../../../src/base/yaml.ts";
 import { PATHS } from "../../../src/render/paths.ts";
 import { eventually } from "../command.ts";
 import { BALANCER, type KubeadmCluster, type KubeadmOptions } from "./index.ts";
+import { POD_NETWORK } from "./pod-network.ts";
 
 export const AUDIT_LOG = "/var/log/api-audit/audit.log";
 export const EXTRA_NAME = "api.example.test";
@@ -40,6 +41,8 @@ export const SETTINGS: Pick<KubeadmOptions, "cluster" | "kubelet" | "controllerF
 /** What an owner has done behind kubeadm's back: a stub domain, and a flag in each API server's manifest. */
 export async function editByHand(cluster: KubeadmCluster): Promise<void> {
   const { hosts, controllers } = cluster;
+  // The pod network masquerades nothing, so the name server needs a way back to the pods.
+  await hosts.sh(BALANCER, `ip route add ${POD_NETWORK} via ${hosts.address(controllers[0])}`);
   await hosts.sh(BALANCER, `systemd-run dnsmasq -k --no-resolv --address=/${STUB.domain}/${STUB.address}`);
   const stub = `${STUB.domain}:53 {\n    errors\n    cache 30\n    forward . ${hosts.address(BALANCER)}\n}\n`;
   await cluster.editCorefile((text) => text + stub);
