@@ -155,6 +155,8 @@ export interface Plan {
   readonly kubernetes: string;
   /** The version that the cluster runs. Absent before the first install has finished. */
   readonly installed?: string;
+  /** It is part of a takeover from kubeadm, or of undoing one. */
+  readonly takeover?: "forward" | "back";
   /** Each comes after those that it names in `after`. */
   readonly steps: readonly Step[];
   /** Work that can be planned only once these steps are done. */

@@ -83,6 +83,7 @@ test("the former mode's rules go only once the new mode has its own, and no one 
   const left = new Set((await node.sh("iptables-save")).match(/KUBE-[\w-]+/g));
   expect(left).toEqual(new Set(["KUBE-FIREWALL", "KUBE-KUBELET-CANARY", "KUBE-ROUTER-SERVICES"]));
   expect(await node.sh("nft list tables")).not.toContain(HOLD_TABLE);
+  expect(await node.sh("iptables-legacy-save")).toBe("");
   expect(await call("10.96.0.5", 80)).toBe("hello\n");
 
   expect(await settle("iptables")).toContain("has not written");

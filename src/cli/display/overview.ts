@@ -69,12 +69,11 @@ export function overview(plan: Plan, paint: Paint, columns: number): string {
   ].join("\n");
 }
 
-function headline({ installed, kubernetes, later, steps }: Plan): string {
+function headline({ installed, kubernetes, later, steps, takeover }: Plan): string {
   const hops = later.flatMap((work) => /^upgrade to (.*)/.exec(work)?.[1] ?? []);
   if (installed === undefined && steps.length > 0) return `install Kubernetes ${kubernetes}`;
-  const has = (kind: Step["action"]["kind"]): boolean => steps.some(({ action }) => action.kind === kind);
-  if (has("retireKubeadm")) return `take Kubernetes ${kubernetes} over from kubeadm`;
-  if (has("leaveToKubeadm")) return `give Kubernetes ${kubernetes} back to kubeadm`;
+  if (takeover === "forward") return `take Kubernetes ${kubernetes} over from kubeadm`;
+  if (takeover === "back") return `give Kubernetes ${kubernetes} back to kubeadm`;
   const path = [...(installed === kubernetes ? [] : [kubernetes]), ...hops];
   return path.length > 0
     ? `upgrade Kubernetes from ${installed} to ${path.join(", then ")}`

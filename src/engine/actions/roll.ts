@@ -10,7 +10,7 @@ import { UNITS } from "../../render/paths.ts";
 import { HOSTABLE } from "../../render/self-hosting/names.ts";
 import { probe } from "../health/probes.ts";
 import { PREVIOUS } from "../machine/install-manifest.ts";
-import { TAKE_TURN } from "../machine/scripts.ts";
+import { KUBEADM_REVISION, TAKE_TURN } from "../machine/scripts.ts";
 import { factsOf } from "../observed.ts";
 import { runsAsRendered } from "../self-hosting/facts.ts";
 import type { ComponentChange } from "../step.ts";
@@ -18,7 +18,7 @@ import { noteAbilities } from "./abilities.ts";
 import { type Delivery, deliver, deliveryOf, restartUnit, startStamp } from "./components.ts";
 import { desiredComponent, type MachineContext, runOn } from "./context.ts";
 import { awaitHealthy, inspectorOf } from "./health.ts";
-import { awaitExitScript, handOver, processesOf } from "./stop.ts";
+import { awaitExitScript, cutWatchesScript, handOver, processesOf } from "./stop.ts";
 
 const API = "kube-apiserver";
 const STOPPING_ORDER: readonly ComponentName[] = ["kube-controller-manager", "kube-scheduler", API, "etcd", "balancer"];
@@ -124,7 +124,8 @@ async function replace(
     // The kubelet signals one whose manifest changes, and a second signal would end it at once.
     if (early.length > 0) await deliver(context, early, scripts.join("\n"));
     const stop = early.length > 0 ? "" : `kill -TERM ${pids.join(" ")}`;
-    const script = `${stop}\n${awaitExitScript(pids)}\n: > ${startStamp(desiredComponent(context, API))}`;
+    const isKubeadms = factsOf(context.observed, context.machine.name)?.running[API] === KUBEADM_REVISION;
+    const script = `${stop}\n${isKubeadms ? cutWatchesScript(pids) : ""}\n${awaitExitScript(pids)}\n: > ${startStamp(desiredComponent(context, API))}`;
     await runOn(context, script, "stop its API server");
   }
   const late = deliveries.filter((each) => !early.includes(each));

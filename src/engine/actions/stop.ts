@@ -1,6 +1,7 @@
 import { quote } from "../../base/shell.ts";
 import type { ComponentName } from "../../render/machine-config.ts";
 import { PATHS, UNITS } from "../../render/paths.ts";
+import { PORTS } from "../../render/ports.ts";
 import { MARKED_FUNCTION } from "../machine/scripts.ts";
 import { restartUnit } from "./components.ts";
 import { type MachineContext, runOn } from "./context.ts";
@@ -45,6 +46,16 @@ export function awaitExitScript(pids: readonly string[]): string {
 for pid in ${pids.join(" ")}; do
   while [ -d /proc/$pid ] && [ $tries -lt ${EXIT_TENTHS} ]; do tries=$((tries + 1)); sleep 0.1; done
 done`;
+}
+
+/**
+ * kubeadm's API server closes its port at once, and then waits for watches that never end until the kubelet kills it
+ * half a minute later. Its other requests need only a moment.
+ */
+export function cutWatchesScript(pids: readonly string[]): string {
+  return `tries=0
+while [ -n "$(ss -Hltn 'sport = :${PORTS.api}')" ] && [ $tries -lt ${EXIT_TENTHS} ]; do tries=$((tries + 1)); sleep 0.1; done
+sleep 3; kill -KILL ${pids.join(" ")} 2> /dev/null || :`;
 }
 
 /**

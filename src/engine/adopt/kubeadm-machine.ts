@@ -9,8 +9,8 @@ export interface KubeadmFacts {
   readonly running: readonly string[];
   /** Until the machine is claimed: see `KUBEADM_DIGEST`. */
   readonly digest?: string;
-  /** Until the machine is claimed: the files that it has where Bootkeel writes. */
-  readonly files: readonly string[];
+  /** Until the machine is claimed: the digests of its files where Bootkeel writes, by path. */
+  readonly files: Readonly<Record<string, string>>;
   /** Once it is claimed: kubeadm's files that no longer match their copies. */
   readonly changed: readonly string[];
 }
@@ -38,14 +38,14 @@ export const KUBEADM_SECTION = `if [ -e ${RECORD_PATH} ] && [ -d ${KUBEADM_COPY}
 elif [ ! -e ${RECORD_PATH} ] && [ -e ${FLAGS} ]; then
   echo '@kubeadm'; kubeadms | sed 's/^[0-9]*/runs/'
   echo "digest $(${KUBEADM_DIGEST})"
-  find ${PATHS.kubernetes} ${PATHS.kubeletConfig} -type f 2> /dev/null | sed 's/^/file /'
+  find ${PATHS.kubernetes} ${PATHS.kubeletConfig} -type f -size -64k -exec sha256sum {} + 2> /dev/null | sed 's/^/file /'
 fi`;
 
 export function parseKubeadmFacts(section: string): KubeadmFacts {
   return {
     running: tagged(section, "runs").map((marker) => marker.split(":")[0] ?? ""),
     digest: tagged(section, "digest")[0],
-    files: tagged(section, "file"),
+    files: Object.fromEntries(tagged(section, "file").map((line) => [line.slice(66), line.slice(0, 64)])),
     changed: tagged(section, "changed"),
   };
 }

@@ -9,6 +9,13 @@ function inSystem(apiVersion: string, kind: string, name: string): ObjectReferen
   return { apiVersion, kind, metadata: { name, namespace: "kube-system" } };
 }
 
+function binding(name: string): ObjectReference {
+  return { apiVersion: `${RBAC}/v1`, kind: "ClusterRoleBinding", metadata: { name: `kubeadm:${name}` } };
+}
+
+/** Kubelets renew their certificates by it, until Bootkeel's agents approve those. */
+export const RENEWAL_BINDING = binding("node-autoapprove-certificate-rotation");
+
 export const PROXY_OBJECTS = [
   inSystem("v1", "ServiceAccount", "kube-proxy"),
   inSystem("v1", "ConfigMap", "kube-proxy"),
@@ -29,13 +36,8 @@ export const DNS_OBJECTS = [
 export const RETIRED_OBJECTS = [
   inSystem("v1", "ConfigMap", "kubeadm-config"),
   inSystem("v1", "ConfigMap", "kubelet-config"),
-  ...["get-nodes", "kubelet-bootstrap", "node-autoapprove-bootstrap", "node-autoapprove-certificate-rotation"].map(
-    (name): ObjectReference => ({
-      apiVersion: `${RBAC}/v1`,
-      kind: "ClusterRoleBinding",
-      metadata: { name: `kubeadm:${name}` },
-    }),
-  ),
+  ...["get-nodes", "kubelet-bootstrap", "node-autoapprove-bootstrap"].map(binding),
+  RENEWAL_BINDING,
 ];
 
 /** Those that exist, in a form that can be put back. */

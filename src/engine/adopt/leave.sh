@@ -1,6 +1,7 @@
 # shellcheck shell=sh
 # Takes Bootkeel off a machine whose components run as kubeadm set them up again. No pod of the cluster's is touched.
-: "${copy?}" "${ledger?}" "${home?}" "${originals?}" "${unit?}" "${kubelet_folder?}" "${prepare_host?}" "${own_units?}" "${own_trees?}"
+: "${copy?}" "${ledger?}" "${home?}" "${originals?}" "${unit?}" "${kubelet_folder?}" "${prepare_host?}"
+: "${reservation?}" "${own_units?}" "${own_trees?}"
 set -eu
 cd /
 [ -d "$copy" ] || exit 0
@@ -22,17 +23,21 @@ all file | while IFS= read -r path; do
   fi
 done
 
-# A certificate that Bootkeel's CA signed means nothing to kubeadm's API servers.
-serving=$kubelet_folder/pki/kubelet-server-current.pem
-if [ -L "$copy/files$serving" ]; then put "$copy/files$serving" "$serving"; else rm -f "$serving"; fi
-
-rm -f "$unit"
+rm -f "$unit" "$reservation"
 while read -r name; do rm -f "$unit.d/$name"; done <"$copy/masked"
 rmdir "$unit.d" 2>/dev/null || true
 find "$copy/units" -mindepth 1 -maxdepth 1 -exec cp -an {} "${unit%/*}/" ';'
 systemctl daemon-reload
 systemctl -q reenable "${unit##*/}"
-systemctl restart "${unit##*/}"
+
+# A certificate that Bootkeel's CA signed means nothing to kubeadm's API servers.
+serving=$kubelet_folder/pki/kubelet-server-current.pem
+rm -f "$serving"
+if [ -L "$copy/files$serving" ]; then
+  put "$copy/files$serving" "$serving"
+  systemctl restart "${unit##*/}"
+fi
+
 # shellcheck disable=SC2086 # They are lists.
 systemctl reset-failed $own_units 2>/dev/null || true
 

@@ -4,6 +4,7 @@ import { Secret } from "../../base/secret.ts";
 import { assignments, quoteAll } from "../../base/shell.ts";
 import type { Pod } from "../../kube/types.ts";
 import { minorOf } from "../../release/table.ts";
+import { RESERVATION } from "../../render/components/kubelet.ts";
 import { FIREWALL_UNIT } from "../../render/host/peers.ts";
 import type { Component, ComponentName, MachineFile } from "../../render/machine-config.ts";
 import { PATHS, UNITS } from "../../render/paths.ts";
@@ -100,6 +101,7 @@ export async function leaveToKubeadm(context: MachineContext): Promise<void> {
     ledger: INSTALL_MANIFEST_PATH,
     home: MACHINE_HOME,
     originals: ORIGINALS,
+    reservation: RESERVATION,
     prepare_host: PATHS.prepareHost,
     own_units: [UNITS.agent, FIREWALL_UNIT, UNITS.host].join(" "),
     own_trees: `${PROGRAMS_HOME} /etc/bootkeel`,

@@ -10,10 +10,11 @@ import { deleteObjects } from "../actions/objects.ts";
 import { awaitNone } from "../actions/waiting.ts";
 import { objectKey } from "../desired.ts";
 import { withRevision } from "../observe/objects.ts";
+import { factsOf } from "../observed.ts";
 import { metadataOnly } from "../rotate/secrets.ts";
 import type { ObjectReference } from "../step.ts";
 import { whyWorkloadsNotReady } from "../workloads.ts";
-import { RETIRED_OBJECTS } from "./kubeadm-objects.ts";
+import { RENEWAL_BINDING, RETIRED_OBJECTS } from "./kubeadm-objects.ts";
 
 const DNS_ADVICE = "The former pods go on serving. See `kubectl -n kube-system describe pods -l k8s-app=kube-dns`.";
 
@@ -56,7 +57,7 @@ export async function retireKubeadm(context: StepContext): Promise<void> {
     client.list<Stored>(path, metadataOnly("PartialObjectMetadataList")),
   );
   const secrets = tokens.map(({ metadata }) => ({ apiVersion: "v1", kind: "Secret", metadata }));
-  await deleteObjects(context, [...secrets, ...RETIRED_OBJECTS]);
+  await deleteObjects(context, [...secrets, ...RETIRED_OBJECTS.filter((object) => object !== RENEWAL_BINDING)]);
 }
 
 function chosen(objects: readonly KubeObject[], wanted: readonly ObjectReference[]): KubeObject[] {
@@ -106,10 +107,11 @@ async function takeFields(client: KubeClient, object: KubeObject): Promise<void>
 }
 
 /** A cluster with no pod network of Bootkeel's is otherwise not asked for its DNS, but this one had it. */
-function awaitDeployments(context: StepContext, objects: readonly KubeObject[]): Promise<void> {
+function awaitDeployments(context: StepContext<ClusterRun>, objects: readonly KubeObject[]): Promise<void> {
   const deployments = objects.filter(({ kind }) => kind === "Deployment");
+  const absent = context.desired.machines.filter(({ name }) => !factsOf(context.observed, name)).length;
   const remaining = async (): Promise<string[]> => {
-    const reason = await withApi(context, (client) => whyWorkloadsNotReady(client, deployments, 0));
+    const reason = await withApi(context, (client) => whyWorkloadsNotReady(client, deployments, absent));
     return reason ? [reason] : [];
   };
   return awaitNone(context, remaining, { code: "cluster.not-ready", fix: DNS_ADVICE });

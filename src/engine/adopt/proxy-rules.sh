@@ -36,9 +36,12 @@ if [ "$mode" = nftables ]; then
   named='SERVICES|EXTERNAL-SERVICES|NODEPORTS|NODE-PORT|POSTROUTING|FORWARD|LOAD-BALANCER|PROXY-FIREWALL|PROXY-CANARY'
   chains="KUBE-($named|SOURCE-RANGES-FIREWALL|IPVS-FILTER|IPVS-OUT-FILTER|(SVC|SVL|SEP|EXT|FW)-[A-Z0-9]{16})"
   for tool in $tools; do
-    for table in $("$tool-save" 2>/dev/null | sed -n 's/^[*]//p'); do remove_chains "$tool" "$table" "$chains"; done
-    # Host ports may lead to this one, and its mark means the same to the new mode.
-    "$tool-save" 2>/dev/null | grep -q -- '-j KUBE-MARK-MASQ' || remove_chains "$tool" nat KUBE-MARK-MASQ
+    # Only tables that exist, since asking for another would make it.
+    for table in $("$tool-save" 2>/dev/null | sed -n 's/^[*]//p'); do
+      remove_chains "$tool" "$table" "$chains"
+      # Host ports may lead to this one, and its mark means the same to the new mode.
+      "$tool-save" -t "$table" 2>/dev/null | grep -q -- '-j KUBE-MARK-MASQ' || remove_chains "$tool" "$table" KUBE-MARK-MASQ
+    done
   done
   if [ -e /sys/class/net/kube-ipvs0 ]; then ip link delete kube-ipvs0; fi
   if command -v ipset >/dev/null; then

@@ -1,7 +1,7 @@
 import { BootkeelError } from "../../base/errors.ts";
 import { namesOf } from "../../base/named.ts";
 import { etcdMachinesOf } from "../../config/machine.ts";
-import { type Desired, objectKey, peerURLOf } from "../desired.ts";
+import { type Desired, digestOf, objectKey, peerURLOf } from "../desired.ts";
 import { factsOf, type Observed } from "../observed.ts";
 import { awaitApiServer, startFoundation } from "../planner/bring-up.ts";
 import { type After, Graph } from "../planner/graph.ts";
@@ -10,7 +10,7 @@ import { type MachineSteps, stepsFor } from "../planner/machine-steps.ts";
 import { applyObjects, shapeNodes } from "../planner/objects.ts";
 import { inBatches, rollControlPlane } from "../planner/roll.ts";
 import type { Difference, Step } from "../step.ts";
-import { DNS_OBJECTS, PROXY_OBJECTS, RETIRED_OBJECTS } from "./kubeadm-objects.ts";
+import { DNS_OBJECTS, PROXY_OBJECTS, RENEWAL_BINDING, RETIRED_OBJECTS } from "./kubeadm-objects.ts";
 
 const LOOPS = ["kube-controller-manager", "kube-scheduler"] as const;
 const NODE_PARTS = ["host", "kubelet", "balancer", "agent"] as const;
@@ -53,6 +53,11 @@ export function planTakeover(desired: Desired, observed: Observed): Planned {
   done = machines.flatMap((machine) =>
     machine.awaitStarted("await-loops", [...LOOPS, "agent"], machine.start("loops", [...LOOPS, "agent"], controlled)),
   );
+  done = graph.add("renewals", {
+    summary: "leave it to the agents to approve kubelets' certificates",
+    after: done,
+    action: { kind: "deleteObjects", objects: [RENEWAL_BINDING] },
+  });
 
   const take = (name: string, summary: string, objects: typeof PROXY_OBJECTS, after: After): After =>
     graph.add(name, {
@@ -70,7 +75,7 @@ export function planTakeover(desired: Desired, observed: Observed): Planned {
   done = take("dns", "take over CoreDNS", DNS_OBJECTS, done);
   const action = { kind: "awaitCluster", names: namesOf(machines) } as const;
   graph.add("cluster", { summary: "wait until Nodes are Ready", after: done, action });
-  return { steps: graph.steps.map((step) => withKubeadmFiles(step, observed)), later: [] };
+  return { steps: graph.steps.map((step) => withKubeadmFiles(step, desired, observed)), later: [] };
 }
 
 function claim(machine: MachineSteps, after: After): After {
@@ -116,11 +121,14 @@ function refuseOtherMembers({ cluster, machines }: Desired, { members = [] }: Ob
 }
 
 /** A machine that is not claimed reports no file as Bootkeel's. kubeadm's kubeconfigs hold keys, which Bootkeel's do not. */
-function withKubeadmFiles(step: Step, observed: Observed): Step {
-  const present = (step.machine && factsOf(observed, step.machine)?.kubeadm?.files) || [];
-  const corrected = (difference: Difference): Difference =>
-    present.includes(difference.subject)
-      ? { ...difference, change: "change", ...(difference.subject.endsWith(".conf") && { secret: true }) }
-      : difference;
-  return step.differences ? { ...step, differences: step.differences.map(corrected) } : step;
+function withKubeadmFiles(step: Step, { configs }: Desired, observed: Observed): Step {
+  const present = (step.machine && factsOf(observed, step.machine)?.kubeadm?.files) || {};
+  const own = configs.find(({ machine }) => machine.name === step.machine)?.components.flatMap(({ files }) => files);
+  const corrected = (difference: Difference): Difference | [] => {
+    const { subject } = difference;
+    if (!Object.hasOwn(present, subject)) return difference;
+    if (own?.some((file) => file.path === subject && digestOf(file) === present[subject])) return [];
+    return { ...difference, change: "change", ...(subject.endsWith(".conf") && { secret: true }) };
+  };
+  return step.differences ? { ...step, differences: step.differences.flatMap(corrected) } : step;
 }

@@ -39,7 +39,9 @@ export async function forecastTrouble(
 ): Promise<Forecast> {
   const drained = steps.flatMap(({ action, machine }) => (action.kind === "drain" && machine) || []);
   const applied = new Set(
-    steps.flatMap(({ action }) => (action.kind === "applyObjects" ? action.objects.map(objectKey) : [])),
+    steps.flatMap(({ action }) =>
+      action.kind === "applyObjects" || action.kind === "takeObjects" ? action.objects.map(objectKey) : [],
+    ),
   );
   const replaced = systemPods(desired.objects.filter((object) => applied.has(objectKey(object))));
   if (!observed.api || drained.length + replaced.length === 0) return { warnings: [] };
@@ -105,6 +107,8 @@ function replacementsFor(pods: readonly Pod[]): Rehearsal[] {
 
 /** A webhook may be down for the very fault that these steps mend, and refusing them would leave no way out. */
 function mayCureWebhooks(steps: readonly Step[]): boolean {
+  // What a takeover starts is new to the machines, and was no webhook's lack.
+  if (steps.some(({ action }) => action.kind === "takeObjects")) return false;
   const drainedAt = (machine: string | undefined): number =>
     steps.findIndex((step) => step.machine === machine && step.action.kind === "drain");
   return steps.some(({ action, machine }, index) => {

@@ -16,6 +16,13 @@ const REVISION_LINE = /\b[a-z-]+:[0-9a-f]{12,}"?$/;
 /** Certificates tell a reader nothing, and a key may be anywhere in a text. */
 const PEM = /^-----BEGIN|PRIVATE KEY-----/m;
 
+/** kubeadm lays its files out in another way, so only a static pod's flags, or a configuration's lines, are compared. */
+function settingsIn(text: string): string {
+  const lines = text.split("\n").map((line) => line.trim());
+  const flags = lines.flatMap((line) => /^- "?(--.*?)"?$/.exec(line)?.[1] ?? []);
+  return `${(flags.length > 0 ? flags : lines).sort().join("\n")}\n`;
+}
+
 /** The plan with the changed lines of each file that people can read. It costs one round trip a machine that has any. */
 export async function withFileDiffs(
   { connections, task }: Session,
@@ -42,7 +49,8 @@ export async function withFileDiffs(
     return Promise.all(
       [...texts].map(async ([path, text], index): Promise<[string, string[]]> => {
         const old = Buffer.from(before[index] ?? "", "base64").toString();
-        const lines = PEM.test(old) ? [] : await changedLines(old, text);
+        const shape = factsOf(observed, machine.name)?.kubeadm?.files[path] ? settingsIn : String;
+        const lines = PEM.test(old) ? [] : await changedLines(shape(old), shape(text));
         return [`${machine.name} ${path}`, lines.filter((line) => !REVISION_LINE.test(line))];
       }),
     );

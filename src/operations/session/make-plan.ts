@@ -2,7 +2,7 @@ import { sha256 } from "../../base/digest.ts";
 import { notAmong } from "../../base/named.ts";
 import type { WorkstationRun } from "../../engine/actions/context.ts";
 import { addonWarnings } from "../../engine/addons/observe.ts";
-import { planStage, withoutKubeadmCopies } from "../../engine/adopt/stages.ts";
+import { planStage, STAGES, withoutKubeadmCopies } from "../../engine/adopt/stages.ts";
 import type { Desired } from "../../engine/desired.ts";
 import { observeApi } from "../../engine/observe/index.ts";
 import { factsOf, type Observed } from "../../engine/observed.ts";
@@ -204,6 +204,7 @@ async function makePlanWith(session: Session, intent: Intent, preview: boolean):
     cluster: cluster.name,
     kubernetes: release.kubernetes,
     installed,
+    takeover: takeover && (STAGES[takeover.stage].undoes ? "back" : "forward"),
     steps: withInterruptions(desired, planned.steps),
     later: prepareOnly ? [] : [...planned.later, ...later],
     adds: fresh.map(({ name }) => name).filter((name) => (only ?? name) === name),

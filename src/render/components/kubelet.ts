@@ -21,7 +21,7 @@ import { CHOOSE_RESOLVER, CHOOSE_RESOLVER_PATH } from "./resolver.ts";
 import { commandLine, unitComponent } from "./unit.ts";
 
 const KIND = { apiVersion: "kubelet.config.k8s.io/v1beta1", kind: "KubeletConfiguration" };
-const RESERVATION = `${PATHS.kubeletDropIns}/05-reservation.conf`;
+export const RESERVATION = `${PATHS.kubeletDropIns}/05-reservation.conf`;
 
 /** The kubelet's own defaults. They are written out because it drops them all once any one is set. */
 const EVICTION = {

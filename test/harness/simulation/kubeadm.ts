@@ -57,8 +57,8 @@ export function withKubeadmFacts({ kubeadm, running, installed }: SimulatedMachi
   if (!kubeadm || (facts.record && !kubeadm.hasCopy)) return facts;
   const names = KUBEADM_COMPONENTS.filter((name) => kubeadm.processes[name]);
   const seen = facts.record
-    ? { files: [], changed: names.filter((name) => !isKubeadms(installed[name])).map(definitionOf) }
-    : { digest: kubeadm.digest, files: names.map(definitionOf), changed: [] };
+    ? { files: {}, changed: names.filter((name) => !isKubeadms(installed[name])).map(definitionOf) }
+    : { digest: kubeadm.digest, files: Object.fromEntries(names.map((name) => [definitionOf(name), ""])), changed: [] };
   return {
     ...facts,
     running: facts.record ? facts.running : {},
