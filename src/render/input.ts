@@ -17,7 +17,7 @@ export interface RenderInput {
   readonly linkMtu: number;
   readonly sharesKernel: boolean;
   /** Only in the first stage of a takeover, and the last of undoing one. */
-  readonly hasKubeadmKubelets?: boolean;
+  readonly hasKubeadmNodes?: boolean;
   /** The agent's bundled JavaScript. */
   readonly agentCode: string;
   /** The lock file, for scheduled backups. */

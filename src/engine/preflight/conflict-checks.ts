@@ -55,7 +55,7 @@ function settingOf(facts: Facts, name: RegExp): string {
   return lines.map((line) => line.replace(/^\S+ = /, "")).join(" ");
 }
 
-const existingContainerd: Check = function* (facts, { cluster, release }) {
+const existingContainerd: Check = function* (facts, { cluster, release, adopts }) {
   const edit = (change: string): string =>
     `In ${firstOf(facts, "containerd-file") || PATHS.containerdConfig}, ${change}; then restart containerd.`;
   const refusal = (problem: string, fix: string) =>
@@ -77,7 +77,7 @@ const existingContainerd: Check = function* (facts, { cluster, release }) {
     yield refusal(`looks for CNI plugins in ${folders}`, edit(`set bin_dir to ${PATHS.sharedCniPlugins}`));
   }
   const pause = settingOf(facts, /^sandbox(_image)?$/);
-  if (pause !== "" && !pause.includes(release.images.pause.reference)) {
+  if (!adopts && pause !== "" && !pause.includes(release.images.pause.reference)) {
     const fix = `If it cannot be pulled there: ${edit(`set the sandbox image to ${release.images.pause.reference}`)}`;
     yield { ...refusal(`starts pods with ${pause}, which Bootkeel does not bring`, fix), warning: true };
   }

@@ -20,6 +20,19 @@ const release = (await openReleases({ loaded, values, locked: true })).describe(
 const [pki, record] = [await adoptedPki(loaded, survey, translation, now), adoptedRecord(loaded, survey, release)];
 const { machines, podRanges } = record;
 
+const credentials = credentialsOf(pki);
+const input = {
+  cluster,
+  values,
+  machines,
+  release,
+  credentials,
+  podRanges,
+  linkMtu: 1500,
+  sharesKernel: false,
+  agentCode: "",
+};
+
 test("the state has kubeadm's keys, and all that the first plan would issue", async () => {
   expect(pki.authorities.etcd.current.cert).toBe(KEYS.etcd.cert);
   expect(pki.serviceAccount.current.publicKey).toBe(KEYS.serviceAccount.publicKey);
@@ -30,23 +43,19 @@ test("the state has kubeadm's keys, and all that the first plan would issue", as
 });
 
 test("a taken-over API server stores Secrets as the others do, and admits anonymous requests as they do", () => {
-  const credentials = credentialsOf(pki);
-  const input = {
-    cluster,
-    values,
-    machines,
-    release,
-    credentials,
-    podRanges,
-    linkMtu: 1500,
-    sharesKernel: false,
-    agentCode: "",
-  };
   const apiServer = componentIn(renderMachines(input), "c1", "kube-apiserver");
   const [{ providers }] = JSON.parse(textIn(apiServer, "encryption.yaml")).resources;
   expect(providers.flatMap(Object.keys)).toEqual(["identity", "secretbox"]);
   expect(textIn(apiServer, "authentication.yaml")).toMatch(/anonymous:\n {2}enabled: true\n$/);
   expect(JSON.stringify(renderManifests(input))).toContain("nodePortAddresses");
+});
+
+test("an agent does not restart kubeadm's kube-proxy for having no nftables rules", () => {
+  const tablesOf = (hasKubeadmNodes: boolean): string[] => {
+    const agent = componentIn(renderMachines({ ...input, hasKubeadmNodes }), "w1", "agent");
+    return JSON.parse(textIn(agent, "agent.json")).rules.proxyTables;
+  };
+  expect([tablesOf(true), tablesOf(false)]).toEqual([[], ["ip kube-proxy"]]);
 });
 
 test("new machines get pod ranges that no Node's overlaps, whatever its size", () => {

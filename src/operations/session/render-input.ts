@@ -62,7 +62,7 @@ export async function renderInputFor(
     podRanges: podRangesFor({ loaded, state }, machines),
     linkMtu: parts.linkMtu ?? state.record.linkMtu ?? ETHERNET_MTU,
     sharesKernel: parts.sharesKernel ?? state.record.sharesKernel ?? platform.sharesKernel,
-    ...(pki.former?.use === "write" && { hasKubeadmKubelets: true }),
+    ...(pki.former?.use === "write" && { hasKubeadmNodes: true }),
     lockText: releases.lockText(),
     agentCode: await bundledCode("agent.js"),
     boot: await bootInputFor({ loaded, values, state }, machines),

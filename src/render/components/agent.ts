@@ -115,9 +115,11 @@ function config(context: Context, machine: Machine): AgentConfig {
     balancer: { backends: PATHS.balancerBackends },
     ...(machine.settings.containerd?.use !== "existing" && { runtime: { socket: PATHS.containerdSocket } }),
     rules: {
-      proxyTables: kubeProxyReplacement
-        ? []
-        : listOf(serviceCIDR).map((range) => `${familyOf(range) === 4 ? "ip" : "ip6"} kube-proxy`),
+      // kubeadm's kube-proxy has no such tables, and would be restarted for that.
+      proxyTables:
+        kubeProxyReplacement || context.hasKubeadmNodes
+          ? []
+          : listOf(serviceCIDR).map((range) => `${familyOf(range) === 4 ? "ip" : "ip6"} kube-proxy`),
       portmap: `${context.release.programs.cni.directory}/bin/portmap`,
     },
     ...(provider === "builtin" && {

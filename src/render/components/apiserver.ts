@@ -90,7 +90,7 @@ function flags(context: Context, machine: Machine): OwnFlags {
     "etcd-certfile": ETCD_CLIENT.cert,
     "etcd-keyfile": ETCD_CLIENT.key,
     // kubeadm's kubelets sign their own certificates, so logs and exec would fail until the last had been replaced.
-    "kubelet-certificate-authority": context.hasKubeadmKubelets ? undefined : KUBELET_SERVING_CA,
+    "kubelet-certificate-authority": context.hasKubeadmNodes ? undefined : KUBELET_SERVING_CA,
     "kubelet-client-certificate": KUBELET_CLIENT.cert,
     "kubelet-client-key": KUBELET_CLIENT.key,
     "kubelet-preferred-address-types": "InternalIP",
