@@ -75,9 +75,9 @@ function* auditing(pod: StaticPod): Findings {
     yield note("API servers keep an audit log of up to 1.1 GB, in /var/log/kubernetes/audit.");
     return;
   }
-  for (const [name, limit] of Object.entries({ "audit-log-maxage": "30 days", "audit-log-maxbackup": "10 files" })) {
+  for (const name of ["audit-log-maxage", "audit-log-maxbackup"]) {
     if (pod.flags[name]) continue;
-    yield loosened(`${FLAGS}.${name}`, "0", "No old audit log is deleted.", `Remove this, to keep ${limit}.`);
+    yield loosened(`${FLAGS}.${name}`, "0", "No old audit log is deleted.", "Remove this, for 30 days or 10 files.");
   }
 }
 
