@@ -76,7 +76,7 @@ export async function plainSecrets({ hosts, controllers }: KubeadmCluster): Prom
 
 /** kube-proxy's chains in iptables. The three that are left out are the kubelet's. */
 export function proxyChains(cluster: KubeadmCluster): Promise<ByMachine> {
-  const script =
-    "{ iptables-save; ip6tables-save; } | grep -o '^:KUBE-[^ ]*' | grep -vE 'KUBE-(FIREWALL|IPTABLES-HINT|KUBELET-CANARY)'";
+  const script = `for tool in iptables ip6tables iptables-legacy ip6tables-legacy; do $tool-save; done 2>&1 |
+    grep -o '^:KUBE-[^ ]*' | grep -vE 'KUBE-(FIREWALL|IPTABLES-HINT|KUBELET-CANARY)'`;
   return onEach(cluster, cluster.nodes, script);
 }
