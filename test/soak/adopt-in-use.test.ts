@@ -85,9 +85,7 @@ describe("three controllers and two workers that kubeadm built, adopted while in
       editClusterFile(cluster, ({ machines }) => ({ machines: [...(machines as JsonObject[]), added] }));
       await shown(cluster, "apply", "--yes");
       expect.soft(await etcdMembers(project, "c4")).toEqual([...controllers, "c4"]);
-      await expect
-        .soft(eventually(async () => expect(await readyNodes(project)).toContain("c4")))
-        .resolves.toBeUndefined();
+      await eventually(async () => expect(await readyNodes(project)).toContain("c4"));
       await expectCustomised(cluster, [...controllers, "c4"]);
       await traffic.expectNoHarm("new controller");
     });
