@@ -23,7 +23,7 @@ test("every command's help offers --json and has an example of that command", ()
 test("the help lists every command under a heading that says what it is for", () => {
   const program = createProgram(async () => {});
   const help = program.helpInformation();
-  expect(help).toMatch(/^Make and change a cluster:\n {2}init .*\n {2}plan /m);
+  expect(help).toMatch(/^Make and change a cluster:\n {2}init .*\n {2}adopt .*\n {2}plan /m);
   expect(help).not.toMatch(/^Commands:/m);
   for (const command of program.commands) expect(help).toContain(`\n  ${command.name()} `);
 });
