@@ -25,6 +25,20 @@ export const PLAIN_FOLDERS = ["containerd", "kubelet", "etcd"];
 
 export const PIDS_LIMIT = 8192;
 
+const NO_DISKS = {
+  // A privileged pod asks for every device, and here cannot start under a list that begins by denying all.
+  v1: [
+    { allow: true, access: "rwm" },
+    { allow: false, type: "b", access: "rw" },
+  ],
+  // runc gives systemd any list but an allow list as "deny all", and systemd enforces that when the cgroup changes.
+  v2: [
+    { allow: false, access: "rwm" },
+    { allow: true, type: "c", access: "rwm" },
+    { allow: true, type: "b", access: "m" },
+  ],
+};
+
 const PATH = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin";
 
 function capabilitySets(names: readonly string[]): JsonObject {
@@ -73,11 +87,7 @@ export function hostSpec(cgroup: string, disk: string, { name: hostname, memoryM
       resources: {
         memory: { limit: memoryMiB * 2 ** 20 },
         pids: { limit: PIDS_LIMIT },
-        // A privileged pod asks for every device, and cannot start under a list that begins by denying all.
-        devices: [
-          { allow: true, access: "rwm" },
-          { allow: false, type: "b", access: "rw" },
-        ],
+        devices: v1 ? NO_DISKS.v1 : NO_DISKS.v2,
       },
       readonlyPaths: ["/proc/sys", "/proc/bus", "/proc/fs", "/proc/irq"],
       maskedPaths: ["/proc/sysrq-trigger", "/proc/kcore", "/proc/acpi", "/proc/scsi", "/sys/firmware"],
