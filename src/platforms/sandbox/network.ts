@@ -30,7 +30,7 @@ function feed(namespace: string, tree: string, command: string, lines: readonly 
   return `printf '%s\\n' ${lines.map(quote).join(" ")} | nsenter --net=${namespace} chroot ${quote(tree)} ${command}`;
 }
 
-/** A setting that this kernel lacks is skipped: it may have no IPv6 or no bridge filtering. */
+/** A setting that this kernel lacks is skipped: it may have no IPv6. */
 function setSysctls(namespace: string, settings: Readonly<Record<string, number>>): string {
   const lines = Object.entries(settings).map(
     ([name, value]) => `[ ! -e /proc/sys/net/${name} ] || echo ${value} >/proc/sys/net/${name}`,
@@ -47,6 +47,18 @@ function macOf(name: string): string {
   return ["02", ...(sha256(name).slice(0, 10).match(/../g) ?? [])].join(":");
 }
 
+/**
+ * Services need br_netfilter, which no host may load and the kernel never loads unasked. Once loaded it would send what
+ * crosses this computer's own bridges through its firewall, so it is turned off for those.
+ */
+const LOAD_BRIDGE_FILTER = `if [ ! -d /proc/sys/net/bridge ]; then
+  modprobe br_netfilter || {
+    echo "The sandbox needs the kernel module br_netfilter. Install the kernel's modules; after an update, reboot first." >&2
+    exit 1
+  }
+  for setting in /proc/sys/net/bridge/bridge-nf-call-*; do echo 0 >"$setting"; done
+fi`;
+
 /** Makes the sandbox's network, or brings it up to date. Nothing outside its namespace changes. */
 export async function ensureNetwork(
   sandbox: Sandbox,
@@ -56,6 +68,7 @@ export async function ensureNetwork(
 ): Promise<void> {
   const namespace = networkFile(sandbox);
   const script = `${lockScript(sandbox, "network")}
+    ${LOAD_BRIDGE_FILTER}
     if [ "$(stat -f -c %T ${namespace} 2>/dev/null)" != nsfs ]; then : >${namespace}; unshare --net=${namespace} true; fi
     ${setSysctls(namespace, {
       "ipv4/ip_forward": 1,
