@@ -5,7 +5,7 @@ import type { Session } from "../session.ts";
 
 export const adopt = action({
   usage: "adopt [address]",
-  summary: "Write a cluster file and a state folder for a running kubeadm cluster",
+  summary: "Write the cluster file for a running kubeadm cluster",
   details:
     "ADDRESS is [USER@]HOST of a control-plane node. It reads every machine over SSH, and changes none: " +
     "`plan` then shows the takeover, and `apply` does it.",
