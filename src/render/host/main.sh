@@ -5,7 +5,8 @@ run_steps() {
   status=0
   for step; do
     set +e
-    (set -e; "$step")
+    # This shell keeps the lock. SELinux logs a denial for each confined program that inherits it.
+    (set -e; "$step") 9<&-
     result=$?
     set -e
     [ "$result" -eq 0 ] || { status=1; echo "prepare-host: $step failed" >&2; }
