@@ -8,6 +8,7 @@ import { HOST_REQUIREMENTS } from "../../release/requirements.ts";
 import { USABLE_RESOLVER } from "../../render/components/resolver.ts";
 import { kernelModules } from "../../render/host/index.ts";
 import { PATHS } from "../../render/paths.ts";
+import selinuxPolicy from "../../render/selinux/policy.sh?raw";
 import { INSTALL_MANIFEST_PATH } from "../machine/install-manifest.ts";
 import type { Expectations } from "./finding.ts";
 import identity from "./identity.sh?raw";
@@ -89,5 +90,5 @@ export function factsScript(expected: Expectations, machine: Machine): string {
     kubelet: PATHS.kubelet,
     units: PATHS.units,
   });
-  return [parameters, identity, USABLE_RESOLVER, nftables, system].join("\n");
+  return [parameters, identity, USABLE_RESOLVER, selinuxPolicy, nftables, system].join("\n");
 }

@@ -14,6 +14,7 @@ export const CHECK_NAMES = [
   "memory",
   "disk",
   "noexec",
+  "selinux",
   "etcd-mount",
   "clock",
   "machine-id",

@@ -93,6 +93,7 @@ test.each<[string, Sections]>([
   ["nftables", { "nft-lacks": "numgen" }],
   ["nftables", { "nft-ruleset": dropping("inet filter", "forward") }],
   ["noexec", { fapolicyd: "refuses" }],
+  ["selinux", { "selinux-execmem": "denied" }],
   ["containerd", { containerd: "/usr/bin/containerd" }],
 ])("the check %s refuses %j, unless it is waived", async (check, fault) => {
   expect((await run(fault)).codes).toEqual([`preflight.${check}`]);

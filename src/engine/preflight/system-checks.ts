@@ -121,6 +121,16 @@ const fapolicyd: Check = function* (facts) {
   };
 };
 
+const selinux: Check = function* (facts) {
+  if (firstOf(facts, "selinux-execmem") === "denied") {
+    yield {
+      check: "selinux",
+      problem: "SELinux denies services the permission execmem, without which the agent's Node.js cannot start",
+      fix: "On Debian, run `setsebool -P allow_execmem on`. On Fedora and the RHEL family, run `setsebool -P deny_execmem off`.",
+    };
+  }
+};
+
 const etcdMount: Check = function* (facts, { cluster }) {
   if (firstOf(facts, "etcd-unmounted") !== "yes") return;
   const problem = `nothing is mounted at ${cluster.etcd.mount}, which etcd.mount names`;
@@ -148,6 +158,7 @@ export const SYSTEM_CHECKS: readonly Check[] = [
   memory,
   disks,
   fapolicyd,
+  selinux,
   etcdMount,
   clock,
 ];

@@ -47,6 +47,10 @@ for unit in containerd kubelet k3s k3s-agent rke2-server rke2-agent k0scontrolle
 say fapolicyd
 runs fapolicyd && ! grep -qE '^permissive *= *1' /etc/fapolicyd/fapolicyd.conf &&
   ! grep -rqE '^allow.*dir=/opt/(bootkeel/?)?( |$)' /etc/fapolicyd && echo refuses
+if grep -qs 1 "${selinuxfs?}/enforce"; then
+  say selinux-execmem
+  agent=$(service_domain system_u:object_r:bin_t:s0) && ! policy_allows "$agent" "$agent" process execmem && echo denied
+fi
 
 # The program and configuration that run may not be the default ones, as on Flatcar.
 pid=$(systemctl show --value -p MainPID containerd.service)
