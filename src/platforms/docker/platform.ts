@@ -11,7 +11,6 @@ import { dockerHost } from "../../host/docker/docker-host.ts";
 import { docker } from "../../host/docker/engine.ts";
 import { familyOf, hostPort } from "../../net/address.ts";
 import { cidrContains } from "../../net/cidr.ts";
-import { INOTIFY_LIMIT, requireInotify } from "../inotify.ts";
 import { type Platform, type PlatformContext, surveyOf } from "../platform.ts";
 import { API_PORT } from "../ports.ts";
 import { placeMachines } from "../sandbox/addresses.ts";
@@ -74,16 +73,13 @@ export function dockerPlatform(context: PlatformContext, settings: DockerSetting
     if (!hostNode) await ensureNetwork(resources, subnets, task);
     await recordEngine(stateDirectory, { url, name: facts.name });
     const blueprint = { resources, cluster, settings, local: remote === undefined };
-    const inTurn = pLimit(BOOTS_AT_ONCE);
+    const limit = pLimit(BOOTS_AT_ONCE);
     const bootOne = (machine: Machine): Promise<void> =>
       tracked(task, { id: `docker/boot/${machine.name}`, summary: "boot its container", machine: machine.name }, () =>
         boot({ ...blueprint, machine }, containers.get(containerName(machine)), image, task),
       );
-    await allOf(machines.map((machine) => inTurn(bootOne, machine)));
-    const host = hostOf(resources, first);
-    await ensureBridgeFilter(resources, host, task);
-    const limit = await runChecked(host, `cat ${INOTIFY_LIMIT}`, "read its kernel's limits", { signal: task.signal });
-    requireInotify(limit, declaredMachines(cluster), engine.label);
+    await allOf(machines.map((machine) => limit(bootOne, machine)));
+    await ensureBridgeFilter(resources, hostOf(resources, first), task);
   }
 
   /** The rules outlast the container, since they are in the network of the engine's host. */

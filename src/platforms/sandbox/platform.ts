@@ -1,14 +1,12 @@
 import { existsSync } from "node:fs";
-import { readFile, rm } from "node:fs/promises";
+import { rm } from "node:fs/promises";
 import { BootkeelError } from "../../base/errors.ts";
 import { listOf, type SandboxSettings } from "../../config/cluster.ts";
-import { declaredMachines } from "../../config/expand.ts";
 import { type Machine, machineLabel } from "../../config/machine.ts";
 import type { Host } from "../../host/host.ts";
 import { forgetKey, knownHostsFile, pinKey } from "../../host/ssh/known-hosts.ts";
 import { sshHost } from "../../host/ssh/ssh-host.ts";
 import { familyOf } from "../../net/address.ts";
-import { INOTIFY_LIMIT, requireInotify } from "../inotify.ts";
 import { type Platform, type PlatformContext, surveyOf } from "../platform.ts";
 import { API_PORT } from "../ports.ts";
 import { placeMachines } from "./addresses.ts";
@@ -17,8 +15,6 @@ import { diskOf } from "./disk.ts";
 import { hasUplink } from "./network.ts";
 import { findSandbox, publishedPort, type Sandbox, type SandboxHost, updateRecord } from "./record.ts";
 import { isPublished } from "./relays.ts";
-import { requireLinux } from "./requirements.ts";
-import { THIS_COMPUTER } from "./root.ts";
 import { destroySandbox, loginOf, removeHosts, type StartOptions, startHosts } from "./sandbox.ts";
 
 /** Hosts under runc on this computer, reached over SSH like real machines. */
@@ -53,8 +49,6 @@ export function sandboxPlatform(context: PlatformContext, settings: SandboxSetti
     },
     start: async (machines, task) => {
       if (machines.length === 0) return;
-      requireLinux();
-      requireInotify(await readFile(INOTIFY_LIMIT, "utf8"), declaredMachines(loaded.cluster), THIS_COMPUTER);
       updateRecord(sandbox, { stateDirectory });
       const options: StartOptions = {
         network: { subnets, internet, clusterRanges: [...listOf(podCIDR), ...listOf(serviceCIDR)] },

@@ -9,15 +9,12 @@ const PACKAGES: Readonly<Record<string, string>> = {
   flock: "util-linux",
 };
 
-export function requireLinux(): void {
-  if (process.platform === "linux") return;
-  throw new BootkeelError("sandbox.needs-linux", "the sandbox platform runs on Linux only", {
-    fix: "Run Bootkeel in a Linux virtual machine, or use the ssh platform.",
-  });
-}
-
 export function requirePrograms(programs: readonly string[]): void {
-  requireLinux();
+  if (process.platform !== "linux") {
+    throw new BootkeelError("sandbox.needs-linux", "the sandbox platform runs on Linux only", {
+      fix: "Run Bootkeel in a Linux virtual machine, or use the ssh platform.",
+    });
+  }
   const missing = programs.filter((program) => !findProgram(program));
   if (missing.length === 0) return;
   const packages = new Set(missing.map((program) => PACKAGES[program] ?? program));

@@ -7,7 +7,7 @@ import { quote } from "../../base/shell.ts";
 import { lastLines, runChecked } from "../../host/checked.ts";
 import type { Host } from "../../host/host.ts";
 
-export const THIS_COMPUTER = "this computer";
+const THIS_COMPUTER = "this computer";
 
 function isRoot(): boolean {
   return process.getuid?.() === 0;
