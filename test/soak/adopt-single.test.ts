@@ -40,7 +40,9 @@ describe("one machine with kubeadm's defaults", () => {
 
   test("is refused while its CA's key is missing", async () => {
     await onMachine(`mv ${PATHS.pki}/ca.key /root`);
-    await expectRefusal(cluster, /ca\.key/).finally(() => onMachine(`mv /root/ca.key ${PATHS.pki}`));
+    await expectRefusal(cluster, /key of the kubernetes CA is missing/).finally(() =>
+      onMachine(`mv /root/ca.key ${PATHS.pki}`),
+    );
   });
 
   test("is not changed by adopt or by plan", async () => {
