@@ -70,8 +70,13 @@ function machinesWith(tamper = (_name: string, script: string): string => script
   };
   const kept = (name: string): string[] =>
     readdirSync(homeOf(name), { recursive: true, encoding: "utf8" }).filter((path) => path.includes("/"));
-  return { bring, ask, kept, homeOf, sharing, uploads, events };
+  return { bring, ask, kept, homeOf, sharing, uploads, events, folder, addressOf };
 }
+
+/** Keeps its one rule in a file beside itself. */
+const FIREWALL_CMD = `#!/bin/sh
+case $* in *--add-rich-rule=*) echo "$*" >"\${0%/*}/rules" ;; *--remove-rich-rule=*) : >"\${0%/*}/rules" ;; esac
+`;
 
 const cutOff = (script: string): string => script.replaceAll("/dev/tcp/", "/nowhere/");
 
@@ -141,6 +146,27 @@ describe.runIf(existsSync("/proc/self/net"))("machines that share archives", () 
     await Promise.all(["m2", "m3", "m4"].map(bring));
     expect(uploads).toHaveLength(2);
     expect(events.filter(({ type }) => type === "notice")).toHaveLength(1);
+  });
+
+  test.each([
+    ["is opened to the machine that it turned away", 0, 1],
+    ["is opened again if a reload took the rule away", 1, 1],
+    ["that keeps losing the rule is given up on", 9, 2],
+  ])("a firewall %s, and is left as it was", async (_, reloads, expectedUploads) => {
+    const { bring, sharing, uploads, folder, addressOf } = machinesWith((name, script) => {
+      if (!script.includes("/dev/tcp/")) return script;
+      if (readFileSync(rules, "utf8") !== "" && reloads-- > 0) writeFileSync(rules, "");
+      return readFileSync(rules, "utf8").includes(`source address=${addressOf(name)} `) ? script : cutOff(script);
+    });
+    const rules = join(folder, "rules");
+    writeFileSync(rules, "");
+    writeFileSync(join(folder, "systemctl"), "#!/bin/sh\n", { mode: 0o755 });
+    writeFileSync(join(folder, "firewall-cmd"), FIREWALL_CMD, { mode: 0o755 });
+    await bring("m1");
+    await bring("m2");
+    expect(uploads).toHaveLength(expectedUploads);
+    await sharing.finished(STEP);
+    expect(readFileSync(rules, "utf8")).toBe("");
   });
 
   test("where none reaches another, each tries three at most and is then sent its own", async () => {

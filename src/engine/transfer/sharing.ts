@@ -84,7 +84,8 @@ export class Sharing {
       if (failed.has(peer) || failed.size >= PEERS_TO_TRY) continue;
       parcel.progress = progress;
       await ended;
-      if (await peer.offer(parcel.packed, !parcel.isNode, (fetch) => fetchFromPeer(context, parcel, fetch))) return;
+      if (await peer.offer(machine, parcel.packed, !parcel.isNode, (fetch) => fetchFromPeer(context, parcel, fetch)))
+        return;
       failed.add(peer);
       const message = `${machine.name} could not fetch from ${peer.machine.name} on ${PORTS.sharing}/tcp, so this computer may have to upload more.`;
       if (!this.#hasTold) task.emit({ type: "notice", message });

@@ -9,6 +9,11 @@ openings() {
   for entry in ${peer_ports?}; do peers_of "${entry#*:}" | sed "s|^|${entry%:*} |"; done
 }
 
+firewalld_zone() {
+  found=$(firewall-cmd --get-zone-of-interface="$(link_of "${address?}")" 2>/dev/null) || found=$(firewall-cmd --get-default-zone)
+  echo "$found"
+}
+
 # firewalld_allow ZONE KIND VALUE
 firewalld_allow() {
   still_wanted firewall-cmd -q --permanent --zone="$1" "--remove-$2=$3"
@@ -47,7 +52,7 @@ END
 
 open_firewalld() {
   changed=
-  zone=$(firewall-cmd --get-zone-of-interface="$(link_of "${address?}")" 2>/dev/null) || zone=$(firewall-cmd --get-default-zone)
+  zone=$(firewalld_zone)
   firewalld_admit_peers
   for port in ${public_ports?}; do firewalld_allow "$zone" port "$port"; done
   for range in ${pod_ranges?}; do firewalld_allow trusted source "$range"; done
@@ -55,6 +60,7 @@ open_firewalld() {
   still_wanted firewall-cmd -q --permanent --delete-policy=bootkeel
   if ! firewall-cmd --permanent --get-policies | tr ' ' '\n' | grep -qx bootkeel; then
     on_undo firewall firewall-cmd -q --reload
+    on_undo firewall rm -f /etc/firewalld/policies/bootkeel.xml.old
     on_undo firewall firewall-cmd -q --permanent --delete-policy=bootkeel
     firewall-cmd -q --permanent --new-policy=bootkeel
     for option in --add-ingress-zone=ANY --add-egress-zone=trusted --set-target=ACCEPT; do

@@ -44,4 +44,7 @@ const NAMES = assignments({
   policy_table: POLICY_TABLE,
 });
 
+/** Shell functions for the firewall and the record of changes to it. Nothing runs. */
+export const FIREWALL_FUNCTIONS: string = [journal, rules, firewall].join("\n");
+
 export const PREPARE_HOST: string = [HEAD, NAMES, journal, kernel, system, links, rules, firewall, main].join("\n");
