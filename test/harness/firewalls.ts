@@ -1,11 +1,40 @@
-import { existsSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync } from "node:fs";
 import { quietTask } from "../../src/base/events.ts";
 import { FORGET_IDENTITY, SYSTEM } from "../../src/platforms/sandbox/base-tree.ts";
 import { bootstrapScript } from "../../src/platforms/sandbox/debian-system.ts";
-import { diskOf } from "../../src/platforms/sandbox/disk.ts";
 import { buildLayer, cachedLayer } from "../../src/platforms/sandbox/layer.ts";
-import type { Hosts } from "./hosts.ts";
+import { Command } from "./command.ts";
+import type { PlainHosts } from "./plain-hosts.ts";
+
+export interface Firewall {
+  /** With those that it comes with on the systems that have it. */
+  readonly packages: readonly string[];
+  /** Turns it on, with a rule of the user's own. */
+  readonly enable: string;
+  /** Prints its rules. */
+  readonly rules: string;
+}
+
+export const FIREWALLD: Firewall = {
+  packages: ["firewalld", "network-manager"],
+  enable: "systemctl start firewalld; firewall-cmd -q --permanent --add-port=8443/tcp; firewall-cmd -q --reload",
+  rules: "firewall-cmd --list-all-zones; firewall-cmd --permanent --list-all-zones; firewall-cmd --get-policies",
+};
+
+export const UFW: Firewall = {
+  packages: ["ufw", "systemd-resolved"],
+  enable: "ufw allow 22/tcp; ufw allow 6443/tcp; ufw logging off; ufw --force enable",
+  rules: "ufw show added",
+};
+
+/** Which of a controller's ports take a connection from a host, or from `outside`: the gateway, which is no machine of the cluster. */
+export async function openPorts(hosts: PlainHosts, from: string, to: string): Promise<string> {
+  const script = `for port in 2379 2380 6443 10250; do
+    timeout 2 bash -c "exec 3<>/dev/tcp/${hosts.address(to)}/$port && echo $port" 2>/dev/null & done | sort -n | xargs`;
+  const said =
+    from === "outside" ? new Command(hosts.onNetwork(["sh", "-c", script])).succeeds() : hosts.sh(from, script);
+  return (await said).trim();
+}
 
 /** The hosts' Debian system with firewalld and ufw, both off. */
 export async function firewallTree(): Promise<string> {
@@ -15,21 +44,4 @@ export async function firewallTree(): Promise<string> {
   if (!existsSync(tree))
     await buildLayer(tree, `${await bootstrapScript(system)}\n${finish}`, "build a system", quietTask);
   return tree;
-}
-
-/** Moves hosts on which nothing has been installed to another system. */
-export async function changeTree(hosts: Hosts, names: readonly string[], tree: string): Promise<void> {
-  await hosts.powerOff(...names);
-  for (const name of names) {
-    const link = join(diskOf(hosts.sandbox, name), "tree");
-    rmSync(link);
-    symlinkSync(tree, link);
-    // The users of the first system would hide those that the second one's services run as.
-    for (const file of ["passwd", "group", "shadow", "gshadow"]) {
-      const own = join(diskOf(hosts.sandbox, name), "upper/etc", file);
-      const added = readFileSync(own, "utf8").match(/^admin:.*\n/m)?.[0] ?? "";
-      writeFileSync(own, readFileSync(join(tree, "etc", file), "utf8") + added);
-    }
-  }
-  await hosts.powerOn(...names);
 }

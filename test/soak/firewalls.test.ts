@@ -1,8 +1,9 @@
 import { beforeAll, expect, test } from "vitest";
 import type { JsonObject } from "../../src/base/json.ts";
 import { Command } from "../harness/command.ts";
-import { changeTree, firewallTree } from "../harness/firewalls.ts";
+import { firewallTree } from "../harness/firewalls.ts";
 import { eventually, forSuite, PlainHosts, Project } from "../harness/index.ts";
+import { changeTree } from "../harness/trees.ts";
 
 // c1 has firewalld and c2 has ufw. w1 has neither, and the FORWARD policy that Docker sets.
 type Name = "c1" | "c2" | "w1";

@@ -48,5 +48,5 @@ test.each(Object.entries(ROWS))("%s: installs, works, reboots, works, and leaves
 
   await project.must("destroy", "--yes");
   await system.afterDestroy?.();
-  for (const { name, files } of before) await expectNothingLeft(system, name, files, system.ownFiles);
+  for (const { name, files } of before) await expectNothingLeft(system, name, files, system);
 });

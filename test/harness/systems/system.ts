@@ -14,6 +14,8 @@ export interface System {
   readonly patienceSeconds: number;
   /** Matches the paths that the system's own programs change as they run, which are no leftovers. */
   readonly ownFiles?: RegExp;
+  /** Matches the command lines of a container runtime that the system had before. */
+  readonly ownProcesses?: RegExp;
   /** Runs a script as root under `set -e`, and gives its standard output or throws. */
   sh(name: string, script: string): Promise<string>;
   /** Restarts every machine, and returns when they take scripts again. */
