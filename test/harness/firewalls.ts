@@ -1,8 +1,3 @@
-import { existsSync } from "node:fs";
-import { quietTask } from "../../src/base/events.ts";
-import { FORGET_IDENTITY, SYSTEM } from "../../src/platforms/sandbox/base-tree.ts";
-import { bootstrapScript } from "../../src/platforms/sandbox/debian-system.ts";
-import { buildLayer, cachedLayer } from "../../src/platforms/sandbox/layer.ts";
 import { Command } from "./command.ts";
 import type { PlainHosts } from "./plain-hosts.ts";
 
@@ -34,14 +29,4 @@ export async function openPorts(hosts: PlainHosts, from: string, to: string): Pr
   const said =
     from === "outside" ? new Command(hosts.onNetwork(["sh", "-c", script])).succeeds() : hosts.sh(from, script);
   return (await said).trim();
-}
-
-/** The hosts' Debian system with firewalld and ufw, both off. */
-export async function firewallTree(): Promise<string> {
-  const system = { ...SYSTEM, packages: [...SYSTEM.packages, "firewalld", "ufw"] };
-  const finish = `${FORGET_IDENTITY}\nrm etc/systemd/system/multi-user.target.wants/firewalld.service`;
-  const tree = cachedLayer("firewalls", [system, finish]);
-  if (!existsSync(tree))
-    await buildLayer(tree, `${await bootstrapScript(system)}\n${finish}`, "build a system", quietTask);
-  return tree;
 }
