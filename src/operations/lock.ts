@@ -6,6 +6,7 @@ import { noPins, PIN_TABLES, type PinTable } from "../release/lock-format.ts";
 import { releasesIn } from "../release/open.ts";
 import { pinClusterImages } from "../release/os-images.ts";
 import type { Release } from "../release/release.ts";
+import { etcdPinsAhead } from "../release/upstream/describe.ts";
 import { openRemote } from "../release/upstream/remote.ts";
 import { previewAddons } from "./addons/index.ts";
 
@@ -22,10 +23,16 @@ export interface LockResult {
   readonly changes: readonly PinChange[];
 }
 
-/**
- * Pins what the file needs and touches no machine. `update` forgets the old pins first, all but the choice that `auto`
- * made: a network fault must not move a cluster to another source.
- */
+/** Only the pins that outlast an update: a network fault must not move a cluster to another source, nor etcd go back. */
+export function lastingPins(before: Lock, locked: boolean): Lock {
+  const lock = new Lock(before.path, noPins(), locked);
+  const auto = before.get("choices", "auto");
+  if (auto) lock.pin("choices", "auto", auto);
+  for (const { kubernetes, etcd } of etcdPinsAhead(before)) lock.pin("components", `${kubernetes}/etcd`, etcd);
+  return lock;
+}
+
+/** Pins what the file needs and touches no machine. `update` forgets the old pins first. */
 export async function lockCluster(
   loaded: LoadedCluster,
   options: { readonly update?: boolean; readonly locked?: boolean },
@@ -33,9 +40,7 @@ export async function lockCluster(
 ): Promise<LockResult> {
   const { update = false, locked = false } = options;
   const before = await readLock(loaded, true);
-  const lock = update ? new Lock(before.path, noPins(), locked) : await readLock(loaded, locked);
-  const auto = before.get("choices", "auto");
-  if (auto) lock.pin("choices", "auto", auto);
+  const lock = update ? lastingPins(before, locked) : await readLock(loaded, locked);
   const releases = await releasesIn(lock, { loaded, values: readUserValues(loaded), afresh: update });
   const release = await releases.resolve(undefined, task);
   await pinClusterImages(lock, openRemote(loaded.cluster, readUserValues(loaded)), task.signal);
