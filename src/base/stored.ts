@@ -5,6 +5,8 @@ type Kind = "string" | "number" | "object" | "array";
 
 /** How to know a JSON document that Bootkeel stored. It needs no schema library, so the agent can afford it. */
 export interface Outline {
+  /** The newest that is known, if above 1. The earlier ones have the same outline. */
+  readonly version?: number;
   /** What readers rely on, by dotted path. */
   readonly fields: Readonly<Record<string, Kind>>;
 }
@@ -19,14 +21,14 @@ export interface StoredFormat extends Outline {
   readonly newerFix?: string;
 }
 
-/** A document in format 1. Only a greater version is newer: a missing or odd one is damage. */
+/** Only a greater version is newer: a missing or odd one is damage. */
 export function judgeStored<T extends object>(text: string, outline: Outline): T | "damaged" | "newer" {
   const document = jsonObjectIn(text);
   if (!document) return "damaged";
-  const { version } = document;
-  if (Number.isInteger(version) && Number(version) > 1) return "newer";
+  const version = Number.isInteger(document.version) ? Number(document.version) : 0;
+  if (version > (outline.version ?? 1)) return "newer";
   const fits = Object.entries(outline.fields).every(([path, kind]) => kindAt(document, path) === kind);
-  return version === 1 && fits ? (document as T) : "damaged";
+  return version >= 1 && fits ? (document as T) : "damaged";
 }
 
 /** Its errors quote none of the text, which may be a secret. */

@@ -154,7 +154,8 @@ test("a checkout with Windows line endings opens, and exports the same copy", as
 });
 
 test.each([
-  ['{"version": 2}', "state.too-new"],
+  ['{"version": 3}', "state.too-new"],
+  ['{"version": 2}', "state.damaged"],
   ['{"version": 1}', "state.damaged"],
   ["{\n<<<<<<< HEAD\n", "state.damaged"],
   ["", "state.damaged"],

@@ -8,10 +8,10 @@ import { createFile, readIfPresent, replaceFile } from "../base/files.ts";
 import type { Pki } from "../pki/pki.ts";
 import { isLost } from "../pki/recover.ts";
 import { withRemoved } from "./exposure.ts";
-import { canonical, formatStateFile, macOf, STATE_VERSION, type StateFile, splitPki } from "./format.ts";
+import { canonical, formatStateFile, macOf, type StateFile, splitPki } from "./format.ts";
 import { identityPath, ownRecipient } from "./identity.ts";
 import { lockedError, type OpenedState, openState } from "./opened.ts";
-import { type ClusterRecord, EMPTY_RECORD, type Recovery, storedRecord } from "./record.ts";
+import { type ClusterRecord, EMPTY_RECORD, type Recovery, STATE_VERSION, storedRecord } from "./record.ts";
 import { sealVault } from "./vault.ts";
 
 /** One file holds it all, so that a rename changes it as a whole. */

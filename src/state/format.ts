@@ -5,13 +5,11 @@ import { isJsonObject, type Json } from "../base/json.ts";
 import { Secret } from "../base/secret.ts";
 import { CA_NAMES } from "../config/cluster.ts";
 import type { Pki } from "../pki/pki.ts";
-import type { ClusterRecord } from "./record.ts";
-
-export const STATE_VERSION = 1;
+import { type ClusterRecord, STATE_VERSION } from "./record.ts";
 
 /** The state file. Everything but `secrets` can be read with no key. */
 export interface StateFile {
-  readonly version: typeof STATE_VERSION;
+  readonly version: 1 | typeof STATE_VERSION;
   readonly name: string;
   readonly clusterId: string;
   readonly generation: number;
@@ -31,7 +29,7 @@ const rotating = z.object({ current: z.object({ key: z.object({ sha256: z.string
 
 // The MAC vouches for the details. This catches damage while there is no key to check that with.
 const outline = z.object({
-  version: z.literal(STATE_VERSION),
+  version: z.literal([1, STATE_VERSION]),
   name: z.string(),
   clusterId: z.string().regex(/^[\w-]+$/),
   generation: z.int().positive(),

@@ -2,6 +2,9 @@ import { isDeepStrictEqual } from "node:util";
 import type { JsonObject } from "../base/json.ts";
 import type { Machine } from "../config/machine.ts";
 
+/** Format 2 only adds fields. A reader of format 1 would pass over them, and so over a takeover or a removed recipient. */
+export const STATE_VERSION = 2;
+
 /** What must be remembered between runs and cannot be read from the cluster file. None of it is secret. */
 export interface ClusterRecord {
   /** Every machine that may hold this cluster. Of its settings only `ssh` is kept. */

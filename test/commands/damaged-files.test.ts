@@ -127,7 +127,8 @@ describe.each<[name: string, damaged: string, newer: string, read: (text: string
   });
 
   test("is refused when it is newer", async () => {
-    await expect((async () => read(NEWER))()).rejects.toMatchObject(refusal(newer));
+    const version = newer === "state.too-new" ? 3 : 2;
+    await expect((async () => read(JSON.stringify({ version })))()).rejects.toMatchObject(refusal(newer));
   });
 });
 

@@ -16,11 +16,14 @@ import { CLOUDS } from "../../src/platforms/clouds.ts";
 import { readBundle } from "../../src/release/bundle/format.ts";
 import { openFeed } from "../../src/release/feed/feed.ts";
 import { cachedArtifact } from "../../src/render/join/artifact-cache.ts";
-import { storedRecord } from "../../src/state/record.ts";
+import { StateFolder } from "../../src/state/folder.ts";
+import { splitPki } from "../../src/state/format.ts";
+import { isChangingHands, storedRecord } from "../../src/state/record.ts";
 import { folderHost } from "../harness/folder-host.ts";
 import { repositoryFile } from "../harness/scratch.ts";
+import { scratchFolder } from "../harness/trust.ts";
 
-const sample = (name: string): string => repositoryFile(`test/fixtures/formats-v1/${name}`);
+const sample = (name: string, format = 1): string => repositoryFile(`test/fixtures/formats-v${format}/${name}`);
 const text = (name: string): string => readFileSync(sample(name), "utf8");
 
 afterEach(() => vi.unstubAllEnvs());
@@ -39,6 +42,29 @@ test("an installed cluster's state opens, and its own file changes nothing that 
     expect(fixedSettings(loaded.cluster, session.machines)).toMatchObject(record.fixed ?? expect.unreachable());
     expect(() => refuseFixedChanges(session, session.machines)).not.toThrow();
   });
+});
+
+test("a state in format 2 opens with its takeover, its recipients and every secret", async () => {
+  vi.stubEnv("BOOTKEEL_KEY_FILE", sample("throw-away.key"));
+  const loaded = await loadCluster([sample("cluster.yaml", 2)]);
+  await withSession(loaded, { stateDirectory: sample("state", 2) }, { state: true }, async (session) => {
+    const { record, recipients, pki = expect.unreachable() } = session.state;
+    expect(isChangingHands(record)).toBe(true);
+    expect(recipients).toEqual([...Object.keys(record.recipientNames ?? {}), record.recovery?.recipient]);
+    expect(record.formerRecipients?.[0]?.knew).toContain(pki.authorities.kubernetes.current.key.digest);
+    expect(() => splitPki(pki).secrets.map((secret) => secret.reveal())).not.toThrow();
+    expect(() => refuseFixedChanges(session, session.machines)).not.toThrow();
+  });
+});
+
+test("a state in format 1 is saved in format 2, and loses nothing", async () => {
+  vi.stubEnv("BOOTKEEL_KEY_FILE", sample("throw-away.key"));
+  const folder = scratchFolder();
+  const state = await StateFolder.importCopy(folder, text("state/state.json"));
+  await state.save({ record: { ...state.record, linkMtu: 1400 } });
+  const { record, trust, secrets } = JSON.parse(text("state/state.json"));
+  const saved = JSON.parse((await StateFolder.open(folder))?.exportCopy() ?? "");
+  expect(saved).toMatchObject({ version: 2, record: { ...record, linkMtu: 1400 }, trust, secrets });
 });
 
 test.each<{ file: object; fixed: object }>(JSON.parse(text("fixed.json")))(
@@ -68,8 +94,8 @@ test("a controller's record, ledger, update record and etcd settings open", asyn
   });
 });
 
-test("what was made on a cloud opens, and its infrastructure can be declared again", () => {
-  const { model, outputs } = readInfrastructureRecord(sample("")) ?? expect.unreachable();
+test.each([1, 2])("what was made on a cloud opens in format %i, and can be declared again", (format) => {
+  const { model, outputs } = readInfrastructureRecord(sample("", format)) ?? expect.unreachable();
   expect(outputs?.instances["prod-c1"]?.id).toBe("i-00");
   expect(JSON.stringify(resourceFiles(CLOUDS[model.cloud], model))).toContain("prod-c1");
 });

@@ -14,6 +14,7 @@ import type { BucketAccess } from "../../render/backup.ts";
 import { METADATA } from "../../render/cloud/instance-role.ts";
 import { PATHS } from "../../render/paths.ts";
 import type { StateFile } from "../../state/format.ts";
+import { STATE_VERSION } from "../../state/record.ts";
 import { metadataOf } from "../cloud/metadata.ts";
 import { connectToEtcd } from "../etcd/connect.ts";
 import { renderedFormat } from "../rendered-format.ts";
@@ -21,6 +22,7 @@ import { renderedFormat } from "../rendered-format.ts";
 // `parseStateFile` would bring a schema library into the agent.
 const STATE_COPY: StoredFormat = {
   ...renderedFormat(PATHS.stateCopy, { name: "string", clusterId: "string", recipients: "array", record: "object" }),
+  version: STATE_VERSION,
   codes: { damaged: "state.damaged", newer: "state.too-new" },
 };
 
