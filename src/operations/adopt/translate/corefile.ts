@@ -1,6 +1,7 @@
 import { canonicalAddress, splitHostPort } from "../../../net/address.ts";
 import { corefileText, type Directive, parseCorefile } from "../kubeadm/corefile.ts";
 import { type Findings, setting, unresolved } from "./findings.ts";
+import { looksSecret } from "./secrets.ts";
 
 const DNS = ["network", "dns"];
 
@@ -33,8 +34,20 @@ function isUsual(plugin: Directive, domain: string): boolean {
   return lineOf(plugin) === line && plugin.body.every((option) => options.includes(lineOf(option)));
 }
 
+/** CoreDNS fills in `{$NAME}` from its environment, so such a word gives nothing away. */
+function holdsSecret({ words: [name = "", ...values], body }: Directive): boolean {
+  return looksSecret(name, values.at(-1)?.replace(/^\{\$\w+\}$/, "") ?? "") || body.some(holdsSecret);
+}
+
 export function* corefileSettings(text: string, domain: string): Findings {
-  const blocks = parseCorefile(text) ?? [];
+  const parsed = parseCorefile(text) ?? [];
+  for (const block of parsed) {
+    for (const { words } of block.body.filter(holdsSecret)) {
+      const plugin = `The Corefile's plugin ${words[0]}, for ${lineOf(block)},`;
+      yield unresolved(`${plugin} seems to hold a secret, so it was not copied into this file.`);
+    }
+  }
+  const blocks = parsed.map((block) => ({ ...block, body: block.body.filter((plugin) => !holdsSecret(plugin)) }));
   const main = blocks.find((block) => /^(dns:\/\/)?\.(:53)?$/.test(lineOf(block)));
   if (!main) {
     yield unresolved("The Corefile has no block for .:53 that can be read. Put what it does in network.dns.");
@@ -49,7 +62,7 @@ export function* corefileSettings(text: string, domain: string): Findings {
     );
     const servers = forward && rest.length === 0 ? serversOf(forward) : undefined;
     if (zone && servers) yield setting([...DNS, "stubDomains", zone], servers);
-    else others.push(block);
+    else if (block.body.length > 0) others.push(block);
   }
   if (others.length > 0) yield setting([...DNS, "corefile"], corefileText(others));
 }

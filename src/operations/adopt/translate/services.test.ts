@@ -22,6 +22,24 @@ test("a Corefile's forwarders, hosts, stub domains, plugins and other blocks eac
   });
 });
 
+test.each([
+  "route53 corp.test.:Z1 {\n aws_access_key AKIA swordfish\n }",
+  "etcd corp.test {\n credentials dns swordfish\n }",
+  "tsig {\n secret corp.test. swordfish\n }",
+  "trace https://dns:swordfish@trace.test",
+])("a plugin's password stays out of the file, and the plugin is listed: %j", (plugin) => {
+  for (const corefile of [COREFILE.replace("ready", `ready\n ${plugin}`), `${COREFILE}corp.test {\n ${plugin}\n}\n`]) {
+    const { cluster, unresolved } = translated({ corefile });
+    expect(unresolved).toEqual([expect.stringContaining(`plugin ${plugin.split(" ")[0]}`)]);
+    expect(JSON.stringify([cluster, unresolved])).not.toContain("swordfish");
+  }
+});
+
+test("a password that the Corefile takes from the environment is no secret", () => {
+  const corefile = COREFILE.replace("ready", "ready\n etcd {\n credentials dns {$PASSWORD}\n }");
+  expect(translated({ corefile }).cluster.network.dns?.directives).toContain("credentials dns {$PASSWORD}");
+});
+
 test("a Corefile is read back as it was written", () => {
   const words = fc.array(fc.constantFrom("log", ".:53", '"a { # b"', "{$HOME}", "{remote}"), {
     minLength: 1,
