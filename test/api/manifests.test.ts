@@ -96,7 +96,7 @@ test("a takeover keeps only the labels and annotations of kubeadm's objects, and
     each.objects.filter((one) => paths.includes(objectPath(one))),
   );
   const context = {
-    desired: { cluster: input.cluster, objects, kubeadmObjects },
+    desired: { cluster: input.cluster, machines: [], objects, kubeadmObjects },
     connections: { withApi: <T>(work: (client: KubeClient) => Promise<T>) => work(admin) },
     step: { id: "test", summary: "test" },
     task: quietTask,
