@@ -9,6 +9,7 @@ import { blank, install, parallel } from "./parts/install.ts";
 import { noop } from "./parts/noop.ts";
 import { plan } from "./parts/plan.ts";
 import { policy } from "./parts/policy.ts";
+import { released } from "./parts/released.ts";
 import { render } from "./parts/render.ts";
 import { scale } from "./parts/scale.ts";
 import { serve } from "./parts/serve.ts";
@@ -22,6 +23,7 @@ const PARTS: Readonly<Record<string, Part>> = {
   scale,
   plan,
   install,
+  released,
   noop,
   agent,
   policy,

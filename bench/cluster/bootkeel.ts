@@ -21,15 +21,19 @@ export class Bootkeel implements Installer {
   readonly name = "bootkeel";
   readonly #rig: Rig;
   readonly #project: Project;
+  readonly #label: string;
 
-  constructor(rig: Rig) {
+  /** `released` is the command of the last release, to run in place of this one. */
+  constructor(rig: Rig, released?: string) {
     this.#rig = rig;
     this.#project = new Project({}, rig.hosts);
+    this.#project.program = released ?? this.#project.program;
+    this.#label = released ? "released" : "bootkeel";
   }
 
   async onPreparedHosts(version: string): Promise<Timed> {
     await this.#choose(version);
-    await this.#rig.bootPrepared(`bootkeel-${version}`, async () => {
+    await this.#rig.bootPrepared(`${this.#label}-${version}`, async () => {
       this.#forgetCluster();
       await this.#project.apply("--prepare-only");
       // Unclaimed again, so that the timed run makes its own keys and runs preflight, as kubeadm's does.

@@ -40,7 +40,7 @@ export function contest(
   });
 }
 
-function sideOf(trials: readonly Trial[]): Side {
+export function sideOf(trials: readonly Trial[]): Side {
   return {
     seconds: summarize(trials.map(({ seconds }) => seconds)),
     returned: summarize(trials.map(({ returned }) => returned)),
