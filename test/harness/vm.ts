@@ -35,6 +35,8 @@ export interface VmOptions {
   readonly diskGiB?: number;
   readonly memoryMiB?: number;
   readonly kernelArguments?: readonly string[];
+  /** Its clock counts its instructions, so no wait inside it runs out on a busy computer. It falls behind ours. */
+  readonly ownTime?: boolean;
 }
 
 /** Debian 13 with its cloud kernel, as a folder. */
@@ -81,13 +83,15 @@ export class Vm {
   readonly #qemu: Command;
   readonly #directory = scratchDirectory("vm");
 
-  private constructor(network: PlainHosts, image: string, { memoryMiB = 4096, kernelArguments = [] }: VmOptions) {
+  private constructor(network: PlainHosts, image: string, options: VmOptions) {
+    const { memoryMiB = 4096, kernelArguments = [], ownTime } = options;
     this.network = network;
     this.identityFile = `${image}/key`;
     const append = ["root=/dev/vda rw console=ttyS0 net.ifnames=0 quiet", CHEAP_TO_EMULATE, ...kernelArguments];
     const qemu = [
       // On a busy computer, two emulated processors spend most of their time waiting for each other.
       ...["qemu-system-x86_64", "-accel", "tcg", "-cpu", "Westmere", "-smp", "1", "-m", `${memoryMiB}`],
+      ...(ownTime ? ["-icount", "shift=1"] : []),
       ...["-nodefaults", "-display", "none", "-serial", `file:${this.#directory}/console`, "-device", "virtio-rng-pci"],
       ...["-kernel", `${image}/kernel`, "-initrd", `${image}/initrd`, "-append", append.join(" ")],
       ...["-drive", `file=${image}/disk,format=raw,if=virtio,snapshot=on,cache=unsafe`],
@@ -122,7 +126,7 @@ export class Vm {
   spawn(script: string, stdin?: string, user: "root" | "admin" = "root"): Command {
     const options = [
       ...[`UserKnownHostsFile=${this.#directory}/known_hosts`, "StrictHostKeyChecking=accept-new", "BatchMode=yes"],
-      ...["ConnectTimeout=20", "ServerAliveInterval=30", "KexAlgorithms=curve25519-sha256", "LogLevel=ERROR"],
+      ...["ConnectTimeout=90", "ServerAliveInterval=30", "KexAlgorithms=curve25519-sha256", "LogLevel=ERROR"],
     ].flatMap((each) => ["-o", each]);
     const ssh = ["ssh", "-F", "none", "-i", this.identityFile, ...options, `${user}@${VM_ADDRESS}`, script];
     return new Command(this.network.onNetwork(ssh), { stdin });
@@ -148,7 +152,7 @@ export class Vm {
 
   async #boots(test: string): Promise<void> {
     const exited = this.#qemu.succeeds().then(() => Promise.reject(new Error("QEMU ended")));
-    const answered = eventually(() => this.sh(test), 400).catch((cause: unknown) => {
+    const answered = eventually(() => this.sh(test), 900).catch((cause: unknown) => {
       throw new Error(`The VM did not boot. Its console:\n${this.console.slice(-4000)}`, { cause });
     });
     await Promise.race([answered, exited]);
