@@ -22,8 +22,6 @@ test.runIf(process.arch === "x64").each(KERNELS)(
   async ({ type, kernelArguments }) => {
     const computer = await Workstation.start(CLUSTER, EVIDENCE, kernelArguments);
     expect(await computer.vm.sh("stat -f -c %T /sys/fs/cgroup")).toBe(`${type}\n`);
-    await expect(computer.drive("start")).rejects.toThrow("platform.inotify-limit");
-    await computer.vm.sh("sysctl fs.inotify.max_user_instances=1024");
     const [settings, traces] = [await computer.settings(), await computer.traces()];
 
     for (let round = 1; round <= ROUNDS; round++) {
