@@ -28,6 +28,8 @@ const UNNEEDED = ["getty.target", "timers.target", "e2scrub_reap.service", "ldco
 export const CHEAP_TO_EMULATE = "mitigations=off norandmaps nokaslr init_on_alloc=0 cryptomgr.notests tsc=reliable";
 
 export interface VmOptions {
+  /** A release of Debian other than the hosts'. */
+  readonly suite?: string;
   /** Debian's, beyond the base system. */
   readonly packages?: readonly string[];
   /** Runs last in the folder that becomes the disk, on this computer. `chroot .` runs the system's own programs. */
@@ -39,11 +41,11 @@ export interface VmOptions {
   readonly ownTime?: boolean;
 }
 
-/** Debian 13 with its cloud kernel, as a folder. */
-export async function vmRoot(packages: readonly string[] = []): Promise<string> {
+/** Debian with its cloud kernel, as a folder. */
+export async function vmRoot(packages: readonly string[] = [], suite: string = SYSTEM.suite): Promise<string> {
   if (!installMissing("qemu-system-x86_64", "mkfs.ext4")) throw new Error("QEMU could not be installed");
   const own = ["linux-image-cloud-amd64", "udev", "kmod", "runc"];
-  const system = { ...SYSTEM, packages: [...SYSTEM.packages, ...own, ...packages] };
+  const system = { ...SYSTEM, suite, packages: [...SYSTEM.packages, ...own, ...packages] };
   const root = cachedLayer("vm-root", system);
   if (!existsSync(root)) await buildLayer(root, await bootstrapScript(system), "build the VM's system", quietTask);
   return root;
@@ -58,8 +60,8 @@ export async function sandboxInside(user: "root" | "admin" = "root"): Promise<st
 }
 
 /** A folder with a disk, its kernel and initrd, and the key of `root` and of the sudo user `admin`. */
-export async function vmImage({ packages, prepare = "", diskGiB = 12 }: VmOptions = {}): Promise<string> {
-  const script = `ssh-keygen -q -t ed25519 -N '' -f key; cp -a ${quote(await vmRoot(packages))} root; cd root
+export async function vmImage({ suite, packages, prepare = "", diskGiB = 12 }: VmOptions = {}): Promise<string> {
+  const script = `ssh-keygen -q -t ed25519 -N '' -f key; cp -a ${quote(await vmRoot(packages, suite))} root; cd root
     rm -f etc/hostname etc/resolv.conf
     ${writeFilesScript(FILES)}
     chroot . systemctl --quiet enable systemd-networkd

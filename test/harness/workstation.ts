@@ -5,7 +5,7 @@ import type { JsonObject } from "../../src/base/json.ts";
 import { quoteAll } from "../../src/base/shell.ts";
 import { Project } from "./project.ts";
 import { bundle, repositoryFile } from "./scratch.ts";
-import { sandboxInside, Vm } from "./vm.ts";
+import { sandboxInside, Vm, type VmOptions } from "./vm.ts";
 import { warmTreeScript } from "./warm-tree.ts";
 
 /** Holds a controller's `opt/bootkeel` and `containerd`. */
@@ -14,7 +14,7 @@ export const WARM = "/srv/warm";
 export const HOME = "/home/admin";
 
 /** With libpam-systemd each login is a session in the user's slice, which ends with its command. */
-const PACKAGES = ["libpam-systemd", "slirp4netns", "mmdebstrap", "docker.io", "docker-cli"];
+const PACKAGES = ["libpam-systemd", "slirp4netns", "mmdebstrap", "docker.io"];
 
 const KERNEL_FAULT =
   /\bBUG\b|WARNING:|Oops|Call Trace|Kernel panic|lockup|blocked for more|detected stall|unregister_netdevice|refcount_t|[Oo]ut of memory|segfault|general protection/;
@@ -42,14 +42,17 @@ export class Workstation {
   }
 
   /** For the running test. Docker is installed, and does not run. `evidence` is a script to run after a failure. */
-  static async start(cluster: JsonObject, evidence: string, kernelArguments: string[] = []): Promise<Workstation> {
+  static async start(cluster: JsonObject, evidence: string, options: VmOptions = {}): Promise<Workstation> {
+    const { suite, kernelArguments = [] } = options;
     const project = new Project({ machines: [{ name: "c1", role: "control-plane" }] });
     const prepare = `${await sandboxInside("admin")}
       ${await warmTreeScript(project, "control-plane", `.${WARM}`)}
       chroot . chown -R admin: ${HOME}/.ssh; chroot . usermod --append --groups docker admin
       chroot . systemctl --quiet disable docker.service docker.socket containerd.service`;
     const vm = await Vm.start({
-      packages: PACKAGES,
+      suite,
+      // Before Debian 13, the engine's package has the client too.
+      packages: suite === "bookworm" ? PACKAGES : [...PACKAGES, "docker-cli"],
       prepare,
       kernelArguments: ["loglevel=7", ...kernelArguments],
       ownTime: true,
@@ -98,7 +101,10 @@ export class Workstation {
 
   /** The lines of the console and of the kernel's log that tell of a fault, and all that it logs as an error. */
   async kernelFaults(): Promise<string[]> {
-    const [log, errors] = await Promise.all([this.vm.sh("dmesg"), this.vm.sh("dmesg --kernel --level=err+")]);
+    const [log, errors] = await Promise.all([
+      this.vm.sh("dmesg"),
+      this.vm.sh("dmesg --kernel --level=emerg,alert,crit,err"),
+    ]);
     const faults = `${this.vm.console}\n${log}`.split("\n").filter((line) => KERNEL_FAULT.test(line));
     return [...faults, ...errors.split("\n").filter(Boolean)];
   }

@@ -8,19 +8,20 @@ const CLUSTER = { machines: NAMES.map((name) => ({ name, role: "control-plane" }
 const EVIDENCE = "tail -n 20 /run/bootkeel-sandbox-*/containers/*/log; dmesg | tail -n 100";
 
 const KERNELS = [
-  { cgroups: "v2", type: "cgroup2fs", kernelArguments: [] },
+  { cgroups: "v2", type: "cgroup2fs", options: {} },
+  // Debian 13's kernel has no memory controller for v1.
   {
     cgroups: "v1",
     type: "tmpfs",
-    kernelArguments: ["systemd.unified_cgroup_hierarchy=0", "SYSTEMD_CGROUP_ENABLE_LEGACY_FORCE=1"],
+    options: { suite: "bookworm", kernelArguments: ["systemd.unified_cgroup_hierarchy=0"] },
   },
 ];
 
 // In a VM a crash is harmless, and its console can be read. It runs this computer's programs, and is an x86-64 one.
 test.runIf(process.arch === "x64").each(KERNELS)(
   "on cgroup $cgroups, five hosts made and destroyed ten times leave the kernel as it was",
-  async ({ type, kernelArguments }) => {
-    const computer = await Workstation.start(CLUSTER, EVIDENCE, kernelArguments);
+  async ({ type, options }) => {
+    const computer = await Workstation.start(CLUSTER, EVIDENCE, options);
     expect(await computer.vm.sh("stat -f -c %T /sys/fs/cgroup")).toBe(`${type}\n`);
     const [settings, traces] = [await computer.settings(), await computer.traces()];
 
