@@ -1,68 +1,58 @@
-import { describe, expect, test } from "vitest";
-import { writeFilesScript } from "../../src/platforms/sandbox/layer.ts";
-import { EMULATED, LAST_LOGS } from "../harness/emulated.ts";
-import { eventually } from "../harness/index.ts";
-import { HOME, WARM, Workstation } from "../harness/workstation.ts";
-
-const ONE = { machines: [{ name: "c1", role: "control-plane" }], ...EMULATED };
-const LIMITS = "cd /sys/fs/cgroup; cat memory.max pids.max cgroup.controllers";
-/** systemd then sets the whole of the machine's cgroup as it has it on record, its devices too. */
-const CHANGE_CGROUP = `scope=$(systemctl list-units --plain --no-legend 'bootkeel-*-host.c1.scope' 'docker-*.scope' | cut -d' ' -f1)
-  systemctl set-property --runtime "$scope" CPUWeight=99`;
-
-/** A sandbox is found by its state folder's path, and a new host takes the disk that was begun for it. */
-const SEED = `mkdir -p .local/share/bootkeel/sandboxes/000000000000; cd .local/share/bootkeel/sandboxes/000000000000
-  ${writeFilesScript({ "/sandbox.json": JSON.stringify({ version: 1, ports: {}, stateDirectory: `${HOME}/.bootkeel/test` }) })}
-  mkdir -p hosts/c1; cd hosts/c1
-  sudo sh -ec 'mkdir -p disk.new/upper; mv ${WARM}/containerd disk.new; mv ${WARM}/opt disk.new/upper'`;
-
-async function expectLimits(computer: Workstation): Promise<void> {
-  const [memory, pids, controllers = ""] = (await computer.must("ssh", "c1", "--", LIMITS)).split("\n");
-  expect([memory, pids]).toEqual([String(3072 * 2 ** 20), "8192"]);
-  expect(controllers.split(" ")).toEqual(expect.arrayContaining(["cpu", "cpuset", "memory", "pids"]));
-}
-
-async function expectClusterComesAndGoes(computer: Workstation, seed = ""): Promise<void> {
-  expect(await computer.vm.sh("stat -f -c %T /sys/fs/cgroup")).toBe("cgroup2fs\n");
-  const [settings, traces] = [await computer.settings(), await computer.traces()];
-  await computer.vm.sh(seed, "", "admin");
-  await computer.must("apply", "--yes", "--prepare-only");
-  await expectLimits(computer);
-  await computer.vm.sh(CHANGE_CGROUP);
-  await computer.must("ssh", "c1", "--", "head -c 1 /dev/zero >/dev/null");
-
-  await computer.must("apply", "--yes");
-  await computer.must("check");
-  // Under Linux's default limit, a controller and two workers must fit.
-  const instances = "find /proc/[0-9]*/fd -user root -lname anon_inode:inotify 2>/dev/null | wc -l";
-  expect.soft(Number(await computer.vm.sh(instances))).toBeLessThanOrEqual(65);
-  await computer.must("destroy", "--yes");
-
-  await eventually(async () => expect(await computer.traces()).toBe(traces), 30);
-  expect(await computer.settings()).toMatchObject(settings);
-  expect(await computer.kernelFaults()).toEqual([]);
-}
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { quoteAll } from "../../src/base/shell.ts";
+import { eventually, forTest, Project, scratchDirectory } from "../harness/index.ts";
+import { bundle } from "../harness/scratch.ts";
+import { sandboxInside, Vm } from "../harness/vm.ts";
+import { readyNodes, webObjects } from "../harness/workload.ts";
 
 // The VM runs this computer's programs, and is an x86-64 one.
-describe.runIf(process.arch === "x64")("on a computer with cgroup v2", () => {
-  test("a user with sudo makes a cluster in the sandbox, and destroys it leaving nothing", async () => {
-    const platform = { type: "sandbox", sandbox: { memoryMiB: 3072 } };
-    const evidence = `runc --root /run/bootkeel-sandbox-*/runc exec host.c1 sh -c '${LAST_LOGS}'`;
-    const computer = await Workstation.start({ ...ONE, platform }, evidence);
-    // As with `upstream`, though the VM itself has no way out.
-    await computer.vm.sh("sed -i 's/internet: false/internet: true/' cluster.yaml", "", "admin");
-    await expectClusterComesAndGoes(computer, SEED);
+describe.runIf(process.arch === "x64")("in a VM with cgroup v2", () => {
+  let vm: Vm;
+
+  beforeAll(async () => {
+    vm = await Vm.start({ prepare: await sandboxInside() });
+    expect(await vm.sh("stat -f -c %T /sys/fs/cgroup")).toBe("cgroup2fs\n");
+  });
+  afterAll(() => vm?.destroy());
+
+  test("the sandbox's hosts start within limits, and leave nothing behind", async () => {
+    const driver = bundle("test/harness/platform-driver.ts", join(scratchDirectory("driver"), "driver.mjs"));
+    const machines = [{ name: "c1", role: "control-plane" }];
+    const file = { apiVersion: "bootkeel/v1", kind: "Cluster", name: "inner", platform: "sandbox", machines };
+    await vm.sh("cat >driver.mjs", readFileSync(driver, "utf8"));
+    await vm.sh("cat >cluster.yaml", JSON.stringify({ ...file, kubernetes: { source: "packages" } }));
+    const drive = (...actions: string[]): Promise<string> =>
+      vm.sh(`node driver.mjs cluster.yaml id ${quoteAll(actions)}`);
+
+    const inside = "systemctl is-system-running --wait; cd /sys/fs/cgroup; cat memory.max pids.max cgroup.controllers";
+    const [started, seen] = (await drive("start", inside)).split("\n");
+    expect(started).toBe('"done"');
+    const [state, memory, pids, controllers = ""] = JSON.parse(String(seen))[0].split("\n");
+    expect([state, memory, pids]).toEqual(["running", String(4096 * 2 ** 20), "8192"]);
+    expect(controllers.split(" ")).toEqual(expect.arrayContaining(["cpu", "cpuset", "memory", "pids"]));
+
+    const traces = "{ find /sys/fs/cgroup /run -maxdepth 3 -name 'bootkeel*'; grep bootkeel /proc/mounts; } || true";
+    expect(await vm.sh(traces)).toContain("host.c1.scope");
+    await drive("destroy");
+    await eventually(async () => expect(await vm.sh(traces)).toBe(""), 30);
   });
 
-  test("a user makes a cluster on a local Docker engine, and destroys it leaving nothing", async () => {
-    const mounts = [
-      { source: `${WARM}/opt/bootkeel`, target: "/opt/bootkeel" },
-      { source: `${WARM}/containerd`, target: "/var/lib/containerd" },
-    ];
-    const platform = { type: "docker", docker: { memoryMiB: 3072, mounts } };
-    const computer = await Workstation.start({ ...ONE, platform }, `docker exec bootkeel-test.c1 sh -c '${LAST_LOGS}'`);
-    await computer.vm.sh("systemctl start docker");
-    await expectClusterComesAndGoes(computer);
-    expect(await computer.vm.sh("docker ps -aq; docker volume ls -q; docker network ls -qf type=custom")).toBe("");
+  test("an install survives a reboot", async () => {
+    const project = forTest(new Project({ ...vm.cluster, rollout: { patience: "10m" } }, vm.network));
+    await project.apply();
+    const image = (await vm.sh("/opt/bootkeel/bin/ctr -n k8s.io images ls -q | grep /probe:")).trim();
+    await project.kubectlApply(...webObjects("web", image));
+    const serves = async (): Promise<void> => {
+      const fetch = "timeout 20 wget -qO- http://web.default.svc.cluster.local./";
+      expect(await project.kubectl("exec", "deployment/web", "--", "sh", "-c", fetch)).toBe("hello\n");
+    };
+    await eventually(serves, 300);
+
+    await vm.reboot();
+    await eventually(serves, 900);
+    await eventually(async () => expect(await readyNodes(project)).toEqual(["vm"]), 300);
+    await eventually(() => project.must("plan", "--exit-code"), 300);
   });
 });
