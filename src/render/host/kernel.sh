@@ -16,8 +16,9 @@ squeezed() { tr -s ' \t' '  '; }
 set_setting() {
   [ -e "$1" ] || fail "this kernel has no setting $1"
   wanted=$(printf '%s\n' "$2" | squeezed)
+  # Noted even if it is right already. The next boot would note the kernel's default, before Docker or the like has set it.
+  [ ! -w "$1" ] || grep -qsF "'$1'" "${journal?}/sysctls" || on_undo sysctls write_setting "$1" "$(cat "$1")"
   [ "$(squeezed <"$1")" != "$wanted" ] || return 0
-  grep -qsF "'$1'" "${journal?}/sysctls" || on_undo sysctls write_setting "$1" "$(cat "$1")"
   write_setting "$1" "$2" || fail "$1 cannot be set to $2"
   [ "$(squeezed <"$1")" = "$wanted" ] || fail "$1 reads $(cat "$1") after being set to $2"
 }
