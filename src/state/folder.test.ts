@@ -84,7 +84,7 @@ test("without a key it gives certificates, digests and a preview, and refuses se
 test("the generation rises only with a change, and a change to the record leaves the ciphertext alone", async () => {
   const before = (await saved()).exportCopy().split("\n");
   const state = await reopened();
-  await state.save({ pki, record: { podRanges: {}, machines: [], linkMtu: undefined } });
+  await state.save({ pki, record: { confinedFromStart: true, podRanges: {}, machines: [], linkMtu: undefined } });
   expect(state.exportCopy().split("\n")).toEqual(before);
   await state.save({ record: { linkMtu: 1450, ...EMPTY_RECORD } });
   const added = state

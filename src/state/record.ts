@@ -16,6 +16,8 @@ export interface ClusterRecord {
   readonly sharesKernel?: boolean;
   /** Whether the controllers take workloads. A first worker does not change that. */
   readonly controllersSchedulable?: boolean;
+  /** A state that is older than SELinux confinement lacks this, and its cluster is confined only if its file asks. */
+  readonly confinedFromStart?: boolean;
   /** Settings that cannot change once the cluster is installed. */
   readonly fixed?: JsonObject;
   /** As the last file that said so had it. */
@@ -71,7 +73,8 @@ export function isChangingHands({ adoption }: ClusterRecord): boolean {
   return adoption !== undefined && adoption.stage !== "done";
 }
 
-export const EMPTY_RECORD: ClusterRecord = { machines: [], podRanges: {} };
+/** What a new state folder starts with. */
+export const EMPTY_RECORD: ClusterRecord = { machines: [], podRanges: {}, confinedFromStart: true };
 
 /** Drops machines' other settings, which may hold the text of users' files and hooks. */
 export function storedRecord(record: ClusterRecord): ClusterRecord {

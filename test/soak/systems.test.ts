@@ -2,10 +2,11 @@ import { test } from "vitest";
 import { eventually, forTest, Project } from "../harness/index.ts";
 import { expectNothingLeft, filesOn } from "../harness/leftovers.ts";
 import { CONTAINER_ROWS } from "../harness/systems/containers.ts";
+import { GUEST_ROWS } from "../harness/systems/guests.ts";
 import type { Rows } from "../harness/systems/system.ts";
 import { expectTraffic, PROBE_IMAGE, webObjects } from "../harness/workload.ts";
 
-const ROWS: Rows = { ...CONTAINER_ROWS };
+const ROWS: Rows = { ...CONTAINER_ROWS, ...GUEST_ROWS };
 
 const POLICY = {
   apiVersion: "networking.k8s.io/v1",

@@ -51,6 +51,11 @@ export const security = mapping({
     .describe(
       "What requests with no credentials reach: the API's health checks (the default), or all that RBAC allows.",
     ),
+  selinuxConfinement: yesOrNo
+    .optional()
+    .describe(
+      "Whether SELinux confines pods, on machines whose policy can. By default it does, except in a cluster that 0.1.0 made or that was adopted.",
+    ),
   auditPolicy: freeForm
     .optional()
     .describe("The `rules` and other fields of an audit Policy, in place of the default, which logs metadata."),

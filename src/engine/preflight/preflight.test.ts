@@ -115,6 +115,19 @@ test.each<[Sections, string?]>([
   expect(warnings.slice(0, 1)).toEqual(warning ? [expect.stringContaining(warning)] : []);
 });
 
+test("a policy that cannot confine pods is a warning, where Bootkeel's containerd is to confine them", async () => {
+  const warningsFor = async (file: object): Promise<string[]> => {
+    const warnings: string[] = [];
+    expect((await run({ selinux: "types" }, file, warnings)).codes).toEqual([]);
+    return warnings;
+  };
+  const security = { selinuxConfinement: true };
+  expect(await warningsFor({ security })).toEqual([expect.stringContaining("Install container-selinux")]);
+  expect(await warningsFor({ security: { selinuxConfinement: false } })).toEqual([]);
+  const existing = { machineDefaults: { containerd: { use: "existing" } }, preflight: { waive: ["containerd"] } };
+  expect((await warningsFor({ security, ...existing })).join()).not.toContain("SELinux");
+});
+
 test("a set that would crash kube-proxy's nft is named, and the safe kinds pass", async () => {
   const input = await renderInput({ machines: [controller(1)] });
   const problems = (version: string, key: string, origin = "upstream"): unknown[] => {

@@ -1,5 +1,6 @@
 import { HOST_REQUIREMENTS } from "../../release/requirements.ts";
 import { compareVersions } from "../../release/table.ts";
+import { confinesPods } from "../../render/selinux/pods.ts";
 import { type Facts, firstOf, linesOf } from "./facts.ts";
 import type { Expectations, Finding } from "./finding.ts";
 
@@ -121,7 +122,18 @@ const fapolicyd: Check = function* (facts) {
   };
 };
 
-const selinux: Check = function* (facts) {
+/** By the words of `selinux_obstacle`. */
+const SELINUX_OBSTACLES: Readonly<Record<string, readonly [cause: string, fix: string]>> = {
+  tools: ["it lacks SELinux's tools", "Install libselinux-utils (selinux-utils on Debian) and policycoreutils."],
+  types: ["its policy has no types for containers", "Install container-selinux."],
+  rules: [
+    "its policy allows containerd or pods too little for Kubernetes",
+    "Use container-selinux, or add the rules in docs/operate/security.md.",
+  ],
+  nosuid: ["/opt/bootkeel is on a file system mounted nosuid", "Mount a file system without nosuid at /opt/bootkeel."],
+};
+
+const selinux: Check = function* (facts, expected) {
   if (firstOf(facts, "selinux-execmem") === "denied") {
     yield {
       check: "selinux",
@@ -129,6 +141,9 @@ const selinux: Check = function* (facts) {
       fix: "On Debian, run `setsebool -P allow_execmem on`. On Fedora and the RHEL family, run `setsebool -P deny_execmem off`.",
     };
   }
+  const [cause, fix] = SELINUX_OBSTACLES[firstOf(facts, "selinux")] ?? [];
+  if (!fix || !confinesPods(expected) || facts.machine.settings.containerd?.use === "existing") return;
+  yield { check: "selinux", warning: true, problem: `SELinux will not confine its pods, since ${cause}`, fix };
 };
 
 const etcdMount: Check = function* (facts, { cluster }) {

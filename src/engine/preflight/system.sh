@@ -48,6 +48,7 @@ say fapolicyd
 runs fapolicyd && ! grep -qE '^permissive *= *1' /etc/fapolicyd/fapolicyd.conf &&
   ! grep -rqE '^allow.*dir=/opt/(bootkeel/?)?( |$)' /etc/fapolicyd && echo refuses
 if grep -qs 1 "${selinuxfs?}/enforce"; then
+  say selinux; selinux_obstacle
   say selinux-execmem
   agent=$(service_domain system_u:object_r:bin_t:s0) && ! policy_allows "$agent" "$agent" process execmem && echo denied
 fi

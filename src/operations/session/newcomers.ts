@@ -5,6 +5,7 @@ import { preflight } from "../../engine/preflight/index.ts";
 import type { Step } from "../../engine/step.ts";
 import type { Release } from "../../release/release.ts";
 import { isChangingHands } from "../../state/record.ts";
+import { withConfinement } from "./confinement.ts";
 import { refuseFixedChanges, throwAll } from "./guards.ts";
 import type { ObservedMachines } from "./observe.ts";
 import type { Session } from "./types.ts";
@@ -38,8 +39,9 @@ export async function checkNewcomers(
   if (fresh.length === 0) return { linkMtu: record.linkMtu, sharesKernel };
   const hostOf = (machine: Machine) => connections.host(machine);
   const check = drivers?.preflight ?? preflight;
+  const asRendered = { ...loaded, cluster: withConfinement(loaded.cluster, record) };
   const { linkMtu } = await check(
-    { loaded, machines, fresh, hostOf, release, sharesKernel, adopts: isChangingHands(record) },
+    { loaded: asRendered, machines, fresh, hostOf, release, sharesKernel, adopts: isChangingHands(record) },
     task,
   );
   return { linkMtu: Math.min(linkMtu, record.linkMtu ?? linkMtu), sharesKernel };

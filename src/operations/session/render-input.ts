@@ -12,6 +12,7 @@ import type { RenderInput } from "../../render/input.ts";
 import { withOperatorInput } from "../../render/operator/input.ts";
 import { bootInputFor } from "../join/input.ts";
 import { withScheduling } from "../volumes/schedulable.ts";
+import { withConfinement } from "./confinement.ts";
 import type { Session } from "./types.ts";
 
 /** The keys and certificates that these machines need: those of the state folder, and new ones made in memory. */
@@ -52,7 +53,7 @@ export async function renderInputFor(
 ): Promise<RenderInput> {
   const { machines, release, pki } = parts;
   const { loaded, values, state, platform, releases } = session;
-  const cluster = withScheduling(session);
+  const cluster = withConfinement(withScheduling(session), state.record);
   const input: RenderInput = {
     cluster,
     values,

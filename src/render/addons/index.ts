@@ -5,6 +5,7 @@ import { cloudAddons } from "../cloud/index.ts";
 import { grafana } from "../monitoring/grafana.ts";
 import { prometheus } from "../monitoring/prometheus.ts";
 import { podNetwork } from "../networks/index.ts";
+import { withHostAccess } from "../selinux/pods.ts";
 import type { BuiltinAddon } from "./addon.ts";
 import { webConsole } from "./console.ts";
 import { ingress } from "./ingress.ts";
@@ -37,7 +38,11 @@ export function builtinAddons(cluster: Cluster): BuiltinAddon[] {
     const { patches, wait, prune } = settings;
     return [{ patches, wait, prune, ...ADDONS[key](settings, cluster) }];
   };
-  return [...podNetwork(cluster), ...(Object.keys(ADDONS) as Key[]).flatMap(turnedOn), ...cloudAddons(cluster)];
+  const all = [...podNetwork(cluster), ...(Object.keys(ADDONS) as Key[]).flatMap(turnedOn), ...cloudAddons(cluster)];
+  return all.map((addon) => ({
+    ...addon,
+    objects: (context, fetched) => addon.objects(context, fetched).map((object) => withHostAccess(context, object)),
+  }));
 }
 
 export function addonLeaves(cluster: Cluster, machines: readonly Machine[]): LeafRequest[] {

@@ -29,14 +29,19 @@ export function withContainers(object: KubeObject, change: (image: string) => Js
     isJsonObject(container) && typeof container.image === "string"
       ? { ...container, ...change(container.image) }
       : container;
-  const descend = (value: Json | undefined, [key, ...rest]: readonly string[]): Json | undefined => {
-    if (!isJsonObject(value)) return value;
-    if (key !== undefined) return { ...value, [key]: descend(value[key], rest) };
+  return withPodSpec(object, (pod) => {
     const lists = ["initContainers", "containers"].flatMap((name) => {
-      const containers = value[name];
+      const containers = pod[name];
       return Array.isArray(containers) ? [[name, containers.map(changed)]] : [];
     });
-    return { ...value, ...Object.fromEntries(lists) };
+    return { ...pod, ...Object.fromEntries(lists) };
+  });
+}
+
+export function withPodSpec(object: KubeObject, change: (pod: JsonObject) => JsonObject): KubeObject {
+  const descend = (value: Json | undefined, [key, ...rest]: readonly string[]): Json | undefined => {
+    if (!isJsonObject(value)) return value;
+    return key === undefined ? change(value) : { ...value, [key]: descend(value[key], rest) };
   };
   return runsPods(object) ? (descend(object, POD_SPEC_AT.get(object.kind) ?? []) as KubeObject) : object;
 }

@@ -3,7 +3,9 @@ import { type Context, podMtu } from "../context.ts";
 import { trustedCaFiles } from "../host/index.ts";
 import type { Component, MachineFile } from "../machine-config.ts";
 import { PATHS, POD_BRIDGE, UNITS } from "../paths.ts";
-import { containerdConfig } from "../settings/containerd-config.ts";
+import { confinesPods } from "../selinux/pods.ts";
+import { CONFINE, CONFINE_PATH } from "../selinux/runtime.ts";
+import { containerdConfigs } from "../settings/containerd-config.ts";
 import { file, passive, revisionOf, toJson } from "./component.ts";
 import { proxyFile, registryFiles } from "./registries.ts";
 import { commandLine, unitComponent } from "./unit.ts";
@@ -21,6 +23,7 @@ export function containerd(context: Context, machine: Machine): Component {
   }
   const bin = `${release.programs.containerd.directory}/bin`;
   const proxy = proxyFile(context, machine);
+  const confines = confinesPods(context);
   return unitComponent({
     name: "containerd",
     unit: {
@@ -32,6 +35,7 @@ export function containerd(context: Context, machine: Machine): Component {
       Type: "notify",
       Environment: `PATH=${bin}:${SYSTEM_PATH}`,
       EnvironmentFile: proxy?.path,
+      ExecStartPre: confines ? commandLine(["/bin/sh", CONFINE_PATH, `${bin}/containerd`]) : undefined,
       ExecStart: commandLine([`${bin}/containerd`, `--config=${PATHS.containerdConfig}`]),
       Restart: "always",
       RestartSec: 2,
@@ -42,7 +46,8 @@ export function containerd(context: Context, machine: Machine): Component {
       ...(!sharesKernel && { LimitNOFILE: 1_048_576, LimitNPROC: "infinity", OOMScoreAdjust: -999 }),
     },
     files: [
-      context.shared(["containerd", settings?.config], () => containerdConfig(context, settings?.config)),
+      ...context.shared(["containerd", settings?.config], () => containerdConfigs(context, settings?.config)),
+      ...(confines ? [context.shared(["confine"], () => file(CONFINE_PATH, CONFINE))] : []),
       ...context.shared(["registries"], () => registryFiles(context)),
       // It reads the system's trust store only once.
       ...trustedCaFiles(context, machine),

@@ -9,6 +9,7 @@ import type { Context } from "../context.ts";
 import { roleLabel } from "../node.ts";
 import { patched } from "../patch.ts";
 import { literalWords, userMounts, volumeMountsOf, volumesOf } from "../pod.ts";
+import { withHostAccess } from "../selinux/pods.ts";
 import { corefile } from "../settings/corefile.ts";
 import { clusterGrant, systemObject } from "./objects.ts";
 
@@ -87,7 +88,7 @@ function deployment(context: Context, configDigest: string): KubeObject {
       },
     },
   };
-  return systemObject("apps/v1", "Deployment", NAME, { spec }, LABELS);
+  return withHostAccess(context, systemObject("apps/v1", "Deployment", NAME, { spec }, LABELS));
 }
 
 function container({ cluster, release }: Context): JsonObject {

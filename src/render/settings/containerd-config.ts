@@ -11,6 +11,8 @@ import { mirrorLogins, REGISTRY_CONFIG } from "../components/registries.ts";
 import type { Context } from "../context.ts";
 import type { MachineFile } from "../machine-config.ts";
 import { PATHS } from "../paths.ts";
+import { confinesPods } from "../selinux/pods.ts";
+import { SELINUX_DROP_IN } from "../selinux/runtime.ts";
 
 const DROP_INS = "/etc/containerd/conf.d/*.toml";
 const RUNC = { runtime_type: "io.containerd.runc.v2", options: { SystemdCgroup: true } };
@@ -18,17 +20,26 @@ const RUNC = { runtime_type: "io.containerd.runc.v2", options: { SystemdCgroup: 
 /** Version 4 moved these into plugins. containerd moves them by itself only from an older file. */
 const SERVER_SETTINGS = [["grpc"], ["ttrpc"], ["metrics"], ["debug", "address"]];
 
-/** config.toml, with the user's settings merged in. */
-export function containerdConfig(context: Context, user: JsonObject = {}): MachineFile {
+/** config.toml, with the user's settings merged in, and its drop-in for SELinux. */
+export function containerdConfigs(context: Context, user: JsonObject = {}): MachineFile[] {
+  const isSplit = context.release.capabilities.containerdConfigVersion > 2;
   // Only containerd 2 takes a mirror's header on to its token service. Before that the login must be here too.
-  const logins = context.release.capabilities.containerdConfigVersion > 2 ? [] : [...mirrorLogins(context)];
+  const logins = isSplit ? [] : [...mirrorLogins(context)];
   const configs = Object.fromEntries(
     logins.map(([host, login]) => [host, { auth: { auth: login.replace("Basic ", "") } }]),
   );
-  const text = stringify(
-    merged(context, { config_path: REGISTRY_CONFIG, ...(logins.length > 0 && { configs }) }, user),
-  );
-  return file(PATHS.containerdConfig, logins.length > 0 ? Secret.of(text) : text);
+  const config = merged(context, { config_path: REGISTRY_CONFIG, ...(logins.length > 0 && { configs }) }, user);
+  const toml = (path: string, content: JsonObject): MachineFile =>
+    file(path, logins.length > 0 ? Secret.of(stringify(content)) : stringify(content));
+  if (!confinesPods(context)) return [toml(PATHS.containerdConfig, config)];
+
+  // Before containerd 2, a drop-in's section takes the place of the whole section.
+  const name = isSplit ? CRI_SECTIONS.runtime : CRI_SECTIONS.one;
+  const section = { enable_selinux: true, ...(valueAt(config, ["plugins", name]) as JsonObject) };
+  return [
+    toml(PATHS.containerdConfig, { ...config, imports: [SELINUX_DROP_IN.pattern, config.imports ?? []].flat() }),
+    toml(SELINUX_DROP_IN.path, { version: config.version, plugins: { [name]: section } }),
+  ];
 }
 
 function merged({ cluster, release, sharesKernel }: Context, registry: JsonObject, user: JsonObject): JsonObject {
