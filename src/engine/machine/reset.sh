@@ -29,7 +29,10 @@ if ours "$kubelet_unit"; then
       "$ctr" -n k8s.io containers list -q | xargs -r "$ctr" -n k8s.io containers delete >/dev/null 2>&1 || true
     fi
   fi
-  systemctl stop kubepods.slice 2>/dev/null || true
+  # On cgroup v1, systemd clears the whole blkio hierarchy when its last user stops, with Docker's containers in it.
+  slices=kubepods.slice
+  [ ! -d /sys/fs/cgroup/blkio/docker ] || slices='kubepods-*.slice'
+  systemctl stop "$slices" 2>/dev/null || true
 fi
 if ours "$containerd_unit"; then
   # Stopping leaves the shims running, by design.
