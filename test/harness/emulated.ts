@@ -7,8 +7,13 @@ const LONG_LEASE = {
   "leader-elect-retry-period": "20s",
 };
 
+/** A restart makes a slow component slower still. */
+const NEVER_KILLED = { periodSeconds: 30, failureThreshold: 100 };
+const SLOW_ETCD = { "etcd-healthcheck-timeout": "14s", "etcd-readycheck-timeout": "14s" };
+
 function seldomProbed(name: string): JsonObject {
-  return { patches: [{ spec: { containers: [{ name, startupProbe: SELDOM, readinessProbe: SELDOM }] } }] };
+  const container = { name, startupProbe: SELDOM, readinessProbe: SELDOM, livenessProbe: NEVER_KILLED };
+  return { patches: [{ spec: { containers: [container] } }] };
 }
 
 /** Parts of a cluster file for a controller with no KVM, where a probe each second takes much of the processor. */
@@ -16,7 +21,7 @@ export const EMULATED: JsonObject = {
   rollout: { patience: "5m" },
   components: {
     etcd: seldomProbed("etcd"),
-    apiServer: seldomProbed("kube-apiserver"),
+    apiServer: { ...seldomProbed("kube-apiserver"), flags: SLOW_ETCD },
     controllerManager: { ...seldomProbed("kube-controller-manager"), flags: LONG_LEASE },
     scheduler: { ...seldomProbed("kube-scheduler"), flags: LONG_LEASE },
   },

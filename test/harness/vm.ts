@@ -91,9 +91,9 @@ export class Vm {
     this.identityFile = `${image}/key`;
     const append = ["root=/dev/vda rw console=ttyS0 net.ifnames=0 quiet", CHEAP_TO_EMULATE, ...kernelArguments];
     const qemu = [
-      // On a busy computer, two emulated processors spend most of their time waiting for each other.
-      ...["qemu-system-x86_64", "-accel", "tcg", "-cpu", "Westmere", "-smp", "1", "-m", `${memoryMiB}`],
-      ...(ownTime ? ["-icount", "shift=1"] : []),
+      ...["qemu-system-x86_64", "-accel", "tcg", "-cpu", "Westmere", "-m", `${memoryMiB}`],
+      // Counting instructions takes one thread.
+      ...(ownTime ? ["-smp", "1", "-icount", "shift=1"] : ["-smp", "2"]),
       ...["-nodefaults", "-display", "none", "-serial", `file:${this.#directory}/console`, "-device", "virtio-rng-pci"],
       ...["-kernel", `${image}/kernel`, "-initrd", `${image}/initrd`, "-append", append.join(" ")],
       ...["-drive", `file=${image}/disk,format=raw,if=virtio,snapshot=on,cache=unsafe`],

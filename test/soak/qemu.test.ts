@@ -33,7 +33,7 @@ test.runIf(process.arch === "x64")("apply makes a VM and a cluster on it, and de
   const project = forTest(new Project({ platform: { type: "qemu" }, machines: [machine] }, network));
   const { installed } = await warmDisks(os, project, "control-plane");
   project.write({
-    platform: { type: "qemu", qemu: { image: installed, accelerator: "tcg", cpus: 1, directory: "vms" } },
+    platform: { type: "qemu", qemu: { image: installed, accelerator: "tcg", cpus: 2, directory: "vms" } },
     ...EMULATED,
     machines: [{ ...machine, os: { name: "flatcar" }, snippets: [{ inline: WARM }] }],
   });
