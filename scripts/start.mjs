@@ -1,7 +1,7 @@
 // Brings up examples/sandbox.yaml, or docker.yaml, from a fresh clone.
 // Arguments go to each command, such as `-f more.yaml`.
 import { spawnSync } from "node:child_process";
-import { existsSync, mkdtempSync, rmSync } from "node:fs";
+import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -9,6 +9,8 @@ import { fileURLToPath } from "node:url";
 
 /** As both examples publish it. */
 const PAGE_PORT = 18080;
+/** Five machines need more than Linux's default of 128. */
+const INOTIFY_INSTANCES = 1024;
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
@@ -54,6 +56,10 @@ if (platform === "sandbox") {
     hasPasta ? "pasta" : "slirp4netns",
     ...debianTools,
   );
+  if (Number(readFileSync("/proc/sys/fs/inotify/max_user_instances", "utf8")) < INOTIFY_INSTANCES) {
+    console.error("Raising a limit that five machines would reach, until this computer restarts:");
+    run(...(process.getuid() === 0 ? [] : ["sudo"]), "sysctl", `fs.inotify.max_user_instances=${INOTIFY_INSTANCES}`);
+  }
 }
 run(process.execPath, "dist/bootkeel.js", "apply", "--yes", ...files);
 console.log();

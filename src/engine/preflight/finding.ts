@@ -9,6 +9,7 @@ export const CHECK_NAMES = [
   "kernel",
   "nftables",
   "cgroups",
+  "inotify",
   "tools",
   "libraries",
   "memory",

@@ -14,6 +14,7 @@ import { duplicates, NETWORK_CHECKS } from "./network-checks.ts";
 import { NFTABLES_CHECKS } from "./nftables-checks.ts";
 import { type Probe, probeScript, probesFor } from "./probes.ts";
 import { blockedPorts, narrowPaths, type Outcome, parseOutcomes, pathMtu, unfitPodMtu } from "./reach.ts";
+import { inotifyShortage } from "./shared-kernel.ts";
 import { SYSTEM_CHECKS } from "./system-checks.ts";
 
 export interface PreflightInput {
@@ -48,6 +49,7 @@ export async function preflight(input: PreflightInput, task: Task): Promise<{ li
   const findings = [
     ...fresh.flatMap((facts) => judge(facts, expected)),
     ...duplicates(fresh, known),
+    ...inotifyShortage(fresh, expected),
     ...blockedPorts(outcomes),
     ...narrowPaths(outcomes, interfaceMtu),
     ...unfitPodMtu(expected, linkMtu),

@@ -115,6 +115,18 @@ test.each<[Sections, string?]>([
   expect(warnings.slice(0, 1)).toEqual(warning ? [expect.stringContaining(warning)] : []);
 });
 
+test.each([
+  ["sandbox", 1, "128", []],
+  ["sandbox", 3, "128", ["preflight.inotify"]],
+  ["docker", 3, "128", ["preflight.inotify"]],
+  ["docker", 3, "1024", []],
+  ["ssh", 3, "128", []],
+])("on %s, %d controllers and two workers with %s inotify instances give %j", async (type, count, limit, codes) => {
+  const machines = [...[1, 2, 3].slice(0, count).map((n) => controller(n)), worker(1), worker(2)];
+  const file = { machines, platform: type === "ssh" ? { type } : { type, [type]: { subnets: ["192.0.2.0/24"] } } };
+  expect((await run({ "inotify-instances": limit }, file)).codes).toEqual(codes);
+});
+
 test("a policy that cannot confine pods is a warning, where Bootkeel's containerd is to confine them", async () => {
   const warningsFor = async (file: object): Promise<string[]> => {
     const warnings: string[] = [];

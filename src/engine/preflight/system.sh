@@ -21,6 +21,7 @@ done
 say memory; grep MemTotal /proc/meminfo
 if [ -e /sys/fs/cgroup/cgroup.controllers ]; then say cgroup-two; cat /sys/fs/cgroup/cgroup.controllers
 else say cgroup-one; echo /sys/fs/cgroup/*; fi
+say inotify-instances; cat /proc/sys/fs/inotify/max_user_instances
 say disks
 for wanted in /opt/bootkeel /var/lib/containerd ${etcd_data:+"$etcd_data"}; do
   path=$wanted
