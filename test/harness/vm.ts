@@ -93,7 +93,7 @@ export class Vm {
     const qemu = [
       ...["qemu-system-x86_64", "-accel", "tcg", "-cpu", "Westmere", "-m", `${memoryMiB}`],
       // Counting instructions takes one thread.
-      ...(ownTime ? ["-smp", "1", "-icount", "shift=1"] : ["-smp", "2"]),
+      ...(ownTime ? ["-smp", "1", "-icount", "shift=0"] : ["-smp", "2"]),
       ...["-nodefaults", "-display", "none", "-serial", `file:${this.#directory}/console`, "-device", "virtio-rng-pci"],
       ...["-kernel", `${image}/kernel`, "-initrd", `${image}/initrd`, "-append", append.join(" ")],
       ...["-drive", `file=${image}/disk,format=raw,if=virtio,snapshot=on,cache=unsafe`],
