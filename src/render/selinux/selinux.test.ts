@@ -20,7 +20,11 @@ test.each([
   const [config, dropIn] = ["config.toml", "selinux.toml"].map((name) => parse(textIn(containerd, name)));
   const own = valueAt(config as JsonObject, ["plugins", section]) as JsonObject;
   expect(own).not.toHaveProperty("enable_selinux");
-  expect(dropIn).toEqual({ version: config?.version, plugins: { [section]: { ...own, enable_selinux: true } } });
+  expect(dropIn).toEqual({
+    version: config?.version,
+    disabled_plugins: ["io.containerd.internal.v1.opt"],
+    plugins: { [section]: { ...own, enable_selinux: true } },
+  });
   // Users' drop-ins come later, and win.
   expect(config?.imports).toEqual(["/run/containerd/selinux*.toml", "/etc/containerd/conf.d/*.toml"]);
 });

@@ -15,6 +15,7 @@ import { confinesPods } from "../selinux/pods.ts";
 import { SELINUX_DROP_IN } from "../selinux/runtime.ts";
 
 const DROP_INS = "/etc/containerd/conf.d/*.toml";
+const OPT_PLUGIN = "io.containerd.internal.v1.opt";
 const RUNC = { runtime_type: "io.containerd.runc.v2", options: { SystemdCgroup: true } };
 
 /** Version 4 moved these into plugins. containerd moves them by itself only from an older file. */
@@ -38,7 +39,12 @@ export function containerdConfigs(context: Context, user: JsonObject = {}): Mach
   const section = { enable_selinux: true, ...(valueAt(config, ["plugins", name]) as JsonObject) };
   return [
     toml(PATHS.containerdConfig, { ...config, imports: [SELINUX_DROP_IN.pattern, config.imports ?? []].flat() }),
-    toml(SELINUX_DROP_IN.path, { version: config.version, plugins: { [name]: section } }),
+    toml(SELINUX_DROP_IN.path, {
+      version: config.version,
+      // It sends every program that containerd starts to its folder for libraries, which iptables may not enter.
+      disabled_plugins: [OPT_PLUGIN],
+      plugins: { [name]: section },
+    }),
   ];
 }
 
@@ -67,7 +73,7 @@ function merged({ cluster, release, sharesKernel }: Context, registry: JsonObjec
     imports: [DROP_INS],
     plugins: {
       // Its default, /opt/containerd, would be one more folder to account for.
-      "io.containerd.internal.v1.opt": { path: "/var/lib/containerd/opt" },
+      [OPT_PLUGIN]: { path: "/var/lib/containerd/opt" },
       ...(isSplit
         ? { [CRI_SECTIONS.images]: { pinned_images: { sandbox: pause }, registry }, [CRI_SECTIONS.runtime]: runtime }
         : { [CRI_SECTIONS.one]: { sandbox_image: pause, registry, ...runtime } }),

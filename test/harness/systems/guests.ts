@@ -32,7 +32,7 @@ const SWAP_IN_USE = "tail -n +2 /proc/swaps | cut -d ' ' -f 1";
 const DENIALS = "journalctl -o cat _TRANSPORT=audit + _TRANSPORT=kernel | grep -iE 'denied|SELINUX_ERR' || true";
 
 const EVIDENCE = `systemctl --failed; ps -eo label,pid,time,comm | grep -v kernel_t
-  { ${DENIALS}; } | sed -E 's/^audit[^)]*.: //; s/ (pid|ino)=[0-9]+//g' | sort | uniq -c
+  { ${DENIALS}; } | sed -E 's/^audit[^)]*.: //; s/ (pid|ino)=[0-9]+|socket:[^"]+//g' | sort | uniq -c
   journalctl --no-pager -n 40 -u 'bootkeel*'; ${LAST_LOGS}`;
 
 /** As a first `apply` leaves them, with their lines in the install manifest, so that `destroy` must remove them. */
