@@ -21,6 +21,8 @@ async function expectWorking(command: string, installed: string): Promise<void> 
   await run(work, command, "init");
   expect(await run(work, command, "validate")).toContain("is valid");
   expect(await readdir(join(installed, "dist"))).toContain("agent.js");
+  // Messages name pages of the manual by this path.
+  expect(await readdir(join(installed, "docs/start"))).toContain("checklist.md");
   expect(await readdir(installed)).not.toContain("node_modules");
 }
 

@@ -51,6 +51,11 @@ describe("init", () => {
     },
   );
 
+  test("it points to the checklist, unless the machines are made to be thrown away", async () => {
+    expect((await bootkeel("init", "--platform", "ssh")).stdout).toContain("docs/start/checklist.md");
+    expect((await bootkeel("init", "--platform", "sandbox", "-f", "try.yaml")).stdout).toMatch(/-f try.yaml\n$/);
+  });
+
   test("it overwrites nothing", async () => {
     await write("mine");
     expect(await bootkeel("init")).toMatchObject({ code: 2, stderr: expect.stringContaining("already exists") });

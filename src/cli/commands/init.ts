@@ -1,6 +1,9 @@
 import { platformTraits } from "../../config/platforms/index.ts";
 import { action } from "../command.ts";
 
+const FINAL_CHOICES =
+  "Some settings, such as the pods' address range, cannot change later. For production, read docs/start/checklist.md first.";
+
 export const init = action({
   usage: "init",
   summary: "Write a commented cluster file to start from",
@@ -20,10 +23,12 @@ export const init = action({
     const { writeStarter } = await import("../starter.ts");
     const written = await writeStarter(session, options);
     const flag = written.file === "cluster.yaml" ? "" : ` -f ${written.file}`;
-    const netboots = platformTraits(written.platform).installsOs === "network boot";
+    const { installsOs, sharesKernel } = platformTraits(written.platform);
+    const netboots = installsOs === "network boot";
     const addresses = netboots ? "addresses and MAC addresses" : "addresses";
     const first = written.hasPlaceholders ? `Put your machines' ${addresses} in it` : "Look it over";
     const serve = netboots ? ` and start \`bootkeel serve${flag}\`` : "";
-    session.result(written, () => `Wrote ${written.file}. ${first}${serve}, then run: bootkeel apply${flag}`);
+    const next = `Wrote ${written.file}. ${first}${serve}, then run: bootkeel apply${flag}`;
+    session.result(written, () => (sharesKernel ? next : `${next}\n${FINAL_CHOICES}`));
   },
 });

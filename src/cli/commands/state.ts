@@ -41,7 +41,10 @@ const recipients = action({
   examples: [
     ["bootkeel state recipients self", "Print your own public key, for a colleague to add"],
     ["bootkeel state recipients add age1... --name ada", "Let a colleague read the secrets"],
-    ["bootkeel state recipients recovery /media/usb/prod.key", "Move the recovery key somewhere safe, or make another"],
+    [
+      "bootkeel state recipients recovery /media/usb/recovery.key",
+      "Move the recovery key somewhere safe, or make another",
+    ],
     ["bootkeel state recipients remove ada", "Remove a colleague, and be offered a rotation of what they could read"],
   ],
   async run(session, { name }, [action = "list", key]) {
