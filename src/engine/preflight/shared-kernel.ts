@@ -1,3 +1,4 @@
+import { platformTraits } from "../../config/platforms/index.ts";
 import { type Facts, firstOf } from "./facts.ts";
 import type { Expectations, Finding } from "./finding.ts";
 
@@ -11,7 +12,7 @@ const COMPUTERS_OWN = 10;
 /** The limit is for each user of a kernel, and root is one user on all of these machines and their computer. */
 export function inotifyShortage(fresh: readonly Facts[], { cluster, machines }: Expectations): Finding[] {
   const [facts] = fresh;
-  if (!facts || !["sandbox", "docker"].includes(cluster.platform.type)) return [];
+  if (!facts || !platformTraits(cluster.platform.type).sharesKernel) return [];
   const limit = Number.parseInt(firstOf(facts, "inotify-instances"), 10);
   const held = INSTANCES[facts.sections.has("cgroup-two") ? "two" : "one"];
   const needed = machines.reduce<number>((sum, { role }) => sum + held[role], COMPUTERS_OWN);
