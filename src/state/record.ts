@@ -16,7 +16,7 @@ export interface ClusterRecord {
   readonly sharesKernel?: boolean;
   /** Whether the controllers take workloads. A first worker does not change that. */
   readonly controllersSchedulable?: boolean;
-  /** A state that is older than SELinux confinement lacks this, and its cluster is confined only if its file asks. */
+  /** An adopted cluster lacks this, as does one from before SELinux confinement. They are confined only if the file asks. */
   readonly confinedFromStart?: boolean;
   /** Settings that cannot change once the cluster is installed. */
   readonly fixed?: JsonObject;

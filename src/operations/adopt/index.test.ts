@@ -49,6 +49,7 @@ test("it writes a file that loads, a state that opens, and private copies that g
   const state = await StateFolder.open(join(folder, ".bootkeel/prod"));
   expect(state?.pki?.authorities.kubernetes.current.key.reveal()).toBe(KEYS.etcd.key.reveal());
   expect(state?.record).toMatchObject({ podRanges: { c1: ["10.244.0.0/24"] }, adoption: { stage: "machines" } });
+  expect(state?.record).not.toHaveProperty("confinedFromStart");
   expect(readFileSync(join(folder, ".bootkeel/prod/known_hosts"), "utf8")).toBe("c1 key\n");
   expect(copies.map((path) => statSync(path).mode & 0o777)).toEqual([0o600]);
   expect(readFileSync(join(folder, ".gitignore"), "utf8")).toBe("/prod-files\n");

@@ -4,15 +4,12 @@ import { type ClusterRecord, EMPTY_RECORD } from "../../state/record.ts";
 import { withConfinement } from "./confinement.ts";
 
 const OLDER: ClusterRecord = { machines: [], podRanges: {} };
-const ADOPTED = { ...EMPTY_RECORD, adoption: { stage: "done" } } as ClusterRecord;
 
 test.each<[string, ClusterRecord, boolean | undefined, boolean]>([
   ["a new", EMPTY_RECORD, undefined, true],
   ["a new", EMPTY_RECORD, false, false],
   ["an older", OLDER, undefined, false],
   ["an older", OLDER, true, true],
-  ["an adopted", ADOPTED, undefined, false],
-  ["an adopted", ADOPTED, true, true],
 ])(
   "%s cluster's pods are confined as its file says, or else only if they always were (%#)",
   async (_, record, said, confined) => {

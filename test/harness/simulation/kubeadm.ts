@@ -45,7 +45,8 @@ export async function handToKubeadm(world: World, state: StateFolder, providers:
     objects: Secret.of(JSON.stringify(KUBEADM_OBJECTS)),
     use: "write",
   } as const;
-  await state.save({ pki: withFormerProviders(pki, former), record: { ...record, adoption } });
+  const adopted = { ...record, adoption, confinedFromStart: undefined };
+  await state.save({ pki: withFormerProviders(pki, former), record: adopted });
 }
 
 export function isKubeadms(process: Process | undefined): boolean {
