@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { gunzipSync, gzipSync } from "node:zlib";
 import { Decrypter, Encrypter, generateX25519Identity, identityToRecipient } from "age-encryption";
-import { afterAll, expect, test } from "vitest";
+import { afterAll, expect, onTestFinished, test, vi } from "vitest";
 import { type Backup, readBackup, writeBackup } from "./archive.ts";
 
 const directory = await mkdtemp(join(tmpdir(), "bootkeel-archive-"));
@@ -55,7 +55,12 @@ test("each recipient gets back exactly what went in", async () => {
 test("nobody else can open it", async () => {
   expect(good.toString("latin1", 0, good.indexOf("\n--- ")).match(/^-> /gm)).toHaveLength(2);
   await expect(readBackup(at("good"), [stranger])).rejects.toMatchObject({ code: "backup.locked" });
-  await expect(readBackup(at("good"), [])).rejects.toMatchObject({ code: "backup.locked" });
+  vi.stubEnv("BOOTKEEL_KEY_FILE", at("typo.key"));
+  onTestFinished(() => void vi.unstubAllEnvs());
+  await expect(readBackup(at("good"), [])).rejects.toMatchObject({
+    code: "backup.locked",
+    message: expect.stringMatching(/typo\.key does not exist$/),
+  });
 });
 
 test.each<[string, Uint8Array]>([

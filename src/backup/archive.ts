@@ -13,6 +13,7 @@ import { digestOfFile, sha256 } from "../base/digest.ts";
 import { BootkeelError, hasCode, messageOf } from "../base/errors.ts";
 import { viaDraft } from "../base/files.ts";
 import type { UpdateSummary } from "../engine/operator/updates.ts";
+import { whyNoKeyFits } from "../state/identity.ts";
 
 // A backup is age(gzip(tar)), so `age -d | tar xz` opens it without Bootkeel.
 const FORMAT = 1;
@@ -187,7 +188,7 @@ function bareSnapshot(where: string): BootkeelError {
 
 function unreadable(where: string, cause: unknown): BootkeelError {
   if (messageOf(cause).includes("no identity matched")) {
-    return new BootkeelError("backup.locked", "none of your keys opens this backup", {
+    return new BootkeelError("backup.locked", `the backup is encrypted, and ${whyNoKeyFits()}`, {
       where,
       fix: "Set BOOTKEEL_KEY_FILE to the key of someone who was a recipient of the state when the backup was made.",
     });

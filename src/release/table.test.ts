@@ -53,7 +53,9 @@ test("capabilities follow the components, not only the Kubernetes version", () =
 test("a minor version is warned of from the day after its end of life, with the oldest that is supported", () => {
   const on = (day: string) => endOfLifeWarning("1.34.3", new Date(day));
   expect(on("2026-10-27")).toBeUndefined();
-  expect(on("2026-10-28")).toMatch(/^Kubernetes 1.34 reached its end of life on 2026-10-27.*supports 1.35\.$/);
+  expect(on("2026-10-28")).toMatch(
+    /^Kubernetes 1.34 reached its end of life on 2026-10-27.*supports 1.35 and later\.$/,
+  );
   expect(on("2027-03-01")).toContain("supports 1.36");
   expect(on("2040-01-01")).toContain("a newer Bootkeel");
 });

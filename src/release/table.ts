@@ -45,6 +45,6 @@ export function endOfLifeWarning(version: string, now: Date): string | undefined
   const { endOfLife } = SERIES[minorOf(version)] ?? {};
   if (endOfLife === undefined || today <= endOfLife) return undefined;
   const [next] = Object.entries(SERIES).find(([, series]) => today <= series.endOfLife) ?? [];
-  const advice = next ? `Upstream still supports ${next}` : "A supported version needs a newer Bootkeel";
+  const advice = next ? `Upstream supports ${next} and later` : "A supported version needs a newer Bootkeel";
   return `Kubernetes ${minorOf(version)} reached its end of life on ${endOfLife}, and gets no more security fixes. ${advice}.`;
 }

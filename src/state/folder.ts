@@ -149,6 +149,11 @@ export class StateFolder {
     await rmdir(this.directory).catch(ignoring("ENOTEMPTY", "ENOENT", "ENOTDIR", "EBUSY"));
   }
 
+  /** Holds the backups that upgrades and takeovers make. `discard` leaves it. */
+  get backupDirectory(): string {
+    return join(this.directory, "backups");
+  }
+
   get #path(): string {
     return join(this.directory, FILE_NAME);
   }

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { configDirectory } from "../base/directories.ts";
@@ -10,6 +11,12 @@ import { readTextIfPresent } from "../base/text.ts";
 export function identityPath(): string {
   const named = process.env.BOOTKEEL_KEY_FILE;
   return named ? resolve(named) : join(configDirectory(), "identity.txt");
+}
+
+/** A mistyped path or a disk that is not mounted must not look like the wrong key. */
+export function whyNoKeyFits(): string {
+  const path = identityPath();
+  return existsSync(path) ? `no key in ${path} fits` : `the key file ${path} does not exist`;
 }
 
 /** None if the file does not exist. */

@@ -2,7 +2,7 @@ import { sha256 } from "../base/digest.ts";
 import { BootkeelError } from "../base/errors.ts";
 import type { Pki } from "../pki/pki.ts";
 import { joinPki, macOf, parseStateFile, RESTORE_STATE, type StateFile } from "./format.ts";
-import { identityPath, readIdentities } from "./identity.ts";
+import { readIdentities, whyNoKeyFits } from "./identity.ts";
 import { openVault, type Vault } from "./vault.ts";
 
 export interface OpenedState {
@@ -36,7 +36,7 @@ export async function openState(text: string, where: string): Promise<OpenedStat
 }
 
 export function lockedError(where: string, recipients: readonly string[]): BootkeelError {
-  return new BootkeelError("state.locked", `the cluster's secrets are needed, and no key in ${identityPath()} fits`, {
+  return new BootkeelError("state.locked", `the cluster's secrets are needed, and ${whyNoKeyFits()}`, {
     where,
     evidence: recipients.map((recipient) => `encrypted to ${recipient}`),
     fix: "Set BOOTKEEL_KEY_FILE to one of those keys, or have one of their holders run `bootkeel state recipients add`.",

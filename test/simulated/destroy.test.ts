@@ -1,4 +1,6 @@
 import "../harness/simulation/seams.ts";
+import { existsSync, mkdirSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { destroy } from "../../src/operations/destroy/index.ts";
 import { Simulation } from "../harness/simulation/index.ts";
@@ -33,4 +35,14 @@ test("a signal that is already aborted stops it", async () => {
   const cluster = await Simulation.installed("c1");
   await expect(destroy(cluster.loaded, { signal: AbortSignal.abort() })).rejects.toThrow();
   expect(cluster.machine("c1").running.etcd).toBeDefined();
+});
+
+test("backups in the state folder stay, and it says so", async () => {
+  const cluster = await Simulation.installed("c1");
+  const backups = join((await cluster.openState()).directory, "backups");
+  mkdirSync(backups);
+  const events: unknown[] = [];
+  await destroy(cluster.loaded, { onEvent: (event) => void events.push(event) });
+  expect(existsSync(backups)).toBe(true);
+  expect(events).toContainEqual(expect.objectContaining({ message: `The backups in ${backups} are kept.` }));
 });

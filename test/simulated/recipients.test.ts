@@ -80,3 +80,15 @@ test("a removed recipient is a problem until every key that they could read is r
   await rotate(cluster.loaded, { what: "resume" });
   expect((await concernsOf(cluster)).problems).toEqual([]);
 });
+
+test("a new key is said not to open earlier backups, and the waiting recovery key is not new", async () => {
+  const cluster = await Simulation.installed("c1");
+  const saidOf = async (name: string) => {
+    const messages: string[] = [];
+    const onEvent = (event) => void ("message" in event && messages.push(event.message));
+    await addRecoveryKey(cluster.loaded, join(scratchFolder(), name), { onEvent });
+    return messages.join();
+  };
+  expect(await saidOf("moved.key")).not.toContain("earlier backups");
+  expect(await saidOf("another.key")).toContain("does not open earlier backups");
+});

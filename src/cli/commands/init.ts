@@ -2,7 +2,7 @@ import { platformTraits } from "../../config/platforms/index.ts";
 import { action } from "../command.ts";
 
 const FINAL_CHOICES =
-  "Some settings, such as the pods' address range, cannot change later. For production, read docs/start/checklist.md first.";
+  "Some settings, such as the pods' address range, cannot change later. For production, first read docs/start/checklist.md in Bootkeel's package.";
 
 export const init = action({
   usage: "init",

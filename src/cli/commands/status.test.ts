@@ -40,10 +40,17 @@ control-2  control-plane  192.168.100.101  Cordoned  v1.34.10  v1.34.10  1 of 2
 ETCD MEMBER  ID                ROLE    HEALTH   VERSION  SIZE
 control-1    8e9e05c52164694d  leader  healthy  3.5.16   1024.0 MiB
 
-Certificates valid until: 2027-05-06
+First certificate to expire: 2027-05-06 (apiserver.crt)
 
 Cluster prod has 1 problem:
   control-2: kubelet: it is not running. Once that is mended, \`bootkeel apply\`
     starts it again.`);
   expect(text.split("\n").filter((line) => line.length > 80)).toEqual([]);
+});
+
+test("a kubelet's certificate, which ends first in a new cluster, is said to renew itself", () => {
+  const certificate = { path: "/var/lib/kubelet/pki/kubelet-client-current.pem", notAfter: "2028-01-01T00:00:00Z" };
+  const machines = [{ ...controller("c1", false, ""), certificate }];
+  const text = statusText({ cluster: "prod", healthy: true, machines, etcd: [], problems: [], warnings: [] }, plain);
+  expect(text).toContain("2028-01-01 (a kubelet's, which renews itself)");
 });

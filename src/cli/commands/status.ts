@@ -1,8 +1,10 @@
+import { basename } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { MemberStatus } from "../../etcd/members.ts";
 import { inMiB } from "../../etcd/space.ts";
 import type { ClusterStatus } from "../../operations/status/index.ts";
 import type { MachineStatus } from "../../operations/status/machine.ts";
+import { PATHS } from "../../render/paths.ts";
 import { action } from "../command.ts";
 import { columnsOf, counted, harmless, isTerminal, type Paint, paintFor, titled, wrapped } from "../display/style.ts";
 import type { Session } from "../session.ts";
@@ -10,7 +12,8 @@ import type { Session } from "../session.ts";
 export const status = action({
   usage: "status",
   summary: "Show health, versions, etcd members, certificate expiry and backups",
-  details: "It works with machines down and with no key to the state. An unhealthy cluster does not fail the command.",
+  details:
+    "HEALTHY counts each machine's components, such as etcd and the kubelet. The command works with machines down and with no key to the state. An unhealthy cluster does not make it fail.",
   options: { "--watch": "look again every few seconds until interrupted, and print each change" },
   examples: [
     ["bootkeel status", "See how the cluster is doing"],
@@ -35,8 +38,7 @@ export function statusText(
   paint: Paint,
   columns = columnsOf(process.stdout) ?? Infinity,
 ): string {
-  const [expiry] = machines.flatMap(({ certificate }) => certificate?.notAfter.slice(0, 10) ?? []).sort();
-  const dates = [expiry && `Certificates valid until: ${expiry}`, lastBackup && `Last scheduled backup: ${lastBackup}`];
+  const dates = [expiryText(machines), lastBackup && `Last scheduled backup: ${lastBackup}`];
   const verdict = healthy ? paint("green", "is healthy") : paint("red", `has ${counted(problems.length, "problem")}`);
   return [
     titled(MACHINE_TITLES, machines.map(machineRow), paint),
@@ -50,6 +52,16 @@ export function statusText(
   ]
     .filter(Boolean)
     .join("\n\n");
+}
+
+function expiryText(machines: readonly MachineStatus[]): string | undefined {
+  const [first] = machines
+    .flatMap(({ certificate }) => certificate ?? [])
+    .sort((a, b) => a.notAfter.localeCompare(b.notAfter));
+  const which = first?.path.startsWith(PATHS.kubelet)
+    ? "a kubelet's, which renews itself"
+    : basename(first?.path ?? "");
+  return first && `First certificate to expire: ${first.notAfter.slice(0, 10)} (${which})`;
 }
 
 function machineRow({ name, role, address, node, apiServerVersion, components }: MachineStatus): string[] {

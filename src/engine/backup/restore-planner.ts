@@ -75,7 +75,7 @@ export function planRestore(
   done = halt("halt-etcd", members, ["etcd"]);
   // kube-proxy may have seen the API servers leave, and a new one takes its place.
   const sweep = {
-    summary: "clear kube-proxy's emptied rules",
+    summary: "remove the rules that the stopped kube-proxy left",
     after: done,
     action: { kind: "sweepProxyChains" },
   } as const;

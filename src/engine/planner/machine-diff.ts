@@ -119,7 +119,7 @@ function diffComponent(
   });
 
   if (runtime.kind !== "files") {
-    if (!runs) return diff("start", facts.record ? "it is not running" : "");
+    if (!runs) return diff("start", facts.record ? "found stopped" : "");
     // No pod starts until it is mended, so it goes first, as one that is down does. Containers outlive its restart.
     if (name === "containerd" && facts.runtimeProblem) return diff("start", facts.runtimeProblem);
     if (facts.running[name] === KUBEADM_REVISION) return diff("restart", "kubeadm set it up");

@@ -17,7 +17,7 @@ export const REISSUE_TOKENS: Work = {
   action: { kind: "reissueTokenSecrets" },
 };
 export const WITHDRAW_CAS: Work = {
-  summary: "withdraw the old CAs from extension servers",
+  summary: "have extension API servers trust only the current CAs",
   action: { kind: "withdrawOldAuthorities" },
 };
 

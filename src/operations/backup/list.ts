@@ -57,7 +57,7 @@ export async function backupsOf(session: Session): Promise<ListedBackup[]> {
   };
   const exists = state.generation > 0;
   const found = await Promise.all([
-    inFolder(join(state.directory, "backups")),
+    inFolder(state.backupDirectory),
     ...(exists ? controllersOf(knownMachines(session)) : []).map((machine) =>
       onMachine(session, machine).catch(warn(`on ${machine.name}`)),
     ),

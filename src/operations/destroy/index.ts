@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import pLimit from "p-limit";
 import { BadInput, BootkeelError, onFailure } from "../../base/errors.ts";
 import { tracked } from "../../base/events.ts";
@@ -55,6 +56,8 @@ export function destroy(loaded: LoadedCluster, options: DestroyOptions = {}): Pr
     await tracked(task, PLATFORM_STEP, () => platform.destroy(task));
     await discardProgress(state);
     await state.discard();
+    const backups = state.backupDirectory;
+    if (existsSync(backups)) task.emit({ type: "notice", message: `The backups in ${backups} are kept.` });
     return { machines: names, ...(left && { left }) };
   });
 }

@@ -18,6 +18,8 @@ import { withSession } from "../session/open.ts";
 import type { CommonOptions, Session } from "../session/types.ts";
 import { recoveryPath } from "./recovery.ts";
 
+const LATER_BACKUPS_ONLY = "The new key does not open earlier backups. To make a new one, run: bootkeel backup create";
+
 export interface Recipient {
   /** An age public key. */
   readonly recipient: string;
@@ -126,8 +128,10 @@ async function setRecipients(session: Session, recipients: readonly string[], re
   const { state, task } = session;
   state.requireUnlocked();
   if (!state.record.installed || isChangingHands(state.record)) return state.save({ recipients, record }, task);
+  const gainsOne = recipients.some((each) => !state.recipients.includes(each));
   await withLock(session, "state recipients", async (lock) => {
     await state.save({ recipients, record }, task);
+    if (gainsOne) task.emit({ type: "notice", message: LATER_BACKUPS_ONLY });
     const planned = await makePlanWithoutKey(session, { kind: "maintain" });
     const holders = controllersOf(session.machines).map(({ name }) => name);
     // Not from the plan, which only starts machines while any is stopped.

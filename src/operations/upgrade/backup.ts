@@ -6,15 +6,13 @@ import { quote } from "../../base/shell.ts";
 import { observeApiServers } from "../../engine/observe/index.ts";
 import type { Session } from "../session/types.ts";
 
-const FOLDER = "backups";
-
 /** Makes a whole backup ahead of a takeover, or of an upgrade to `kubernetes`, and says where it is. */
 export async function backUpBefore(session: Session, kubernetes: string): Promise<string> {
   const { loaded, state, connections } = session;
   const folder = folderFor(session, state.record.adoption?.stage === "machines" ? "takeover" : kubernetes);
   await mkdir(folder, { recursive: true });
   // The rest of the state folder is meant to be committed.
-  await writeFile(join(state.directory, FOLDER, ".gitignore"), "*\n");
+  await writeFile(join(state.backupDirectory, ".gitignore"), "*\n");
   // The file already names the version to come, and the archive's must name the one that its data is from.
   const version = state.record.installed?.kubernetes ?? kubernetes;
   const cluster = { ...loaded.cluster, kubernetes: { ...loaded.cluster.kubernetes, version } };
@@ -51,5 +49,5 @@ async function stillServes({ connections, task }: Session): Promise<boolean> {
 }
 
 function folderFor({ state }: Session, kubernetes: string): string {
-  return join(state.directory, FOLDER, `before-${kubernetes}`);
+  return join(state.backupDirectory, `before-${kubernetes}`);
 }
