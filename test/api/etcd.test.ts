@@ -2,6 +2,7 @@ import type { ChildProcess } from "node:child_process";
 import { createWriteStream, readdirSync } from "node:fs";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { createAuthority, issueLeaf } from "../../src/pki/issue.ts";
+import { freeze } from "../harness/freeze.ts";
 import { ISSUE, LoopbackEtcd, peerUrl } from "../harness/loopback-etcd.ts";
 
 const PATIENT = { timeout: 30_000, interval: 200 };
@@ -53,7 +54,7 @@ test("a member that is absent or frozen gives an error, and the client works aga
   await expect(clientOf(3).status()).rejects.toMatchObject({ code: "etcd.unreachable" });
   const client = clientOf(1, { patienceMs: 1500 });
   await vi.waitFor(() => client.status(), PATIENT);
-  first.kill("SIGSTOP");
+  await freeze(first);
   await expect(client.status()).rejects.toThrow("it was silent for 1.5 s");
   await expect(client.status()).rejects.toThrow("it was silent for 1.5 s");
   first.kill("SIGCONT");
@@ -83,7 +84,7 @@ test("a learner is promoted only once it is in sync, and can then lead", async (
 test("without quorum it is unhealthy and still lists members; with it, a member can be removed", async () => {
   const [one, two] = [clientOf(1), clientOf(2)];
   const { memberId } = await one.status();
-  first.kill("SIGSTOP");
+  await freeze(first);
   expect(await two.healthy()).toBe(false);
   expect(await two.members()).toHaveLength(2);
   first.kill("SIGCONT");

@@ -11,6 +11,7 @@ import { objectPath } from "../../src/kube/paths.ts";
 import type { ConfigMap } from "../../src/kube/types.ts";
 import { watchList } from "../../src/kube/watch.ts";
 import { type BareApi, startBareApi } from "../harness/bare-api.ts";
+import { freeze } from "../harness/freeze.ts";
 
 const SOON = { timeout: 60_000 };
 const MASTERS = ["system:masters"];
@@ -101,8 +102,8 @@ describe("the client", () => {
   test("dials again when its connection dies or falls silent", async () => {
     const { client, relays } = await relayed();
     await client.text("/readyz");
-    for (const signal of ["SIGKILL", "SIGSTOP"] as const) {
-      relays.at(-1)?.kill(signal);
+    for (const stop of [(relay) => relay.kill("SIGKILL"), freeze]) {
+      await stop(relays.at(-1));
       expect(await client.text("/readyz")).toBe("ok");
     }
     expect(relays).toHaveLength(3);
