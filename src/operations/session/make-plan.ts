@@ -1,5 +1,6 @@
 import { sha256 } from "../../base/digest.ts";
 import { notAmong } from "../../base/named.ts";
+import type { Machine } from "../../config/machine.ts";
 import type { WorkstationRun } from "../../engine/actions/context.ts";
 import { addonWarnings } from "../../engine/addons/observe.ts";
 import { planStage, STAGES, withoutKubeadmCopies } from "../../engine/adopt/stages.ts";
@@ -29,7 +30,7 @@ import { checkEtcdClients, etcdKnownToApi } from "./etcd-clients.ts";
 import { fixedSettings, refuseFixedChanges } from "./guards.ts";
 import { type Intent, reachOf } from "./intent.ts";
 import { checkNewcomers, refuseHalfInstall, withMachinesStarted } from "./newcomers.ts";
-import { type ObservedServers, observeOwnMachines, observeServers } from "./observe.ts";
+import { type ObservedServers, observeOwnMachines, observeServers, startedWithoutData } from "./observe.ts";
 import { pkiFor, renderInputFor } from "./render-input.ts";
 import type { Session } from "./types.ts";
 import { absenceWarnings, upgradeWarnings } from "./warnings.ts";
@@ -64,7 +65,12 @@ export function makePlanWithoutKey(session: Session, intent: Intent): Promise<Pl
   return makePlanWith(session, intent, true);
 }
 
-async function makePlanWith(session: Session, intent: Intent, preview: boolean): Promise<Planned> {
+async function makePlanWith(
+  session: Session,
+  intent: Intent,
+  preview: boolean,
+  doubted: readonly Machine[] = [],
+): Promise<Planned> {
   const { loaded, state, connections, task } = session;
   const { cluster } = loaded;
   const reach = reachOf(intent);
@@ -100,6 +106,9 @@ async function makePlanWith(session: Session, intent: Intent, preview: boolean):
   }
 
   const servers: ObservedServers = planWith ? { serving: new Map() } : await observeServers(session, all, observation);
+  // A member is replaced only if its data is missing after it was seen to have started.
+  const doubts = notAmong(startedWithoutData(all, observation, servers), doubted);
+  if (doubts.length > 0) return makePlanWith(session, intent, preview, [...doubted, ...doubts]);
   const fresh = machines.filter(
     ({ name }) => factsOf(observation, name) && !factsOf(observation, name)?.record && !takeover,
   );

@@ -1,5 +1,6 @@
 import { BootkeelError } from "../../base/errors.ts";
 import { controllersOf, etcdMachinesOf, type Machine, machineLabel } from "../../config/machine.ts";
+import { peerURLOf } from "../../engine/desired.ts";
 import { isUnreadable } from "../../engine/machine/formats.ts";
 import { KUBEADM_REVISION } from "../../engine/machine/scripts.ts";
 import { observeApiServers, observeMachines, observeMembers } from "../../engine/observe/index.ts";
@@ -94,4 +95,20 @@ export async function observeServers(
   ]);
   // An API server that came up while it was being asked has an etcd that came up too.
   return { members: first ?? (serving.size > 0 ? await observeMembers(connections, stores) : undefined), serving };
+}
+
+/**
+ * Machines that had no etcd data, and whose members were then listed as started. Either the data is lost, or the member
+ * started between the two looks, as one does that a killed run had just set up.
+ */
+export function startedWithoutData(
+  machines: readonly Machine[],
+  observation: ObservedMachines,
+  { members = [] }: ObservedServers,
+): Machine[] {
+  return machines.filter(
+    (machine) =>
+      factsOf(observation, machine.name)?.hasEtcdData === false &&
+      members.some(({ started, peerURL }) => started && peerURL === peerURLOf(machine)),
+  );
 }
