@@ -55,6 +55,14 @@ export function peerURLOf(machine: Machine): string {
   return etcdPeerUrl(machine.address);
 }
 
+/** A member has no name until it has started, so its peer URL tells whose it is. */
+export function memberOf<Member extends { readonly peerURL: string }>(
+  members: readonly Member[] | undefined,
+  machine: Machine,
+): Member | undefined {
+  return members?.find(({ peerURL }) => peerURL === peerURLOf(machine));
+}
+
 export function componentOf(config: MachineConfig, name: ComponentName): Component | undefined {
   return config.components.find((component) => component.name === name);
 }

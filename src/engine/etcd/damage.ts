@@ -1,7 +1,7 @@
 import { BootkeelError } from "../../base/errors.ts";
 import type { Machine } from "../../config/machine.ts";
 import { RESTORE } from "../../etcd/problems.ts";
-import { factsOf, type MachineFacts, type Observed } from "../observed.ts";
+import { factsOf, type MachineFacts, type Observed, type ObservedMember } from "../observed.ts";
 
 // shellcheck disable=SC2045 # Only ls sorts by time.
 /** Prints how etcd's latest run ended, if it crashed. A Go trace has its cause at the top. */
@@ -35,6 +35,10 @@ export function damageIn(lines: readonly string[]): string | undefined {
 /** A log outlives the data that it spoke of. */
 export function damageOf(facts: MachineFacts | undefined): string | undefined {
   return facts?.hasEtcdData ? facts.etcdDamage : undefined;
+}
+
+export function lacksItsData(member: ObservedMember | undefined, facts: MachineFacts | undefined): boolean {
+  return member?.started === true && facts?.hasEtcdData === false;
 }
 
 /** What a member that once ran on this machine has lost, as a clause. */

@@ -1,8 +1,8 @@
 import { BootkeelError } from "../../base/errors.ts";
 import { etcdMachinesOf, type Machine } from "../../config/machine.ts";
 import type { EtcdBootstrap } from "../../render/components/etcd.ts";
-import { type Desired, peerURLOf } from "../desired.ts";
-import { damageOf, refuseLostQuorum } from "../etcd/damage.ts";
+import { type Desired, memberOf, peerURLOf } from "../desired.ts";
+import { damageOf, lacksItsData, refuseLostQuorum } from "../etcd/damage.ts";
 import { factsOf, type Observed, type ObservedMember } from "../observed.ts";
 
 /** A machine that becomes a voting member of a running etcd. What it has already done is left out. */
@@ -78,18 +78,16 @@ function withQuorum(
   members: readonly ObservedMember[],
   machines: readonly Machine[],
 ): Membership {
-  const memberOf = (machine: Machine): ObservedMember | undefined =>
-    members.find((member) => member.peerURL === peerURLOf(machine));
   const isLost = (machine: Machine): boolean => {
-    const [facts, member] = [factsOf(observed, machine.name), memberOf(machine)];
-    return Boolean(damageOf(facts) ?? (facts && (member?.diverged || (member?.started && !facts.hasEtcdData))));
+    const [facts, member] = [factsOf(observed, machine.name), memberOf(members, machine)];
+    return Boolean(damageOf(facts) ?? (facts && (member?.diverged || lacksItsData(member, facts))));
   };
   const dead = [
     ...machines.filter(isLost),
     ...desired.leaving.filter(
-      (machine) => factsOf(observed, machine.name)?.running.etcd === undefined || memberOf(machine)?.learner,
+      (machine) => factsOf(observed, machine.name)?.running.etcd === undefined || memberOf(members, machine)?.learner,
     ),
-  ].flatMap((machine) => memberOf(machine) ?? []);
+  ].flatMap((machine) => memberOf(members, machine) ?? []);
 
   const known = [...desired.leaving, ...desired.machines];
   const named = new Map(known.map((machine) => [peerURLOf(machine), machine.name]));
@@ -98,7 +96,7 @@ function withQuorum(
   const current = members
     .filter((member) => !dead.includes(member))
     .map(({ peerURL, name }) => ({ peerURL, name: name || (named.get(peerURL) ?? "") }));
-  const listed = (machine: Machine): boolean => current.some(({ peerURL }) => peerURL === peerURLOf(machine));
+  const listed = (machine: Machine): boolean => memberOf(current, machine) !== undefined;
 
   const joins: Join[] = [];
   // etcd takes one learner at a time, so a join that was cut short is finished before any other begins.
@@ -106,7 +104,7 @@ function withQuorum(
     const facts = factsOf(observed, machine.name);
     if (!facts) continue;
     const addLearner = !listed(machine);
-    const promote = addLearner || memberOf(machine)?.learner === true;
+    const promote = addLearner || memberOf(members, machine)?.learner === true;
     if (addLearner) current.push(memberFor(machine));
     const needsBootstrap = addLearner || !facts.hasEtcdData;
     if (!promote && !needsBootstrap) continue;

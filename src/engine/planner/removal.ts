@@ -1,5 +1,5 @@
 import type { Machine } from "../../config/machine.ts";
-import { objectKey, peerURLOf, referenceTo } from "../desired.ts";
+import { memberOf, objectKey, referenceTo } from "../desired.ts";
 import { factsOf, type ObservedMember } from "../observed.ts";
 import type { Step } from "../step.ts";
 import type { After, Graph } from "./graph.ts";
@@ -42,7 +42,7 @@ function removeMachine({ graph, desired, observed, membership }: Planning, machi
     done = graph.add(name, { ...step, after: done, machine: machine.name });
   };
   const facts = factsOf(observed, machine.name);
-  const member = observed.members?.find(({ peerURL }) => peerURL === peerURLOf(machine));
+  const member = memberOf(observed.members, machine);
   const disrupts = disruptionOf(machine);
   if (facts?.running.kubelet !== undefined) {
     add("drain", { summary: "drain it", disrupts, action: { kind: "drain" } });

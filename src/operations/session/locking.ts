@@ -1,5 +1,5 @@
 import { controllersOf, etcdMachinesOf, type Machine } from "../../config/machine.ts";
-import { peerURLOf } from "../../engine/desired.ts";
+import { memberOf } from "../../engine/desired.ts";
 import { ClusterLock, pollOverHosts, refuseIfHeld } from "../../engine/lock/lock.ts";
 import { observeMembers } from "../../engine/observe/index.ts";
 import { factsOf, type Observed } from "../../engine/observed.ts";
@@ -42,7 +42,7 @@ async function withoutVote(
   const stacked = etcdMachinesOf(loaded.cluster, state.record.machines)[0]?.role === "control-plane";
   if (leaving.length === 0 || !stacked) return leaving;
   const voters = (await observeMembers(connections, answering))?.filter(({ learner }) => !learner);
-  return voters ? leaving.filter((machine) => !voters.some(({ peerURL }) => peerURL === peerURLOf(machine))) : [];
+  return voters ? leaving.filter((machine) => !memberOf(voters, machine)) : [];
 }
 
 /** For work that must go on without the controllers, and so only looks. One that does not answer holds nothing up. */

@@ -1,6 +1,7 @@
 import { BootkeelError } from "../../base/errors.ts";
 import { controllersOf, etcdMachinesOf, type Machine, machineLabel } from "../../config/machine.ts";
-import { peerURLOf } from "../../engine/desired.ts";
+import { memberOf } from "../../engine/desired.ts";
+import { lacksItsData } from "../../engine/etcd/damage.ts";
 import { isUnreadable } from "../../engine/machine/formats.ts";
 import { KUBEADM_REVISION } from "../../engine/machine/scripts.ts";
 import { observeApiServers, observeMachines, observeMembers } from "../../engine/observe/index.ts";
@@ -89,12 +90,17 @@ export async function observeServers(
     factsOf(observation, machine.name)?.running[component] !== undefined;
   const stores = etcdMachinesOf(loaded.cluster, machines).filter(({ name }) => factsOf(observation, name));
   connections.controllers = controllersOf(machines).filter(({ name }) => factsOf(observation, name));
+  const askApiServers = () =>
+    observeApiServers(connections, connections.controllers.filter(runs("kube-apiserver")), task);
   const [first, serving] = await Promise.all([
     observeMembers(connections, stores.filter(runs("etcd"))),
-    observeApiServers(connections, connections.controllers.filter(runs("kube-apiserver")), task),
+    askApiServers(),
   ]);
+  if (first || serving.size === 0 || stores.length === 0) return { members: first, serving };
   // An API server that came up while it was being asked has an etcd that came up too.
-  return { members: first ?? (serving.size > 0 ? await observeMembers(connections, stores) : undefined), serving };
+  const members = await observeMembers(connections, stores);
+  // An API server says that it is ready for some seconds after etcd has lost its quorum.
+  return { members, serving: members ? serving : await askApiServers() };
 }
 
 /**
@@ -104,11 +110,7 @@ export async function observeServers(
 export function startedWithoutData(
   machines: readonly Machine[],
   observation: ObservedMachines,
-  { members = [] }: ObservedServers,
+  { members }: ObservedServers,
 ): Machine[] {
-  return machines.filter(
-    (machine) =>
-      factsOf(observation, machine.name)?.hasEtcdData === false &&
-      members.some(({ started, peerURL }) => started && peerURL === peerURLOf(machine)),
-  );
+  return machines.filter((machine) => lacksItsData(memberOf(members, machine), factsOf(observation, machine.name)));
 }

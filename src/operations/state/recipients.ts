@@ -18,7 +18,8 @@ import { withSession } from "../session/open.ts";
 import type { CommonOptions, Session } from "../session/types.ts";
 import { recoveryPath } from "./recovery.ts";
 
-const LATER_BACKUPS_ONLY = "The new key does not open earlier backups. To make a new one, run: bootkeel backup create";
+const LATER_BACKUPS_ONLY =
+  "The new key does not open earlier backups. To make a new backup, run: bootkeel backup create";
 
 export interface Recipient {
   /** An age public key. */
