@@ -25,6 +25,7 @@ import { withSession } from "../../src/operations/session/open.ts";
 import { pkiFor } from "../../src/operations/session/render-input.ts";
 import { aws } from "../../src/platforms/aws/cloud.ts";
 import { declareRules } from "../../src/platforms/aws/firewall.ts";
+import { declareProfiles } from "../../src/platforms/aws/identity.ts";
 import { declareGroups, declareInstances } from "../../src/platforms/aws/machines.ts";
 import { declareSite } from "../../src/platforms/aws/network.ts";
 import { guarded } from "../../src/platforms/cloud/guard.ts";
@@ -64,7 +65,7 @@ beforeAll(async () => {
     const site = declareSite(stack, model);
     declareRules(site);
     declareGroups(site, []);
-    return { instances: declareInstances(site, []), balancers: {}, facts: {} };
+    return { instances: declareInstances(site, [], declareProfiles(site)), balancers: {}, facts: {} };
   });
 });
 
