@@ -12,7 +12,10 @@ export interface Firewall {
 
 export const FIREWALLD: Firewall = {
   packages: ["firewalld", "network-manager"],
-  enable: "systemctl start firewalld; firewall-cmd -q --permanent --add-port=8443/tcp; firewall-cmd -q --reload",
+  // A host has no udev, whose rules keep NetworkManager off pods' veths.
+  enable: `printf '%s\\n' '[device-pods]' 'match-device=interface-name:veth*' managed=0 >/etc/NetworkManager/conf.d/pods.conf
+    systemctl try-reload-or-restart NetworkManager
+    systemctl start firewalld; firewall-cmd -q --permanent --add-port=8443/tcp; firewall-cmd -q --reload`,
   rules: "firewall-cmd --list-all-zones; firewall-cmd --permanent --list-all-zones; firewall-cmd --get-policies",
 };
 

@@ -64,9 +64,9 @@ export function asRhel(): Promise<System> {
   return managedBy({
     firewall: FIREWALLD,
     network: { encapsulation: "vxlan" },
-    // A host has no udev, whose rules keep NetworkManager off pods' veths, and gets its address before it boots.
-    setUp: (address) => `printf '%s\\n' '[device-pods]' match-device=interface-name:veth* managed=0 \\
-        '[device-lan]' match-device=interface-name:eth0 keep-configuration=no >/etc/NetworkManager/conf.d/host.conf
+    // A host gets its address before it boots.
+    setUp: (address) => `printf '%s\\n' '[device-lan]' match-device=interface-name:eth0 keep-configuration=no \\
+        >/etc/NetworkManager/conf.d/host.conf
       umask 077; nmcli --offline connection add type ethernet con-name lan ifname eth0 connection.zone work \\
         ipv4.method manual ipv4.addresses ${address}/24 ipv4.gateway ${GATEWAY} ipv4.dns ${GATEWAY} ipv6.method disabled \\
         >/etc/NetworkManager/system-connections/lan.nmconnection`,
