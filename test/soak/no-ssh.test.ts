@@ -105,6 +105,9 @@ test("the boot unit does nothing once it is done", async () => {
 
 test("over SSH the cluster is healthy, and of what runs `apply` would restart only etcd", async () => {
   await openSsh(hosts, ...NAMED);
+  // A kubelet that registers its own Node makes its Lease only at its next try, ten seconds later.
+  const leases = () => project.kubectl("get", "leases", "--namespace=kube-node-lease", "-o", "name");
+  await eventually(async () => expect((await leases()).match(/^lease/gm)).toHaveLength(6), 20);
   const seen = await status();
   expect(seen.problems).toEqual([]);
   expect([seen.machines.length, seen.etcd.length]).toEqual([6, 3]);
