@@ -65,6 +65,7 @@ export async function deadWebhook(
   configurations: readonly WebhookConfiguration[],
   { what, send }: Rehearsal,
 ): Promise<BootkeelError | undefined> {
+  const sentAt = performance.now();
   const refusal = await send(client).then(
     () => undefined,
     (error: unknown) => {
@@ -78,7 +79,10 @@ export async function deadWebhook(
   const slow = configurations
     .flatMap(({ webhooks = [] }) => webhooks)
     .filter(({ failurePolicy, timeoutSeconds = 0 }) => failurePolicy !== "Ignore" && timeoutSeconds >= TIMEOUT_SECONDS);
-  const name = failed?.[1] ?? (refusal.status === 504 ? slow.map((each) => each.name).join(" or ") : "");
+  // If it has begun its answer at that moment, it resets the stream.
+  const ranOut =
+    refusal.status === 504 || (refusal.status === 0 && performance.now() - sentAt >= TIMEOUT_SECONDS * 1000);
+  const name = failed?.[1] ?? (ranOut ? slow.map((each) => each.name).join(" or ") : "");
   if (!name) return undefined;
   const found = configurations.find(({ webhooks }) => webhooks?.some((each) => each.name === name));
   const edit = found ? ` (\`kubectl edit ${found.kind.toLowerCase()} ${found.metadata.name}\`)` : "";
