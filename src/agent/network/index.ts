@@ -6,6 +6,7 @@ import { GUARD_TABLE, SERVER_PEERS_PATH } from "../../render/host/peers.ts";
 import { cachedInventory, type InventoryListener } from "../inventory.ts";
 import { type RoleContext, reconciler } from "../reconciler.ts";
 import { exec, replaceFile } from "../system.ts";
+import { emptyChainMender } from "./empty-chains.ts";
 import { startFirewall } from "./firewall.ts";
 import { hostPortKeeper } from "./host-ports.ts";
 import { startNetwork } from "./network.ts";
@@ -15,6 +16,7 @@ import { Upkeep } from "./upkeep.ts";
 
 /** After a firewall has flushed the ruleset, pods are open for this long at most. */
 const LOOK_INTERVAL_MS = 2000;
+const CHAINS_INTERVAL_MS = 10_000;
 
 /** Starts all that keeps this machine's routes and rules in place. */
 export async function startNetworkRoles(
@@ -31,6 +33,8 @@ export async function startNetworkRoles(
     const hostPorts = role("host-ports");
     upkeep.keep(hostPorts, "host-ports", hostPortKeeper(hostPorts.log, rules.portmap, exec))();
     lookOut(role("rules"), rules.proxyTables, upkeep);
+    const chains = role("chains");
+    reconciler(chains, emptyChainMender(chains.log, rules.proxyTables, exec), CHAINS_INTERVAL_MS)();
   }
   if (network) {
     listeners.push(startNetwork(context, { ...network, machine, addresses }, upkeep));

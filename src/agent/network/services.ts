@@ -11,7 +11,7 @@ export interface ProxyProcesses {
   now(): number;
 }
 
-const REAL: ProxyProcesses = {
+export const PROXY_PROCESSES: ProxyProcesses = {
   find: () => processesNamed("kube-proxy"),
   end: (pid) => process.kill(pid),
   now: () => performance.now(),
@@ -27,7 +27,7 @@ const REAL: ProxyProcesses = {
 export function serviceKeeper(
   log: Log,
   desired: readonly string[],
-  processes = REAL,
+  processes = PROXY_PROCESSES,
 ): (tables: readonly string[], flushed: boolean) => Promise<void> {
   /** `ended` lasts until the rules are back, since a large cluster's first sync takes minutes. */
   let state: "unseen" | "seen" | "ended" = "unseen";
