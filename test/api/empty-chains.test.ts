@@ -35,7 +35,7 @@ test("an empty chain that a Service uses is set aside, and kube-proxy is restart
   await mend();
   expect(ended).toEqual([100]);
   expect(await rules()).not.toContain(EMPTY);
-  expect((await rules()).replaceAll(/endpoint-set-aside-[\w-]+/g, EMPTY)).toBe(before);
+  expect((await rules()).replaceAll(/endpoint-set-aside\/[\w-]+/g, EMPTY)).toBe(before);
 });
 
 test("empty chains that only wait to be deleted are left alone", async () => {

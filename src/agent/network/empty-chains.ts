@@ -2,8 +2,8 @@ import type { Log } from "../log.ts";
 import type { Exec } from "../system.ts";
 import { PROXY_PROCESSES } from "./services.ts";
 
-/** kube-proxy takes a chain with such a name for a stale one of its own, and deletes it. */
-const SET_ASIDE = "endpoint-set-aside-";
+/** kube-proxy takes an unused chain with a slash in its name for a stale one of its own, and deletes it. */
+const SET_ASIDE = "endpoint-set-aside/";
 /** Listing a large cluster's rules takes seconds, so the pause after a look is this many times as long. */
 const PAUSE_FACTOR = 100;
 
