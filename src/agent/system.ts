@@ -23,6 +23,11 @@ export async function processesNamed(name: string): Promise<number[]> {
   return (await exec(["sh"], pidsScript(name))).match(/\d+/g)?.map(Number) ?? [];
 }
 
+/** Each as its family and name, such as `ip kube-proxy`. */
+export async function nftTables(run: Exec): Promise<string[]> {
+  return (await run(["nft", "list", "tables"])).match(/(?<=^table ).*/gm) ?? [];
+}
+
 /**
  * After a power cut the file holds the old text or the new, never a part. Unlike the one in base/files.ts, it serves a
  * single writer that may be killed at any moment: its one draft is reused, and the mode holds whatever the umask.

@@ -45,15 +45,20 @@ test("empty chains that only wait to be deleted are left alone", async () => {
   expect([ended, await rules()]).toEqual([[], before]);
 });
 
-test("rules that are slow to list are listed seldom", async () => {
+test.each([
+  ["succeeds", async () => "", []],
+  ["fails", () => Promise.reject(new Error("out of memory")), ["out of memory", "out of memory"]],
+])("rules that are slow to list are listed seldom, when the listing %s", async (_, listing, expected) => {
   let now = 0;
   const looks: number[] = [];
-  const slowExec = async () => {
+  const slowExec = async (command: readonly string[]) => {
+    if (command.includes("tables")) return "table ip kube-proxy\n";
     looks.push(now);
     now += 1000;
-    return "";
+    return listing();
   };
-  const mend = emptyChainMender(log, ["ip kube-proxy"], slowExec, { find: async () => [], end() {}, now: () => now });
-  for (; now < 150_000; now += 10_000) await mend();
-  expect(looks).toEqual([0, 101_000]);
+  const mend = emptyChainMender(log, TABLES, slowExec, { find: async () => [], end() {}, now: () => now });
+  const failures: string[] = [];
+  for (; now < 150_000; now += 10_000) await mend().catch((error) => failures.push(error.message));
+  expect([looks, failures]).toEqual([[0, 101_000], expected]);
 });

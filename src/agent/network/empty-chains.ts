@@ -1,5 +1,5 @@
 import type { Log } from "../log.ts";
-import type { Exec } from "../system.ts";
+import { type Exec, nftTables } from "../system.ts";
 import { PROXY_PROCESSES } from "./services.ts";
 
 /** kube-proxy takes an unused chain with a slash in its name for a stale one of its own, and deletes it. */
@@ -24,13 +24,9 @@ export function emptyChainMender(
   return async () => {
     const start = processes.now();
     if (start < notBefore) return;
-    const found: string[] = [];
-    for (const table of tables) {
-      // A missing table is the concern of `serviceKeeper`.
-      const rules = await exec(["nft", "--terse", "list", "table", ...table.split(" ")]).catch(() => "");
-      found.push(...emptyChainsInUse(rules).map((chain) => `${table} ${chain}`));
-    }
-    notBefore = start + (processes.now() - start) * PAUSE_FACTOR;
+    const found = await findEmptyChains(tables, exec).finally(() => {
+      notBefore = start + (processes.now() - start) * PAUSE_FACTOR;
+    });
     if (found.length === 0) return;
 
     log.info(`restarting kube-proxy, which has left chains empty: ${found.join(", ")}`);
@@ -38,6 +34,17 @@ export function emptyChainMender(
     await exec(["nft", "-f", "-"], renames.join(""));
     for (const pid of await processes.find()) processes.end(pid);
   };
+}
+
+async function findEmptyChains(tables: readonly string[], exec: Exec): Promise<string[]> {
+  // A missing table is the concern of `serviceKeeper`.
+  const present = (await nftTables(exec)).filter((table) => tables.includes(table));
+  const found: string[] = [];
+  for (const table of present) {
+    const rules = await exec(["nft", "--terse", "list", "table", ...table.split(" ")]);
+    found.push(...emptyChainsInUse(rules).map((chain) => `${table} ${chain}`));
+  }
+  return found;
 }
 
 function emptyChainsInUse(rules: string): string[] {

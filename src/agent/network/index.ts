@@ -5,7 +5,7 @@ import { NETWORK_REPORT_PATH } from "../../render/host/network-report.ts";
 import { GUARD_TABLE, SERVER_PEERS_PATH } from "../../render/host/peers.ts";
 import { cachedInventory, type InventoryListener } from "../inventory.ts";
 import { type RoleContext, reconciler } from "../reconciler.ts";
-import { exec, replaceFile } from "../system.ts";
+import { exec, nftTables, replaceFile } from "../system.ts";
 import { emptyChainMender } from "./empty-chains.ts";
 import { startFirewall } from "./firewall.ts";
 import { hostPortKeeper } from "./host-ports.ts";
@@ -55,7 +55,7 @@ function lookOut(context: RoleContext, proxyTables: readonly string[], upkeep: U
   let before: { readonly tables: readonly string[]; readonly peers?: string } = { tables: [] };
 
   async function look(): Promise<void> {
-    const tables = (await exec(["nft", "list", "tables"])).match(/(?<=^table ).*/gm) ?? ([] as string[]);
+    const tables = await nftTables(exec);
     const peers = await readIfPresent(SERVER_PEERS_PATH);
     const lost = before.tables.filter((table) => !tables.includes(table));
     if (lost.length > 0) log.info(`nftables no longer has ${lost.join(", ")}`);
