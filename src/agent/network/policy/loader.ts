@@ -1,5 +1,5 @@
 import { POLICY_TABLE } from "../../../render/host/policy-names.ts";
-import type { Exec } from "../../system.ts";
+import { type Exec, nftTables } from "../../system.ts";
 import { TABLE_FAMILIES, type Table, transaction } from "./nftables.ts";
 
 export interface Loader {
@@ -27,9 +27,8 @@ export function loader(exec: Exec): Loader {
     },
     async remove() {
       loaded = undefined;
-      const tables = (await exec(["nft", "list", "tables"])).split("\n");
-      const ours = tables.filter((line) => line.endsWith(` ${POLICY_TABLE}`));
-      if (ours.length > 0) await exec(["nft", "-f", "-"], ours.map((table) => `delete ${table}\n`).join(""));
+      const ours = (await nftTables(exec)).filter((table) => table.endsWith(` ${POLICY_TABLE}`));
+      if (ours.length > 0) await exec(["nft", "-f", "-"], ours.map((table) => `delete table ${table}\n`).join(""));
       return ours.length > 0;
     },
   };
