@@ -1,14 +1,14 @@
 import { sha256 } from "../../base/digest.ts";
 import { BootkeelError } from "../../base/errors.ts";
-import { quote } from "../../base/shell.ts";
 import type { Component } from "../../render/machine-config.ts";
 import { PORTS } from "../../render/ports.ts";
 import { explainEtcdFailure } from "../etcd/explain.ts";
 import { adviceOn, explainFailure, type Inspection, isHopeless, isUnchanged } from "../health/diagnosis.ts";
-import { FATAL_LINE, tellingLines } from "../health/log-lines.ts";
+import { tellingLines } from "../health/log-lines.ts";
 import { diagnoseStaticPod } from "../health/pod-evidence.ts";
 import { LISTENS_ON, NO_QUORUM, probe } from "../health/probes.ts";
 import { NO_CRI } from "../health/runtime.ts";
+import { diagnoseUnit } from "../health/unit-evidence.ts";
 import { MARKED_FUNCTION, tagged } from "../machine/scripts.ts";
 import { startStamp } from "./components.ts";
 import { type MachineContext, runOn } from "./context.ts";
@@ -152,15 +152,8 @@ function inspectionIn(output: string): Inspection {
 }
 
 function unitFunctions(unit: string): string {
-  return `value() { systemctl show --value -p "$1" ${unit}; }
-find_pid() { systemctl is-active --quiet ${unit} && value MainPID; }
-diagnose() {
-  if systemctl is-failed --quiet ${unit}; then echo 'exits 3'; else echo "exits $(value NRestarts)"; fi
-  journalctl --sync 2> /dev/null
-  said=$(journalctl -u ${unit} --since "@$(stat -c %Y "$stamp")" -o cat --no-pager | tac | sed '/^Stopping /q' | tac |
-    grep -av -e '^${unit}: ' -e '^St[a-z]* ${unit}')
-  { printf '%s\\n' "$said" | grep -a -m 2 -E ${quote(FATAL_LINE)} || printf '%s\\n' "$said" | tail -n 6; } | sed 's/^/log /'
-}`;
+  return `find_pid() { systemctl is-active --quiet ${unit} && systemctl show --value -p MainPID ${unit}; }
+${diagnoseUnit(unit)}`;
 }
 
 function podFunctions({ machine }: MachineContext, { runtime, name }: Component, expect: Expectation): string {
