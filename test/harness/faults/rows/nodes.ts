@@ -187,11 +187,10 @@ export const FAULTS: readonly Fault[] = [
     async inject(project) {
       const follower = await project.start("logs", "kube-apiserver", "c1", "--follow", "--lines", "1");
       await follower.prints(/\n/);
-      await project.hosts.sh(
-        "c1",
-        "rm /etc/kubernetes/manifests/kube-apiserver.yaml; kill -TERM $(pidof kube-apiserver)",
-      );
+      await project.hosts.sh("c1", "kill -TERM $(pidof kube-apiserver)");
       await follower.prints(/Shutting down/);
+      // No sooner: the kubelet's own signal would be the second, on which the server exits without a word.
+      await project.hosts.sh("c1", "rm /etc/kubernetes/manifests/kube-apiserver.yaml");
       await follower.kill("SIGINT");
       await eventually(() => project.hosts.sh("c1", "! pidof tail"), 10);
       await eventually(() => project.hosts.sh("c1", "! pidof kube-apiserver"), 60);
@@ -242,7 +241,12 @@ export const FAULTS: readonly Fault[] = [
   {
     name: "a worker's Node is deleted",
     machines: ["c1", "w1"],
-    inject: (project) => project.kubectl("delete", "node", "w1"),
+    async inject(project) {
+      // A kubelet registers once, after it starts. One that has yet to would make the Node again.
+      const log = "journalctl _SYSTEMD_INVOCATION_ID=$(systemctl show --value -p InvocationID kubelet)";
+      await eventually(() => project.hosts.sh("w1", `${log} | grep -q 'Successfully registered node'`), 30);
+      await project.kubectl("delete", "node", "w1");
+    },
     status: /w1: its Node is not Ready: there is none/,
   },
   {
