@@ -82,6 +82,8 @@ async function askApiServers(
     const client = await connections.apiAt(controller);
     versions.set(controller.name, (await client.request<{ gitVersion: string }>("GET", "/version")).gitVersion);
     await client.text("/readyz");
+    // It stays ready for some seconds after etcd loses its quorum, and would then keep the list below waiting.
+    await client.get("/api/v1/namespaces/kube-system?timeout=10s");
     return controller;
   };
   // Each one's failure is reported by its own probe.
