@@ -56,6 +56,14 @@ describe("one machine", () => {
     expect(readFileSync(join(project.stateDirectory, "state.json"), "utf8")).toBe(state);
   });
 
+  test("every pod outlives a restart of containerd", async () => {
+    const tasks = () => project.hosts.sh("c1", "/opt/bootkeel/bin/ctr -n k8s.io tasks ls -q | sort");
+    const running = await tasks();
+    await project.hosts.sh("c1", "systemctl restart containerd");
+    expect(running.split("\n").length).toBeGreaterThan(10);
+    expect(await tasks()).toBe(running);
+  });
+
   test("apply repairs a hand-edited manifest and a deleted DaemonSet, and every other container stays", async () => {
     const manifest = "/etc/kubernetes/manifests/kube-scheduler.yaml";
     const rendered = await project.hosts.sh("c1", `cat ${manifest}`);

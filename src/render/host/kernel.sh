@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Modules, sysctls, swap and SELinux labels.
+# Modules, sysctls, swap, cgroups and SELinux labels.
 
 load_modules() {
   # A kernel without /proc/modules has everything built in.
@@ -67,6 +67,14 @@ set_swap() {
     systemctl -q mask -- "$unit"
   done
   swapoff -a || fail "swap cannot be turned off; free some memory, or set swap: keep"
+}
+
+# On cgroup v1, systemd takes up the devices controller only after a node's first pods have started, and moves their
+# sandboxes out of their cgroups as it does. containerd then takes those pods for dead when it restarts.
+delegate_devices() {
+  [ -d /sys/fs/cgroup/devices ] || return 0
+  runtime_file /run/systemd/system/cri-containerd-.scope.d/bootkeel.conf '[Scope]' 'Delegate=devices' || return 0
+  systemctl daemon-reload
 }
 
 label_for_selinux() {

@@ -39,8 +39,9 @@ case $* in
   firewall) run_steps keep_forwarding guard set_routes forward_pods open_firewall ;;
   '')
     mkdir -p /run/bootkeel
-    run_steps prepare_etcd find_vip_interface label_for_selinux load_modules close_pods set_sysctls set_swap trust_cas \
-      set_hosts protect_links make_way_for_provider share_cni_plugins guard set_routes forward_pods open_firewall
+    run_steps prepare_etcd find_vip_interface label_for_selinux load_modules close_pods set_sysctls set_swap \
+      delegate_devices trust_cas set_hosts protect_links make_way_for_provider share_cni_plugins guard set_routes \
+      forward_pods open_firewall
     ;;
   *) fail "give no argument, or one of firewall, check and undo" ;;
 esac
