@@ -93,6 +93,20 @@ test("a pod that opted in runs while the API is silent, and is dropped a while a
   expect(decide({ ...optedIn, orphanedMs: ORPHAN_MS })).toMatchObject({ run: false, drop: true });
 });
 
+test("an older parent becomes the checkpoint again when the newer one is unwell, but not when one look misses it", () => {
+  const saves = (healthyMs: number | undefined): string | undefined =>
+    decide({
+      ...optedIn,
+      vital: true,
+      saved: { parent: "q", digest: "new", exclusive: false },
+      parents: [
+        { uid: "q", digest: "new", running: true, failing: false, healthyMs },
+        { uid: "p", digest: "old", running: true, failing: false, healthyMs: PROVEN_MS },
+      ],
+    }).save;
+  expect([saves(0), saves(undefined)]).toEqual([undefined, "p"]);
+});
+
 test("a checkpoint that holds the machine's ports steps aside while a new parent has its try", () => {
   const runs = (assignedMs: number): boolean =>
     decide({

@@ -57,11 +57,15 @@ export function decide(situation: Situation): Decision {
 
 /** Replacing a version that is known to work takes longer than having a first one, or the same one again. */
 function successor({ saved, parents }: Situation): string | undefined {
-  const best = parents.find(({ digest, healthyMs = 0 }) => {
+  const isSaved = ({ uid, digest }: Parent): boolean => uid === saved?.parent && digest === saved.digest;
+  const best = parents.find((parent) => {
+    // One look that misses the saved parent must not bring back an older one.
+    if (isSaved(parent) && parent.healthyMs !== undefined) return true;
+    const { digest, healthyMs = 0 } = parent;
     const replaces = saved !== undefined && saved.digest !== digest;
     return digest !== undefined && healthyMs >= (replaces ? PROVEN_MS : STEADY_MS);
   });
-  return best && (best.uid !== saved?.parent || best.digest !== saved.digest) ? best.uid : undefined;
+  return best && !isSaved(best) ? best.uid : undefined;
 }
 
 function shouldRun({ vital, heldStatic, saved, running, parents, orphanedMs }: Situation): boolean {
