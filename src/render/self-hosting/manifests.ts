@@ -1,5 +1,5 @@
 import { parse } from "yaml";
-import type { JsonObject } from "../../base/json.ts";
+import { isJsonObject, type JsonObject } from "../../base/json.ts";
 import type { Machine } from "../../config/machine.ts";
 import type { KubeObject } from "../../kube/objects.ts";
 import { scheduler } from "../components/api-client.ts";
@@ -40,7 +40,9 @@ function daemonSet(component: Component, renderedFor: Machine): KubeObject {
     metadata: { labels: { ...metadata.labels, ...selector }, annotations: metadata.annotations },
     spec: {
       ...spec,
-      containers: spec.containers.map((each) => (each.name === name ? forAnyController(each, renderedFor) : each)),
+      containers: spec.containers.map((each) =>
+        each.name === name ? forAnyController(besideAnother(each), renderedFor) : each,
+      ),
       automountServiceAccountToken: false,
       enableServiceLinks: false,
       nodeSelector: { [roleLabel("control-plane")]: "", [HOSTED_LABEL]: "true" },
@@ -49,8 +51,19 @@ function daemonSet(component: Component, renderedFor: Machine): KubeObject {
   };
   // A new pod starts beside the old one, on the same port, so one that crashes replaces nothing.
   const updateStrategy = { type: "RollingUpdate", rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } };
-  const body = { spec: { selector: { matchLabels: selector }, updateStrategy, minReadySeconds: 10, template } };
+  const body = { spec: { selector: { matchLabels: selector }, updateStrategy, template } };
   return systemObject("apps/v1", "DaemonSet", name, body, selector);
+}
+
+/**
+ * Either of two pods may answer a probe of the port that they share. So a new pod is not probed until it has run for a
+ * while, and the old pod, which is deleted as soon as it is not Ready, outlasts the new one's answers as that starts.
+ * `minReadySeconds` cannot do the waiting: in a surge, the DaemonSet controller can lose its one timer and stall.
+ */
+function besideAnother(container: Container): Container {
+  const { readinessProbe } = container;
+  if (!isJsonObject(readinessProbe)) return container;
+  return { ...container, readinessProbe: { ...readinessProbe, initialDelaySeconds: 10, failureThreshold: 30 } };
 }
 
 /** Keys and certificates are at the same paths everywhere, so controllers' pods differ only in their address. */
