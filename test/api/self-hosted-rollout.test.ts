@@ -6,6 +6,7 @@ import type { KubeObject } from "../../src/kube/objects.ts";
 import { objectPath } from "../../src/kube/paths.ts";
 import type { Pod } from "../../src/kube/types.ts";
 import { contextOf } from "../../src/render/context.ts";
+import { kubeconfigText } from "../../src/render/kubeconfig.ts";
 import { roleLabel } from "../../src/render/node.ts";
 import { selfHostedManifests } from "../../src/render/self-hosting/manifests.ts";
 import { HOSTED_LABEL } from "../../src/render/self-hosting/names.ts";
@@ -19,15 +20,8 @@ const PODS = "/api/v1/namespaces/kube-system/pods";
 async function startDaemonSetController(api: BareApi): Promise<void> {
   const { cert, key } = await api.identity("controller", "system:masters");
   const kubeconfig = join(api.directory, "controller.conf");
-  const config = {
-    clusters: [
-      { name: "bare", cluster: { server: `https://127.0.0.1:${api.port}`, "certificate-authority": api.caPath } },
-    ],
-    users: [{ name: "bare", user: { "client-certificate": cert, "client-key": key } }],
-    contexts: [{ name: "bare", context: { cluster: "bare", user: "bare" } }],
-    "current-context": "bare",
-  };
-  writeFileSync(kubeconfig, JSON.stringify(config));
+  const login = { "client-certificate": cert, "client-key": key };
+  writeFileSync(kubeconfig, kubeconfigText(`https://127.0.0.1:${api.port}`, api.caPath, login));
   const program = join(await condaPrograms("kubernetes-server=1.34.3", "etcd=3.4"), "kube-controller-manager");
   const flags = [`--kubeconfig=${kubeconfig}`, "--controllers=daemonset", "--leader-elect=false", "--secure-port=0"];
   const controller = new Command([program, ...flags], { env: {} });

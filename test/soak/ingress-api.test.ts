@@ -7,6 +7,7 @@ import { parseAllDocuments } from "yaml";
 import { startIngress } from "../../src/agent/addons/ingress/ingress.ts";
 import type { JsonObject } from "../../src/base/json.ts";
 import type { KubeObject } from "../../src/kube/objects.ts";
+import { kubeconfigText } from "../../src/render/kubeconfig.ts";
 import { type BareApi, freePort, kill, startBareApi } from "../harness/bare-api.ts";
 import { builtinObjects } from "../harness/builtin-addons.ts";
 import { condaPrograms } from "../harness/conda.ts";
@@ -51,14 +52,8 @@ beforeAll(async () => {
   startIngress({ log, signal: stop.signal }, await api.client("bootkeel:ingress", []));
 
   const { cert, key } = await api.identity("system:serviceaccount:ingress:traefik");
-  const cluster = { server: `https://127.0.0.1:${api.port}`, "certificate-authority": api.caPath };
-  const kubeconfig = {
-    "current-context": "a",
-    contexts: [{ name: "a", context: { cluster: "a", user: "a" } }],
-    clusters: [{ name: "a", cluster }],
-    users: [{ name: "a", user: { "client-certificate": cert, "client-key": key } }],
-  };
-  writeFileSync(join(directory, "kubeconfig"), JSON.stringify(kubeconfig));
+  const login = { "client-certificate": cert, "client-key": key };
+  writeFileSync(join(directory, "kubeconfig"), kubeconfigText(`https://127.0.0.1:${api.port}`, api.caPath, login));
   port = await freePort();
   const ports: Record<string, number> = { 80: port, 443: await freePort(), 8080: await freePort() };
   const { template } = named("DaemonSet").spec as { template: { spec: { containers: [{ args: string[] }] } } };
