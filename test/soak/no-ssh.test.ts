@@ -108,6 +108,8 @@ test("over SSH the cluster is healthy, and of what runs `apply` would restart on
   // A kubelet that registers its own Node makes its Lease only at its next try, ten seconds later.
   const leases = () => project.kubectl("get", "leases", "--namespace=kube-node-lease", "-o", "name");
   await eventually(async () => expect((await leases()).match(/^lease/gm)).toHaveLength(6), 20);
+  // A worker is done once its Node is Ready. A kubelet that has not yet listed Services starts kube-proxy 10 s later.
+  await project.kubectl("-n", "kube-system", "rollout", "status", "daemonset/kube-proxy", "--timeout=40s");
   const seen = await status();
   expect(seen.problems).toEqual([]);
   expect([seen.machines.length, seen.etcd.length]).toEqual([6, 3]);
